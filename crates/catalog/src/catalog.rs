@@ -1,0 +1,83 @@
+//! One version of all definitions, indexed by id, by name and by what they depend on.
+
+use std::sync::Arc;
+
+use imbl::{HashMap, OrdMap, OrdSet};
+
+use crate::{ForeignKey, Object, ObjectId, Table};
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    objects: HashMap<ObjectId, Object>,
+    /// By namespace. An index's name leads to its table.
+    names: HashMap<ObjectId, OrdMap<String, ObjectId>>,
+    /// Pairs of an object and one that depends on it.
+    dependents: OrdSet<(ObjectId, ObjectId)>,
+}
+
+impl Catalog {
+    pub fn get(&self, id: ObjectId) -> Option<&Object> {
+        self.objects.get(&id)
+    }
+
+    pub fn table(&self, id: ObjectId) -> Option<&Arc<Table>> {
+        self.get(id)?.as_table()
+    }
+
+    /// The object that holds a name. For an index that is its table, whose own name differs.
+    pub fn find(&self, parent: ObjectId, name: &str) -> Option<&Object> {
+        self.get(*self.names.get(&parent)?.get(name)?)
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.objects.values()
+    }
+
+    /// The objects in a namespace, by name.
+    pub fn children(&self, parent: ObjectId) -> impl Iterator<Item = &Object> {
+        let names = self.names.get(&parent).into_iter().flatten();
+        names.filter_map(|(name, id)| self.get(*id).filter(|object| object.name() == name))
+    }
+
+    pub fn dependents(&self, id: ObjectId) -> impl Iterator<Item = &Object> {
+        self.dependents.range((id, 0)..=(id, ObjectId::MAX)).filter_map(|(_, dependent)| self.get(*dependent))
+    }
+
+    /// The foreign keys that point at a table, its own included.
+    pub fn references_to(&self, id: ObjectId) -> impl Iterator<Item = (&Arc<Table>, &ForeignKey)> {
+        let tables = self.table(id).into_iter().chain(self.dependents(id).filter_map(Object::as_table));
+        let keys = tables.flat_map(|table| table.foreign_keys.iter().map(move |key| (table, key)));
+        keys.filter(move |(_, key)| key.referenced_table == id)
+    }
+
+    /// Adds an object, or replaces the one with its id.
+    pub fn put(&mut self, object: Object) {
+        let id = object.id();
+        self.remove(id);
+        let names = self.names.entry(object.parent()).or_default();
+        for name in object.names() {
+            names.insert(name.to_owned(), id);
+        }
+        for dependency in object.dependencies() {
+            self.dependents.insert((dependency, id));
+        }
+        self.objects.insert(id, object);
+    }
+
+    pub fn remove(&mut self, id: ObjectId) {
+        let Some(object) = self.objects.remove(&id) else { return };
+        let names = self.names.entry(object.parent()).or_default();
+        for name in object.names() {
+            // When several changes are applied in turn, another object may have taken the name.
+            if names.get(name) == Some(&id) {
+                names.remove(name);
+            }
+        }
+        if names.is_empty() {
+            self.names.remove(&object.parent());
+        }
+        for dependency in object.dependencies() {
+            self.dependents.remove(&(dependency, id));
+        }
+    }
+}

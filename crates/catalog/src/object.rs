@@ -1,0 +1,166 @@
+//! The kinds of named object.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use twill_types::{Result, Type, error};
+
+use crate::Table;
+
+/// Unique among the objects, indexes and partitions of a cluster.
+pub type ObjectId = u64;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Object {
+    Role(Arc<Role>),
+    Database(Arc<Database>),
+    Schema(Arc<Schema>),
+    Table(Arc<Table>),
+    View(Arc<View>),
+    Sequence(Arc<Sequence>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Role {
+    pub id: ObjectId,
+    pub name: String,
+    /// The SCRAM verifier, from which the password cannot be recovered.
+    pub verifier: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Database {
+    pub id: ObjectId,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Schema {
+    pub id: ObjectId,
+    pub database: ObjectId,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct View {
+    pub id: ObjectId,
+    pub schema: ObjectId,
+    pub name: String,
+    pub columns: Vec<(String, Type)>,
+    pub query: StoredSql,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sequence {
+    pub id: ObjectId,
+    pub schema: ObjectId,
+    pub name: String,
+    pub ty: Type,
+    pub start: i64,
+    pub increment: i64,
+    pub min: i64,
+    pub max: i64,
+    pub cycle: bool,
+    /// Names the stored counter. A restart takes a new one, so that it can be rolled back.
+    pub counter: ObjectId,
+    /// The first value of that counter.
+    pub first: i64,
+    /// The table and column position that take the sequence with them when dropped.
+    pub owner: Option<(ObjectId, usize)>,
+}
+
+/// A view's query, a default or a check, with what its names meant when it was written. That keeps
+/// its meaning through renames, added columns and other search paths.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StoredSql {
+    pub text: String,
+    pub bindings: Vec<Binding>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Binding {
+    /// The relation's name as the text has it, part by part.
+    pub written: Vec<String>,
+    pub object: ObjectId,
+    /// Its column names by position, with `None` for a dropped one.
+    pub columns: Vec<Option<String>>,
+    /// The positions that the text uses.
+    pub used: Vec<usize>,
+}
+
+impl StoredSql {
+    /// Whether the text uses an object or, if given, that column of it.
+    pub fn uses(&self, object: ObjectId, column: Option<usize>) -> bool {
+        let uses_column = |binding: &Binding| column.is_none_or(|column| binding.used.contains(&column));
+        self.bindings.iter().any(|binding| binding.object == object && uses_column(binding))
+    }
+}
+
+impl Object {
+    /// The namespaces of roles and databases. No object has these ids.
+    pub const ROLES: ObjectId = 0;
+    pub const DATABASES: ObjectId = 1;
+
+    fn identity(&self) -> (ObjectId, ObjectId, &str, &'static str) {
+        match self {
+            Self::Role(role) => (role.id, Self::ROLES, &role.name, "role"),
+            Self::Database(database) => (database.id, Self::DATABASES, &database.name, "database"),
+            Self::Schema(schema) => (schema.id, schema.database, &schema.name, "schema"),
+            Self::Table(table) => (table.id, table.schema, &table.name, "table"),
+            Self::View(view) => (view.id, view.schema, &view.name, "view"),
+            Self::Sequence(sequence) => (sequence.id, sequence.schema, &sequence.name, "sequence"),
+        }
+    }
+
+    pub fn id(&self) -> ObjectId {
+        self.identity().0
+    }
+
+    /// The namespace in which its name is unique.
+    pub fn parent(&self) -> ObjectId {
+        self.identity().1
+    }
+
+    pub fn name(&self) -> &str {
+        self.identity().2
+    }
+
+    pub fn kind(&self) -> &'static str {
+        self.identity().3
+    }
+
+    pub fn as_table(&self) -> Option<&Arc<Table>> {
+        if let Self::Table(table) = self { Some(table) } else { None }
+    }
+
+    /// The names that it takes in its namespace: its own and its indexes'.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let indexes = self.as_table().into_iter().flat_map(|table| table.named_indexes());
+        std::iter::once(self.name()).chain(indexes.map(|index| index.name.as_str()))
+    }
+
+    /// The other objects that must exist for this one to work.
+    pub fn dependencies(&self) -> Vec<ObjectId> {
+        let bound = |sql: &StoredSql| sql.bindings.iter().map(|binding| binding.object).collect::<Vec<_>>();
+        let mut ids = match self {
+            Self::Table(table) => {
+                let referenced = table.foreign_keys.iter().map(|key| key.referenced_table);
+                table.stored_sql().flat_map(bound).chain(referenced).collect()
+            }
+            Self::View(view) => bound(&view.query),
+            Self::Sequence(sequence) => sequence.owner.iter().map(|(table, _)| *table).collect(),
+            _ => Vec::new(),
+        };
+        ids.retain(|id| *id != self.id());
+        ids
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("definitions hold only plain data")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        serde_json::from_slice(bytes)
+            .map_err(|cause| error!(DATA_CORRUPTED, "the catalog is damaged: {cause}"))
+    }
+}

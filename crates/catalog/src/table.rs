@@ -1,0 +1,213 @@
+//! A table with its columns, indexes and constraints.
+
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+use twill_types::key::{self, Order};
+use twill_types::row::RowLayout;
+use twill_types::{Type, Value};
+
+use crate::{ObjectId, StoredSql};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Table {
+    pub id: ObjectId,
+    pub schema: ObjectId,
+    pub name: String,
+    /// By position, which is also the slot in a stored row. Dropped columns keep their place.
+    pub columns: Vec<Column>,
+    /// The first holds the rows. The others map their keys to its keys.
+    pub indexes: Vec<Index>,
+    pub checks: Vec<Check>,
+    pub foreign_keys: Vec<ForeignKey>,
+    pub columnar: Columnar,
+    #[serde(skip)]
+    layout: Derived<RowLayout>,
+}
+
+/// Computed on first use. A definition is changed by cloning it, so a clone starts empty.
+#[derive(Debug, Default)]
+struct Derived<T>(OnceLock<T>);
+
+impl<T> Clone for Derived<T> {
+    fn clone(&self) -> Self {
+        Self(OnceLock::new())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+    pub not_null: bool,
+    pub default: Option<StoredSql>,
+    pub identity: Option<Identity>,
+    pub dropped: bool,
+    /// The value in rows older than the column, as a row of one slot.
+    missing: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Identity {
+    Always,
+    ByDefault,
+}
+
+/// Whether the table may have a column copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Columnar {
+    Auto,
+    On,
+    Off,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Index {
+    pub name: String,
+    pub kind: IndexKind,
+    pub columns: Vec<IndexColumn>,
+    /// Where its entries are stored. TRUNCATE and rewrites switch to a new partition.
+    pub partition: ObjectId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum IndexKind {
+    /// Holds the rows of a table with no primary key, under generated keys. It has no name or columns.
+    Hidden,
+    Primary,
+    UniqueConstraint,
+    Unique,
+    Plain,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IndexColumn {
+    pub position: usize,
+    pub order: Order,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub condition: StoredSql,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ForeignKey {
+    pub name: String,
+    pub columns: Vec<usize>,
+    pub referenced_table: ObjectId,
+    pub referenced_columns: Vec<usize>,
+    pub match_full: bool,
+    pub on_delete: ReferentialAction,
+    pub on_update: ReferentialAction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ReferentialAction {
+    NoAction,
+    Restrict,
+    Cascade,
+    SetNull,
+    SetDefault,
+}
+
+impl Table {
+    /// A table with no columns and no primary key.
+    pub fn new(id: ObjectId, schema: ObjectId, name: String, partition: ObjectId) -> Self {
+        Self {
+            id,
+            schema,
+            name,
+            columns: Vec::new(),
+            indexes: vec![Index::hidden(partition)],
+            checks: Vec::new(),
+            foreign_keys: Vec::new(),
+            columnar: Columnar::Auto,
+            layout: Derived::default(),
+        }
+    }
+
+    /// Call this only on a finished definition, since the result is kept.
+    #[inline]
+    pub fn layout(&self) -> &RowLayout {
+        self.layout.0.get_or_init(|| RowLayout::new(self.columns.iter().map(|c| (c.ty, c.missing()))))
+    }
+
+    /// The index that holds the rows.
+    #[inline]
+    pub fn clustered(&self) -> &Index {
+        &self.indexes[0]
+    }
+
+    pub fn primary_key(&self) -> Option<&Index> {
+        Some(self.clustered()).filter(|index| index.kind == IndexKind::Primary)
+    }
+
+    pub fn named_indexes(&self) -> impl Iterator<Item = &Index> {
+        self.indexes.iter().filter(|index| index.kind != IndexKind::Hidden)
+    }
+
+    /// The columns that users see, with their positions.
+    pub fn live_columns(&self) -> impl Iterator<Item = (usize, &Column)> {
+        self.columns.iter().enumerate().filter(|(_, column)| !column.dropped)
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.live_columns().find(|(_, column)| column.name == name).map(|(position, _)| position)
+    }
+
+    pub fn stored_sql(&self) -> impl Iterator<Item = &StoredSql> {
+        let defaults = self.columns.iter().filter_map(|column| column.default.as_ref());
+        defaults.chain(self.checks.iter().map(|check| &check.condition))
+    }
+}
+
+impl Column {
+    pub fn new(name: String, ty: Type) -> Self {
+        Self { name, ty, not_null: false, default: None, identity: None, dropped: false, missing: None }
+    }
+
+    /// Its value in rows that were written before it was added.
+    pub fn missing(&self) -> Value {
+        self.missing.as_ref().map_or(Value::Null, |row| self.own_layout().get(row, 0))
+    }
+
+    pub fn set_missing(&mut self, value: Value) {
+        self.missing = (!value.is_null()).then(|| {
+            let mut row = Vec::new();
+            self.own_layout().encode(&[value], &mut row);
+            row
+        });
+    }
+
+    fn own_layout(&self) -> RowLayout {
+        RowLayout::new([(self.ty, Value::Null)])
+    }
+}
+
+impl Index {
+    pub fn hidden(partition: ObjectId) -> Self {
+        Self { name: String::new(), kind: IndexKind::Hidden, columns: Vec::new(), partition }
+    }
+
+    pub fn is_unique(&self) -> bool {
+        matches!(self.kind, IndexKind::Primary | IndexKind::UniqueConstraint | IndexKind::Unique)
+    }
+
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        self.columns.iter().map(|column| column.position)
+    }
+
+    /// Appends the index's columns of a stored row to a key, and tells whether any is NULL.
+    #[inline]
+    pub fn encode_key(&self, layout: &RowLayout, row: &[u8], out: &mut Vec<u8>) -> bool {
+        let mut has_null = false;
+        for column in &self.columns {
+            let value = layout.get(row, column.position);
+            has_null |= value.is_null();
+            key::encode(&value, column.order, out);
+        }
+        has_null
+    }
+}

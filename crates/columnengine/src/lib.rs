@@ -1,0 +1,1 @@
+//! The vectorized, parallel half of the executor.

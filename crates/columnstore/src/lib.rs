@@ -1,0 +1,1 @@
+//! Column copies of tables, kept fresh from the log.

@@ -1,0 +1,49 @@
+//! What a function may know of the session that calls it.
+
+use twill_types::{Error, Result, TimeZone, Value};
+
+/// Plain data that is fixed for a statement, so any thread can read it.
+#[derive(Clone, Debug)]
+pub struct Environment {
+    pub time_zone: TimeZone,
+    /// As `timestamptz` values.
+    pub transaction_start: i64,
+    pub statement_start: i64,
+}
+
+impl Default for Environment {
+    fn default() -> Self {
+        Self { time_zone: TimeZone::UTC, transaction_start: 0, statement_start: 0 }
+    }
+}
+
+/// The one way for lower layers to call up into the session.
+pub trait Host {
+    fn next_value(&self, sequence: &str) -> Result<i64>;
+    /// With no name, the value that any sequence last gave this session.
+    fn current_value(&self, sequence: Option<&str>) -> Result<i64>;
+    fn set_value(&self, sequence: &str, value: i64, is_called: bool) -> Result<()>;
+    /// Also answers for `current_user`, `current_database`, `current_schema`, `version` and `backend_pid`.
+    fn setting(&self, name: &str) -> Option<String>;
+    fn set_setting(&self, name: &str, value: &str, local: bool) -> Result<()>;
+    fn check_interrupt(&self) -> Result<()>;
+    /// The rows of a view in the `sys` schema.
+    fn system_view(&self, name: &str) -> Result<Vec<Vec<Value>>>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub environment: &'a Environment,
+    /// Absent on pool threads and while planning, where no function that needs it is run.
+    pub host: Option<&'a dyn Host>,
+}
+
+impl<'a> Context<'a> {
+    pub fn without_host(environment: &'a Environment) -> Self {
+        Self { environment, host: None }
+    }
+
+    pub fn host(&self) -> Result<&'a dyn Host> {
+        self.host.ok_or_else(|| Error::internal("this function needs a session"))
+    }
+}

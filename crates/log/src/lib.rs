@@ -1,0 +1,1 @@
+//! A shard's log, with checksums and group commit.

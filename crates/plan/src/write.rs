@@ -1,0 +1,66 @@
+//! Operators that change a table. Each yields a row for every row that it changed, which is what
+//! RETURNING projects and the command tag counts. They enforce NOT NULL, CHECK and unique keys. A
+//! statement never sees its own changes, and changes a row at most once.
+
+use std::sync::Arc;
+
+use twill_catalog::Table;
+
+use crate::{ColumnId, Expr, Plan};
+
+#[derive(Clone, Debug)]
+pub struct Insert {
+    pub input: Plan,
+    pub table: Arc<Table>,
+    /// The input's column for every position in the table, already cast to its type.
+    pub row: Vec<ColumnId>,
+    /// In terms of `row`.
+    pub checks: Vec<CheckConstraint>,
+    pub on_conflict: Option<OnConflict>,
+    /// The session must hear of each change, as it enforces foreign keys.
+    pub observed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct OnConflict {
+    /// The unique indexes whose conflicts are caught, as places in [`Table::indexes`].
+    pub arbiters: Vec<usize>,
+    /// `None` is DO NOTHING.
+    pub update: Option<ConflictUpdate>,
+}
+
+/// The expressions see the proposed row in [`Insert::row`]. Afterwards those columns are set to the
+/// updated row, so that the checks and RETURNING apply to it.
+#[derive(Clone, Debug)]
+pub struct ConflictUpdate {
+    /// Receives the conflicting row, position by position.
+    pub existing: Vec<ColumnId>,
+    pub condition: Option<Expr>,
+    pub assignments: Vec<(usize, Expr)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Update {
+    pub input: Plan,
+    pub table: Arc<Table>,
+    pub locator: ColumnId,
+    /// Positions with the input's columns that hold their new values, already cast.
+    pub assignments: Vec<(usize, ColumnId)>,
+    pub checks: Vec<CheckConstraint>,
+    pub observed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Delete {
+    pub input: Plan,
+    pub table: Arc<Table>,
+    pub locator: ColumnId,
+    pub observed: bool,
+}
+
+/// Refuses a row for which the condition is false.
+#[derive(Clone, Debug)]
+pub struct CheckConstraint {
+    pub name: String,
+    pub condition: Expr,
+}

@@ -1,0 +1,1 @@
+//! Tree to typed plan, then to the cheapest physical plan.

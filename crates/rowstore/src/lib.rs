@@ -1,0 +1,1 @@
+//! A shard's rows: buffer, base, checkpoints and recovery.

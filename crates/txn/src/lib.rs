@@ -1,0 +1,1 @@
+//! Transactions: snapshots, locks and commit.
