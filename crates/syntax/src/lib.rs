@@ -1,1 +1,3 @@
 //! SQL text to tree.
+
+pub mod ast;

@@ -1,0 +1,213 @@
+//! Statements that change the schema.
+
+use super::{Expr, Name, NamedOption, ObjectName, Query, Sourced, TypeName};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ddl {
+    CreateDatabase {
+        name: Name,
+        options: Vec<NamedOption>,
+    },
+    DropDatabase {
+        name: Name,
+        if_exists: bool,
+        force: bool,
+    },
+    CreateSchema {
+        name: Name,
+        if_not_exists: bool,
+    },
+    CreateTable(CreateTable),
+    CreateTableAs(CreateTableAs),
+    CreateIndex(CreateIndex),
+    CreateView(CreateView),
+    CreateSequence {
+        name: ObjectName,
+        if_not_exists: bool,
+        options: Vec<SequenceOption>,
+    },
+    AlterTable {
+        name: ObjectName,
+        if_exists: bool,
+        actions: Vec<AlterTableAction>,
+    },
+    AlterSequence {
+        name: ObjectName,
+        if_exists: bool,
+        options: Vec<SequenceOption>,
+    },
+    /// `ALTER kind name RENAME TO to`
+    Rename {
+        kind: ObjectKind,
+        name: ObjectName,
+        if_exists: bool,
+        to: Name,
+    },
+    /// A schema's name has no qualifier.
+    Drop {
+        kind: ObjectKind,
+        names: Vec<ObjectName>,
+        if_exists: bool,
+        cascade: bool,
+    },
+    Truncate {
+        tables: Vec<ObjectName>,
+        restart_identity: bool,
+        cascade: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ObjectKind {
+    Schema,
+    Table,
+    Index,
+    View,
+    Sequence,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateTable {
+    pub name: ObjectName,
+    pub if_not_exists: bool,
+    pub temporary: bool,
+    pub columns: Vec<ColumnDefinition>,
+    /// In the order written, including those written on a column.
+    pub constraints: Vec<Constraint>,
+    pub options: Vec<NamedOption>,
+}
+
+/// Also `SELECT ... INTO name`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateTableAs {
+    pub name: ObjectName,
+    pub if_not_exists: bool,
+    pub temporary: bool,
+    pub columns: Vec<Name>,
+    pub options: Vec<NamedOption>,
+    pub query: Query,
+    pub with_data: bool,
+}
+
+/// The parser has refused clauses that repeat or contradict each other.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ColumnDefinition {
+    pub name: Name,
+    pub type_name: TypeName,
+    pub not_null: bool,
+    pub default: Option<Sourced<Expr>>,
+    pub identity: Option<Identity>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Identity {
+    pub always: bool,
+    pub options: Vec<SequenceOption>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Constraint {
+    pub name: Option<Name>,
+    pub kind: ConstraintKind,
+    pub offset: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ConstraintKind {
+    PrimaryKey(Vec<Name>),
+    Unique(Vec<Name>),
+    Check(Sourced<Expr>),
+    ForeignKey(ForeignKey),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ForeignKey {
+    pub columns: Vec<Name>,
+    pub table: ObjectName,
+    /// Empty for the primary key.
+    pub referenced_columns: Vec<Name>,
+    pub match_full: bool,
+    pub on_delete: ReferentialAction,
+    pub on_update: ReferentialAction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReferentialAction {
+    NoAction,
+    Restrict,
+    Cascade,
+    SetNull,
+    SetDefault,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateIndex {
+    pub name: Option<Name>,
+    pub if_not_exists: bool,
+    pub unique: bool,
+    pub table: ObjectName,
+    pub columns: Vec<IndexColumn>,
+    pub include: Vec<Name>,
+    pub options: Vec<NamedOption>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct IndexColumn {
+    pub name: Name,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateView {
+    pub name: ObjectName,
+    pub or_replace: bool,
+    pub temporary: bool,
+    pub columns: Vec<Name>,
+    pub query: Sourced<Query>,
+}
+
+/// The parser has refused an option that is given twice. `None` is NO MINVALUE, OWNED BY NONE and so on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SequenceOption {
+    As(TypeName),
+    Increment(i64),
+    MinValue(Option<i64>),
+    MaxValue(Option<i64>),
+    Start(i64),
+    Restart(Option<i64>),
+    Cache(i64),
+    Cycle(bool),
+    OwnedBy(Option<(ObjectName, Name)>),
+    /// `SEQUENCE NAME`, for an identity column.
+    Name(ObjectName),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AlterTableAction {
+    AddColumn { column: ColumnDefinition, constraints: Vec<Constraint>, if_not_exists: bool },
+    DropColumn { name: Name, if_exists: bool, cascade: bool },
+    AlterColumn { name: Name, change: ColumnChange },
+    AddConstraint(Constraint),
+    DropConstraint { name: Name, if_exists: bool, cascade: bool },
+    RenameColumn { from: Name, to: Name },
+    RenameConstraint { from: Name, to: Name },
+    SetOptions(Vec<NamedOption>),
+    ResetOptions(Vec<Name>),
+    OwnerTo(Name),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ColumnChange {
+    /// `None` drops it.
+    Default(Option<Sourced<Expr>>),
+    NotNull(bool),
+    Type {
+        type_name: TypeName,
+        using: Option<Sourced<Expr>>,
+    },
+    AddIdentity(Identity),
+    DropIdentity {
+        if_exists: bool,
+    },
+}

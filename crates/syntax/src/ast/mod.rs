@@ -1,0 +1,78 @@
+//! The syntax tree, shared by all dialects. It says what was written, not what the names mean.
+//!
+//! Every `offset` is a byte offset into the whole text that was parsed. Valid SQL that Twill lacks
+//! has no node here: the parser refuses it by the feature's name.
+
+mod ddl;
+mod expr;
+mod query;
+mod statement;
+
+pub use ddl::*;
+pub use expr::*;
+pub use query::*;
+pub use statement::*;
+
+/// An identifier, folded to lower case unless it was quoted, and cut to 63 bytes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Name {
+    pub text: String,
+    pub offset: usize,
+}
+
+/// `[[database.]schema.]name`
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObjectName {
+    pub database: Option<String>,
+    pub schema: Option<String>,
+    pub name: String,
+    pub offset: usize,
+}
+
+/// A tree with the text it came from, for what the catalog stores.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sourced<T> {
+    pub node: T,
+    pub text: String,
+}
+
+/// A type under its internal name: `double precision` is `float8`, `char` is `bpchar(1)`, and
+/// `timestamp with time zone` is `timestamptz`. `serial` and its kin keep their spelling.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TypeName {
+    pub name: String,
+    pub modifiers: Vec<i32>,
+    pub offset: usize,
+}
+
+/// One entry of an option list, such as `WITH (fillfactor = 100)` or `EXPLAIN (ANALYZE, COSTS off)`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NamedOption {
+    pub name: Name,
+    pub value: OptionValue,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum OptionValue {
+    /// Only the name was given.
+    Absent,
+    /// A word, string or number.
+    Text(String),
+    List(Vec<Name>),
+    Star,
+}
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl std::fmt::Display for ObjectName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        for qualifier in self.database.iter().chain(&self.schema) {
+            write!(f, "{qualifier}.")?;
+        }
+        f.write_str(&self.name)
+    }
+}

@@ -1,0 +1,240 @@
+//! Queries, and the statements that change rows.
+
+use super::{Call, Expr, Name, ObjectName, WindowSpec};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Query {
+    pub with: Option<With>,
+    pub body: QueryBody,
+    pub order_by: Vec<OrderItem>,
+    /// Also from `FETCH FIRST`. `LIMIT ALL` is a NULL.
+    pub limit: Option<Expr>,
+    pub with_ties: bool,
+    /// The OFFSET clause.
+    pub skip: Option<Expr>,
+    pub locks: Vec<Locking>,
+    pub offset: usize,
+}
+
+/// Parentheses leave no trace: `(SELECT a FROM t) ORDER BY b` is one query, as in PostgreSQL.
+#[derive(Clone, Debug, PartialEq)]
+pub enum QueryBody {
+    /// Also `TABLE t`, as `SELECT * FROM t`.
+    Select(Box<Select>),
+    Values(Vec<Vec<Expr>>),
+    SetOperation {
+        op: SetOperator,
+        all: bool,
+        left: Box<Query>,
+        right: Box<Query>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetOperator {
+    Union,
+    Intersect,
+    Except,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct With {
+    pub recursive: bool,
+    pub tables: Vec<CommonTable>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CommonTable {
+    pub name: Name,
+    pub columns: Vec<Name>,
+    pub materialized: Option<bool>,
+    pub statement: RowStatement,
+}
+
+/// What can be planned: a statement that reads or changes rows.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RowStatement {
+    Query(Box<Query>),
+    Insert(Box<Insert>),
+    Update(Box<Update>),
+    Delete(Box<Delete>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Select {
+    /// An empty list is plain DISTINCT, and any other is DISTINCT ON.
+    pub distinct: Option<Vec<Expr>>,
+    pub items: Vec<SelectItem>,
+    pub from: Vec<TableRef>,
+    pub filter: Option<Expr>,
+    pub group_by: Vec<GroupItem>,
+    /// `GROUP BY DISTINCT`, which drops repeated grouping sets.
+    pub group_distinct: bool,
+    pub having: Option<Expr>,
+    pub windows: Vec<(Name, WindowSpec)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SelectItem {
+    pub expr: Expr,
+    pub alias: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum GroupItem {
+    /// Expressions that go in or out together: `a`, `(a, b)` or `()`.
+    Set(Vec<Expr>),
+    Rollup(Vec<Vec<Expr>>),
+    Cube(Vec<Vec<Expr>>),
+    GroupingSets(Vec<GroupItem>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OrderItem {
+    pub expr: Expr,
+    pub descending: bool,
+    /// As written, or else the default, which equals `descending`.
+    pub nulls_first: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Locking {
+    pub strength: LockStrength,
+    /// Empty for all tables.
+    pub of: Vec<Name>,
+    pub wait: LockWait,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LockStrength {
+    KeyShare,
+    Share,
+    NoKeyUpdate,
+    Update,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LockWait {
+    Wait,
+    SkipLocked,
+    NoWait,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TableRef {
+    Table {
+        name: ObjectName,
+        alias: Option<Alias>,
+    },
+    Subquery {
+        query: Box<Query>,
+        lateral: bool,
+        alias: Option<Alias>,
+    },
+    /// Always lateral, with or without the keyword.
+    Function {
+        call: Box<Call>,
+        ordinality: bool,
+        alias: Option<Alias>,
+    },
+    Join(Box<Join>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Alias {
+    pub name: Name,
+    pub columns: Vec<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Join {
+    pub kind: JoinKind,
+    pub left: TableRef,
+    pub right: TableRef,
+    pub condition: JoinCondition,
+    /// `(a JOIN b ON ...) AS alias`
+    pub alias: Option<Alias>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Right,
+    Full,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum JoinCondition {
+    Cross,
+    Natural,
+    On(Expr),
+    Using { columns: Vec<Name>, alias: Option<Name> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Insert {
+    pub with: Option<With>,
+    pub table: ObjectName,
+    pub alias: Option<Name>,
+    pub columns: Vec<Name>,
+    pub overriding: Option<Overriding>,
+    /// `None` for DEFAULT VALUES.
+    pub source: Option<Query>,
+    pub on_conflict: Option<OnConflict>,
+    pub returning: Vec<SelectItem>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overriding {
+    SystemValue,
+    UserValue,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OnConflict {
+    pub target: Option<ConflictTarget>,
+    pub action: ConflictAction,
+    pub offset: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ConflictTarget {
+    Columns(Vec<Name>),
+    Constraint(Name),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ConflictAction {
+    Nothing,
+    Update { assignments: Vec<Assignment>, filter: Option<Expr> },
+}
+
+/// `SET (a, b) = (1, 2)` arrives as two plain assignments.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Assignment {
+    Column(Name, Expr),
+    /// `SET (a, b) = (SELECT ...)`
+    Subquery(Vec<Name>, Box<Query>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Update {
+    pub with: Option<With>,
+    pub table: ObjectName,
+    pub alias: Option<Name>,
+    pub assignments: Vec<Assignment>,
+    pub from: Vec<TableRef>,
+    pub filter: Option<Expr>,
+    pub returning: Vec<SelectItem>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Delete {
+    pub with: Option<With>,
+    pub table: ObjectName,
+    pub alias: Option<Name>,
+    pub using: Vec<TableRef>,
+    pub filter: Option<Expr>,
+    pub returning: Vec<SelectItem>,
+}
