@@ -1,1 +1,39 @@
-//! A shard's rows: buffer, base, checkpoints and recovery.
+//! A shard's rows: `(partition, key) -> value`, with versions and row locks.
+//!
+//! ```text
+//!   writes ──> buffer ──checkpoint──> base      the newest committed value of each key
+//!      │         ^ └───> swap                   leaves that cannot be evicted yet
+//!      └─> log ──┴─recovery
+//!           └──> feed
+//! ```
+//!
+//! This crate knows only bytes, and never waits for a transaction: a change that meets a lock says
+//! who holds it. `docs/storage.md` has the formats and the argument for correctness.
+
+mod background;
+mod base;
+mod buffer;
+mod checkpoint;
+mod clock;
+mod codec;
+mod feed;
+mod landmarks;
+mod manifest;
+mod owner;
+mod recovery;
+mod redo;
+mod snapshot;
+mod store;
+
+pub use buffer::{Action, Cursor, Outcome, Partition, Request, View};
+pub use clock::{Timestamp, Viewer};
+pub use feed::{Change, Drained, Feed, FeedPosition};
+pub use owner::{Claim, Command, Owner, Strength};
+pub use redo::{Redo, RedoMark};
+pub use snapshot::Snapshot;
+pub use store::{Options, Store};
+
+pub type PartitionId = u64;
+
+/// The base's limit, which also fits a slot's length field.
+pub const MAX_KEY_BYTES: usize = u16::MAX as usize - 1;

@@ -1,0 +1,178 @@
+//! The base of one partition: an LSM tree with the newest checkpointed value of each key.
+//!
+//! It is written only by checkpoints, in sorted runs, so it needs no memtable and no journal. With a
+//! tree for each partition, a drop removes a folder, and a table that does not change is never
+//! rewritten. Its keys carry a leading byte, as the library takes no empty key.
+
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lsm_tree::compaction::Leveled;
+use lsm_tree::config::{BlockSizePolicy, CompressionPolicy, PinningPolicy};
+use lsm_tree::{
+    AbstractTree, AnyTree, Cache, CompressionType, Config, DescriptorTable, Guard, SeqNo,
+    SequenceNumberCounter, Slice,
+};
+use smallvec::SmallVec;
+use twill_types::{Error, Result, error};
+
+const OPEN_FILES: usize = 256;
+
+/// The block cache and open files of all bases.
+pub struct Shared {
+    cache: Arc<Cache>,
+    files: Arc<DescriptorTable>,
+}
+
+pub struct Base {
+    path: PathBuf,
+    tree: AnyTree,
+    sequence: SequenceNumberCounter,
+}
+
+pub struct BaseRow(Slice, Slice);
+
+/// All the base's rows from `low` up to `high`, ascending.
+pub struct BaseRows {
+    pub low: Box<[u8]>,
+    pub high: Option<Box<[u8]>>,
+    pub rows: Vec<BaseRow>,
+}
+
+/// Keys in ascending order, each with its new value or with `None` to delete it.
+#[derive(Default)]
+pub struct Changes(pub Vec<(Slice, Option<Slice>)>);
+
+impl Changes {
+    pub fn push(&mut self, key: &[u8], value: Option<&[u8]>) {
+        self.0.push((stored_key(key)[..].into(), value.map(Into::into)));
+    }
+
+    /// Restores the order. Of two changes to a key, the one pushed first stays.
+    pub fn sort(&mut self) {
+        self.0.sort_by(|a, b| a.0.cmp(&b.0));
+        self.0.dedup_by(|later, earlier| later.0 == earlier.0);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, |value| value.len())).sum()
+    }
+}
+
+fn stored_key(key: &[u8]) -> SmallVec<[u8; 64]> {
+    let mut stored = SmallVec::from_slice(&[0]);
+    stored.extend_from_slice(key);
+    stored
+}
+
+impl BaseRow {
+    pub fn key(&self) -> &[u8] {
+        &self.0[1..]
+    }
+
+    pub fn value(&self) -> &[u8] {
+        &self.1
+    }
+}
+
+impl Shared {
+    pub fn new(cache_bytes: usize) -> Self {
+        let cache = Arc::new(Cache::with_capacity_bytes(cache_bytes as u64));
+        Self { cache, files: Arc::new(DescriptorTable::new(OPEN_FILES)) }
+    }
+}
+
+fn named<T>(path: &Path, result: lsm_tree::Result<T>) -> Result<T> {
+    result.map_err(|error| match error {
+        lsm_tree::Error::Io(error) if error.raw_os_error().is_some() => Error::io(path, &error),
+        other => error!(DATA_CORRUPTED, "a file in \"{}\" is damaged", path.display())
+            .detail(other.to_string())
+            .hint("Restore the data folder from a backup."),
+    })
+}
+
+impl Base {
+    /// Creates it if the folder is missing.
+    pub fn open(path: PathBuf, shared: &Shared) -> Result<Self> {
+        let sequence = SequenceNumberCounter::default();
+        let (none, lz4) = (CompressionType::None, CompressionType::Lz4);
+        let config = Config::new(&path, sequence.clone(), SequenceNumberCounter::default())
+            .use_cache(shared.cache.clone())
+            .use_descriptor_table(Some(shared.files.clone()))
+            .data_block_size_policy(BlockSizePolicy::all(8 << 10))
+            // The upper levels are rewritten often, on cores that clients want.
+            .data_block_compression_policy(CompressionPolicy::new([none, none, lz4]))
+            // In small blocks, indexes and filters stay within the cache's budget.
+            .index_block_partitioning_policy(PinningPolicy::all(true))
+            .filter_block_partitioning_policy(PinningPolicy::all(true));
+        let tree = named(&path, config.open())?;
+        sequence.set(tree.get_highest_seqno().map_or(1, |highest| highest + 1));
+        Ok(Self { path, tree, sequence })
+    }
+
+    pub fn folder_name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub fn disk_bytes(&self) -> u64 {
+        self.tree.disk_space()
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
+        named(&self.path, self.tree.get(stored_key(key), SeqNo::MAX))
+    }
+
+    /// Reads about `bytes` from one end of the range, and narrows the range to what was read.
+    pub fn fill(&self, range: &mut BaseRows, reverse: bool, bytes: usize) -> Result<()> {
+        let high = range.high.as_deref().map_or(Bound::Unbounded, |high| Bound::Excluded(stored_key(high)));
+        let mut rows = self.tree.range((Bound::Included(stored_key(&range.low)), high), SeqNo::MAX, None);
+        let mut read = 0;
+        while let Some(row) = if reverse { rows.next_back() } else { rows.next() } {
+            let (key, value) = named(&self.path, row.into_inner())?;
+            let row = BaseRow(key, value);
+            if let Some(last) = range.rows.last().filter(|_| read >= bytes) {
+                match reverse {
+                    true => range.low = last.key().into(),
+                    false => range.high = Some(row.key().into()),
+                }
+                break;
+            }
+            read += row.0.len() + row.1.len() + 24;
+            range.rows.push(row);
+        }
+        if reverse {
+            range.rows.reverse();
+        }
+        Ok(())
+    }
+
+    /// Adds one sorted run, which is durable and visible whole or not at all.
+    pub fn write(&self, first: Changes, mut more: impl FnMut() -> Result<Option<Changes>>) -> Result<()> {
+        let mut run = named(&self.path, self.tree.ingestion())?;
+        let mut next = Some(first);
+        while let Some(changes) = next {
+            for (key, value) in changes.0 {
+                let written = match value {
+                    Some(value) => run.write(key, value),
+                    None => run.write_tombstone(key),
+                };
+                named(&self.path, written)?;
+            }
+            next = more()?;
+        }
+        named(&self.path, run.finish())
+    }
+
+    /// Merges runs until the levels are in shape.
+    pub fn compact(&self) -> Result<()> {
+        loop {
+            // Each step that does anything draws a sequence number.
+            let before = self.sequence.get();
+            named(&self.path, self.tree.compact(Arc::new(Leveled::default()), SeqNo::MAX))?;
+            if self.sequence.get() == before {
+                return Ok(());
+            }
+        }
+    }
+}

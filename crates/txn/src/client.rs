@@ -1,0 +1,166 @@
+//! What all transactions share, and what those of one connection share. Whatever a statement needs
+//! often is kept by connection, so that connections do not write to the same memory.
+
+use std::cell::{Cell, RefCell};
+use std::ops::{Deref, DerefMut};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use twill_rowstore::{Cursor, Partition, PartitionId, Store, Viewer};
+use twill_types::Interrupt;
+
+use crate::table_locks::{Holdings, TableLocks};
+use crate::transaction::Books;
+use crate::waits::WaitGraph;
+use crate::{Isolation, Transaction};
+
+const MOST_CACHED_PARTITIONS: usize = 4096;
+const MOST_SPARE_BUFFERS: usize = 16;
+const LARGEST_SPARE_BYTES: usize = 16 << 10;
+
+pub struct Manager {
+    pub(crate) store: Arc<Store>,
+    pub(crate) table_locks: TableLocks,
+    pub(crate) waits: WaitGraph,
+    /// Held by a serializable transaction from the check of its reads until it has its timestamp.
+    pub(crate) validating: Mutex<()>,
+    pub(crate) restarts: AtomicU64,
+    pub(crate) serialization_failures: AtomicU64,
+    clients: AtomicU64,
+}
+
+impl Manager {
+    pub fn new(store: Arc<Store>) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            table_locks: TableLocks::default(),
+            waits: WaitGraph::default(),
+            validating: Mutex::default(),
+            restarts: 0.into(),
+            serialization_failures: 0.into(),
+            clients: 0.into(),
+        })
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.store
+    }
+
+    /// The counters since the start. The store has its own.
+    pub fn metrics(&self) -> Vec<(&'static str, u64)> {
+        vec![
+            ("commits", self.store.now() - self.store.opened_at()),
+            ("deadlocks", self.waits.deadlocks.load(Relaxed)),
+            ("lock_waits", self.waits.waits.load(Relaxed)),
+            ("serialization_failures", self.serialization_failures.load(Relaxed)),
+            ("statement_restarts", self.restarts.load(Relaxed)),
+        ]
+    }
+}
+
+/// One connection. It can have several transactions open, but waits for one thing at a time.
+#[derive(Clone)]
+pub struct Client(pub(crate) Rc<Seat>);
+
+pub(crate) struct Seat {
+    pub id: u64,
+    pub manager: Arc<Manager>,
+    pub interrupt: Arc<Interrupt>,
+    pub lock_timeout: Cell<Option<Duration>>,
+    pub viewer: Arc<Viewer>,
+    pub holdings: Arc<Holdings>,
+    /// Behind an `Rc`, so that using one does not touch the count that all connections share.
+    partitions: RefCell<HashMap<PartitionId, Rc<Arc<Partition>>>>,
+    pub spare_books: Cell<Option<Box<Books>>>,
+    pub spare_cursors: RefCell<Vec<Cursor>>,
+    spare_buffers: RefCell<Vec<Vec<u8>>>,
+}
+
+impl Client {
+    pub fn new(manager: Arc<Manager>, interrupt: Arc<Interrupt>) -> Self {
+        Self(Rc::new(Seat {
+            id: manager.clients.fetch_add(1, Relaxed),
+            viewer: manager.store.viewer(),
+            holdings: manager.table_locks.enroll(),
+            manager,
+            interrupt,
+            lock_timeout: Cell::default(),
+            partitions: RefCell::default(),
+            spare_books: Cell::default(),
+            spare_cursors: RefCell::default(),
+            spare_buffers: RefCell::default(),
+        }))
+    }
+
+    pub fn set_lock_timeout(&self, timeout: Option<Duration>) {
+        self.0.lock_timeout.set(timeout);
+    }
+
+    pub fn begin(&self, isolation: Isolation) -> Transaction {
+        Transaction::begin(self.0.clone(), isolation)
+    }
+}
+
+impl Seat {
+    #[inline]
+    pub fn store(&self) -> &Arc<Store> {
+        &self.manager.store
+    }
+
+    #[inline]
+    pub fn partition(&self, id: PartitionId) -> Rc<Arc<Partition>> {
+        let mut cache = self.partitions.borrow_mut();
+        if let Some(partition) = cache.get(&id).filter(|partition| !partition.is_dropped()) {
+            return partition.clone();
+        }
+        if cache.len() >= MOST_CACHED_PARTITIONS {
+            cache.clear();
+        }
+        let partition = Rc::new(self.store().partition(id));
+        cache.insert(id, partition.clone());
+        partition
+    }
+
+    #[inline]
+    pub fn scratch(&self) -> Scratch<'_> {
+        Scratch { bytes: self.spare_buffers.borrow_mut().pop().unwrap_or_default(), seat: self }
+    }
+}
+
+/// An empty buffer that goes back to its connection after use.
+pub struct Scratch<'a> {
+    bytes: Vec<u8>,
+    seat: &'a Seat,
+}
+
+impl Deref for Scratch<'_> {
+    type Target = Vec<u8>;
+
+    #[inline]
+    fn deref(&self) -> &Vec<u8> {
+        &self.bytes
+    }
+}
+
+impl DerefMut for Scratch<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Vec<u8> {
+        &mut self.bytes
+    }
+}
+
+impl Drop for Scratch<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let mut spares = self.seat.spare_buffers.borrow_mut();
+        if spares.len() < MOST_SPARE_BUFFERS && self.bytes.capacity() <= LARGEST_SPARE_BYTES {
+            self.bytes.clear();
+            spares.push(std::mem::take(&mut self.bytes));
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Locks on tables and other objects, held until the transaction ends.
+//!
+//! Each client lists its own locks. Nearly all are the *weak* modes, Read and Write, which never
+//! conflict with each other. A weak request adds itself to its client's list and then reads a count
+//! of the strong locks and requests that may be on its object. A strong request raises that count and
+//! then reads every list. So one of the two always sees the other, and only then is the queue used.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use twill_rowstore::{Claim, Command, Owner};
+use twill_types::Result;
+
+use crate::client::Seat;
+use crate::waits::{Edges, Obstacle, Wait};
+
+const COUNTS: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableLock {
+    Read,
+    Write,
+    /// Keeps writers out, as an index build must.
+    Share,
+    Exclusive,
+}
+
+impl TableLock {
+    fn is_strong(self) -> bool {
+        matches!(self, Self::Share | Self::Exclusive)
+    }
+
+    fn conflicts(self, other: Self) -> bool {
+        use TableLock::*;
+        matches!((self, other), (Exclusive, _) | (_, Exclusive) | (Write, Share) | (Share, Write))
+    }
+
+    fn covers(self, other: Self) -> bool {
+        self == other || self == Self::Exclusive || other == Self::Read
+    }
+}
+
+#[derive(Clone)]
+struct Entry {
+    object: u64,
+    mode: TableLock,
+    claim: Claim,
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Holdings(Mutex<Vec<Entry>>);
+
+pub struct TableLocks {
+    strong: Box<[AtomicU32]>,
+    queue: Mutex<Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
+    clients: Vec<Weak<Holdings>>,
+    /// In order of arrival. A client has at most one.
+    requests: Vec<Entry>,
+}
+
+impl Default for TableLocks {
+    fn default() -> Self {
+        Self { strong: (0..COUNTS).map(|_| AtomicU32::new(0)).collect(), queue: Mutex::default() }
+    }
+}
+
+impl Entry {
+    fn client(&self) -> u64 {
+        self.claim.owner.client()
+    }
+
+    fn blocks(&self, request: &Self) -> bool {
+        self.object == request.object
+            && self.mode.conflicts(request.mode)
+            && self.client() != request.client()
+    }
+}
+
+impl TableLocks {
+    pub fn enroll(&self) -> Arc<Holdings> {
+        let (holdings, mut queue) = (Arc::default(), self.queue.lock());
+        if queue.clients.len() == queue.clients.capacity() {
+            queue.clients.retain(|client| client.strong_count() > 0);
+        }
+        queue.clients.push(Arc::downgrade(&holdings));
+        holdings
+    }
+
+    fn strong_count(&self, object: u64) -> &AtomicU32 {
+        &self.strong[object as usize % COUNTS]
+    }
+
+    /// Returns false if it would have to wait and `nowait` is set.
+    #[inline]
+    pub(crate) fn acquire(
+        &self,
+        seat: &Seat,
+        (owner, command): (&Arc<Owner>, Command),
+        (object, mode): (u64, TableLock),
+        nowait: bool,
+    ) -> Result<bool> {
+        let mut held = seat.holdings.0.lock();
+        let is_own = |entry: &&Entry| entry.object == object && Arc::ptr_eq(&entry.claim.owner, owner);
+        if held.iter().filter(is_own).any(|entry| entry.mode.covers(mode)) {
+            return Ok(true);
+        }
+        let request = Entry { object, mode, claim: Claim { owner: owner.clone(), command } };
+        // The list is locked, so a strong request that raises the count after this finds the entry.
+        if !mode.is_strong() && self.strong_count(object).load(SeqCst) == 0 {
+            held.push(request);
+            return Ok(true);
+        }
+        // The queue may be waiting for what this client holds.
+        let overtakes = held.iter().any(|entry| entry.object == object);
+        drop(held);
+        self.strong_count(object).fetch_add(mode.is_strong().into(), SeqCst);
+        let result = self.stand_in_queue(seat, &request, overtakes, nowait);
+        self.queue.lock().requests.retain(|entry| entry.client() != seat.id);
+        if !matches!(result, Ok(true)) {
+            self.strong_count(object).fetch_sub(mode.is_strong().into(), SeqCst);
+        }
+        result
+    }
+
+    fn stand_in_queue(&self, seat: &Seat, request: &Entry, overtakes: bool, nowait: bool) -> Result<bool> {
+        let mut wait: Option<Wait> = None;
+        self.queue.lock().requests.push(request.clone());
+        loop {
+            let (queue, mut edges) = (self.queue.lock(), Edges::new());
+            for holdings in queue.clients.iter().filter_map(Weak::upgrade) {
+                let held = holdings.0.lock();
+                let blocking = held.iter().filter(|entry| entry.blocks(request));
+                edges.extend(blocking.map(|entry| (Obstacle::TableLock, entry.claim.clone())));
+            }
+            if !overtakes && !wait.as_ref().is_some_and(|wait| wait.must_overtake) {
+                let ahead = queue.requests.iter().take_while(|entry| entry.client() != seat.id);
+                let blocking = ahead.filter(|entry| entry.blocks(request));
+                edges.extend(blocking.map(|entry| (Obstacle::Queue, entry.claim.clone())));
+            }
+            if edges.is_empty() {
+                seat.holdings.0.lock().push(request.clone());
+                return Ok(true);
+            }
+            drop(queue);
+            if nowait {
+                return Ok(false);
+            }
+            wait.get_or_insert_with(|| Wait::new(seat)).sleep(edges)?;
+        }
+    }
+
+    /// Gives up the locks that an owner took from a command on. The owner then wakes the waiters.
+    #[inline]
+    pub(crate) fn release(&self, seat: &Seat, owner: &Arc<Owner>, first: Command) {
+        seat.holdings.0.lock().retain(|entry| {
+            let goes = Arc::ptr_eq(&entry.claim.owner, owner) && entry.claim.command >= first;
+            if goes && entry.mode.is_strong() {
+                self.strong_count(entry.object).fetch_sub(1, SeqCst);
+            }
+            !goes
+        });
+    }
+}
