@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Type;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A five-character SQLSTATE.
@@ -31,6 +33,7 @@ states! {
     DATETIME_OVERFLOW = "22008",
     INVALID_TIME_ZONE_DISPLACEMENT = "22009",
     SEQUENCE_EXHAUSTED = "2200H",
+    ARRAY_SUBSCRIPT_ERROR = "2202E",
     SUBSTRING_ERROR = "22011",
     DIVISION_BY_ZERO = "22012",
     INVALID_FRAME_OFFSET = "22013",
@@ -50,6 +53,7 @@ states! {
     INVALID_TEXT = "22P02",
     INVALID_BINARY = "22P03",
     BAD_COPY_FORMAT = "22P04",
+    UNTRANSLATABLE_CHARACTER = "22P05",
     RESTRICT_VIOLATION = "23001",
     NOT_NULL_VIOLATION = "23502",
     FOREIGN_KEY_VIOLATION = "23503",
@@ -172,6 +176,28 @@ impl Error {
 
     pub fn internal(message: impl Into<String>) -> Self {
         Self::new(SqlState::INTERNAL_ERROR, message)
+    }
+
+    /// A computed value that its type cannot hold.
+    #[cold]
+    pub fn out_of_range(ty: Type) -> Self {
+        let (state, message) = match ty {
+            Type::Float4 | Type::Float8 => (SqlState::NUMERIC_OUT_OF_RANGE, "value out of range: overflow"),
+            Type::Numeric(_) => (SqlState::NUMERIC_OUT_OF_RANGE, "value overflows numeric format"),
+            Type::Date => (SqlState::DATETIME_OVERFLOW, "date out of range"),
+            Type::Time(_) => (SqlState::DATETIME_OVERFLOW, "time out of range"),
+            Type::Timestamp(_) | Type::TimestampTz(_) => {
+                (SqlState::DATETIME_OVERFLOW, "timestamp out of range")
+            }
+            Type::Interval => (SqlState::DATETIME_OVERFLOW, "interval out of range"),
+            _ => return Self::new(SqlState::NUMERIC_OUT_OF_RANGE, format!("{ty} out of range")),
+        };
+        Self::new(state, message)
+    }
+
+    #[cold]
+    pub fn division_by_zero() -> Self {
+        Self::new(SqlState::DIVISION_BY_ZERO, "division by zero")
     }
 
     /// A failed file operation, naming the file.

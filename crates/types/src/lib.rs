@@ -1,18 +1,27 @@
 //! Values, their types and encodings, and errors.
 
+pub mod binary;
 mod data_type;
+pub mod datetime;
 mod decimal;
 mod error;
+mod fit;
 mod interrupt;
 mod interval;
+pub mod json;
 pub mod key;
+mod keyword;
 pub mod row;
+pub mod text;
+mod type_name;
 mod value;
 
 pub use data_type::{Digits, Repr, Type};
 pub use decimal::Decimal;
 pub use error::{Error, ErrorFields, Result, SqlState};
+pub use fit::{MAX_VALUE_BYTES, check_size, fit};
 pub use interrupt::Interrupt;
 pub use interval::Interval;
 pub use jiff::tz::TimeZone;
+pub use keyword::{Reservation, quote_identifier};
 pub use value::{Text, Value, compare_floats};

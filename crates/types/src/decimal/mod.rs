@@ -2,6 +2,10 @@
 //!
 //! A mantissa that fits `i128` is always held inline, and only a larger one is on the heap.
 
+mod arithmetic;
+mod convert;
+mod math;
+
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -27,6 +31,8 @@ enum Form {
 struct Mantissa(i128);
 
 impl Decimal {
+    pub const ZERO: Self = Self::new(0, 0);
+    pub const ONE: Self = Self::new(1, 0);
     pub const NAN: Self = Self(Form::NaN);
     pub const INFINITY: Self = Self(Form::Infinity);
     pub const NEG_INFINITY: Self = Self(Form::NegativeInfinity);
@@ -83,8 +89,20 @@ impl Decimal {
         matches!(self.0, Form::NaN)
     }
 
+    pub fn is_finite(&self) -> bool {
+        matches!(self.0, Form::Small(..) | Form::Big(..))
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.class() == 0
+    }
+
+    pub fn is_negative(&self) -> bool {
+        self.class() < 0
+    }
+
     /// Orders the kinds of number: -infinity, negative, zero, positive, infinity, NaN.
-    pub(crate) fn class(&self) -> i8 {
+    pub fn class(&self) -> i8 {
         match &self.0 {
             Form::NegativeInfinity => -2,
             Form::Small(mantissa, _) => { mantissa.0 }.signum() as i8,

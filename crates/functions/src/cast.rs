@@ -1,0 +1,217 @@
+//! Conversions between types: which exist, and what they do.
+//!
+//! A cast converts to the target's base type, then fits the result to its length or precision.
+
+use twill_types::datetime::{self, MICROS_PER_DAY};
+use twill_types::{Decimal, Error, Interval, Result, Type, Value, bail, binary, fit, json, text};
+
+use crate::scalar::arithmetic::narrow_float;
+use crate::{Environment, Volatility};
+
+/// The least that a statement must do to get a cast.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Coercion {
+    Implicit,
+    Assignment,
+    Explicit,
+}
+
+/// Each converts implicitly to the later ones.
+const NUMBERS: [Type; 6] = [Type::Int2, Type::Int4, Type::Int8, Type::NUMERIC, Type::Float4, Type::Float8];
+const MOMENTS: [Type; 3] = [Type::Date, Type::TIMESTAMP, Type::TIMESTAMPTZ];
+const DURATIONS: [Type; 2] = [Type::TIME, Type::Interval];
+
+pub fn coercion(from: Type, to: Type) -> Option<Coercion> {
+    let (from, to) = (from.base(), to.base());
+    let along = |ladder: &[Type]| {
+        let rank = |ty: Type| ladder.iter().position(|&step| step == ty);
+        Some(if rank(from)? < rank(to)? { Coercion::Implicit } else { Coercion::Assignment })
+    };
+    match (from, to) {
+        _ if from == to || from == Type::Unknown || (from.is_string() && to.is_string()) => {
+            Some(Coercion::Implicit)
+        }
+        _ if to.is_string() => Some(Coercion::Assignment),
+        _ if from.is_string() => Some(Coercion::Explicit),
+        (Type::Timestamp(_) | Type::TimestampTz(_), Type::Time(_)) => Some(Coercion::Assignment),
+        (Type::Bool, Type::Int4) | (Type::Int4 | Type::Jsonb, Type::Bool) => Some(Coercion::Explicit),
+        (Type::Bytea, other) | (other, Type::Bytea) if other.is_integer() => Some(Coercion::Explicit),
+        (Type::Jsonb, _) if to.is_number() => Some(Coercion::Explicit),
+        _ => along(&NUMBERS).or_else(|| along(&MOMENTS)).or_else(|| along(&DURATIONS)),
+    }
+}
+
+/// Stable where the session's time zone or the clock can matter.
+pub fn cast_volatility(from: Type, to: Type) -> Volatility {
+    let (from, to) = (from.base(), to.base());
+    let reads_time =
+        (from.is_string() || from == Type::Unknown) && (MOMENTS.contains(&to) || to == Type::TIME);
+    let crosses_zones = from != to && (from == Type::TIMESTAMPTZ || to == Type::TIMESTAMPTZ);
+    if reads_time || crosses_zones { Volatility::Stable } else { Volatility::Immutable }
+}
+
+/// Whether every value passes unchanged.
+pub fn cast_is_noop(from: Type, to: Type) -> bool {
+    match (from, to) {
+        _ if from == to => true,
+        (Type::Int2, Type::Int4 | Type::Int8) | (Type::Int4, Type::Int8) | (Type::Float4, Type::Float8) => {
+            true
+        }
+        (Type::Char(Some(_)), Type::Char(None)) => false,
+        (Type::Unknown | Type::Text | Type::Varchar(_) | Type::Char(Some(_)), _)
+            if to.is_string() && to == to.base() =>
+        {
+            true
+        }
+        (Type::Varchar(Some(a)) | Type::Char(Some(a)), Type::Varchar(Some(b))) => a <= b,
+        (Type::Char(Some(a)), Type::Char(Some(b))) => a <= b,
+        (Type::Numeric(Some(a)), Type::Numeric(Some(b))) => a.scale == b.scale && a.precision <= b.precision,
+        _ => from.base() == to,
+    }
+}
+
+/// Also takes any type to `jsonb`. Only an explicit cast reads text as JSON: another quotes it.
+#[inline]
+pub fn cast(value: Value, from: Type, to: Type, explicit: bool, environment: &Environment) -> Result<Value> {
+    let converted = match (&value, to) {
+        (Value::Null, _) => return Ok(value),
+        (&Value::Int(number), Type::Int2 | Type::Int4 | Type::Int8) => {
+            return narrow_integer(Some(number), to);
+        }
+        (&Value::Int(number), Type::Numeric(_)) => Value::Decimal(number.into()),
+        (Value::Decimal(_), Type::Numeric(_)) => value,
+        _ => convert(value, from, to, explicit, environment)?,
+    };
+    fit(converted, to, explicit)
+}
+
+fn convert(value: Value, from: Type, to: Type, explicit: bool, environment: &Environment) -> Result<Value> {
+    let zone = &environment.time_zone;
+    Ok(match (&value, from, to) {
+        (_, Type::Char(Some(_)), Type::Char(None)) => Value::text(text::to_string(&value, from, zone)),
+        _ if from.base() == to.base() => value,
+        (Value::Text(text), Type::Char(None), _) if to.is_string() => Value::text(text.trim_end_matches(' ')),
+        (Value::Text(_), ..) if to.is_string() => value,
+        (&Value::Bool(truth), ..) if to.is_string() => Value::text(if truth { "true" } else { "false" }),
+        _ if to.is_string() => Value::Text(text::to_string(&value, from, zone).into()),
+        (.., Type::Jsonb) if from != Type::Unknown && !(explicit && from.is_string()) => {
+            to_json(value, from, environment)?
+        }
+        (Value::Text(json), Type::Jsonb, _) => from_json(json, to, environment)?,
+        (Value::Text(text), ..) => text::parse_at(text, to.base(), zone, &|| environment.transaction_start)?,
+        (&Value::Bool(truth), _, Type::Int4) => Value::Int(truth.into()),
+        (&Value::Int(number), Type::Int4, Type::Bool) => Value::Bool(number != 0),
+        (&Value::Int(number), _, Type::Float4) => Value::Float((number as f32).into()),
+        (&Value::Int(number), _, Type::Float8) => Value::Float(number as f64),
+        (Value::Int(_), _, Type::Bytea) => {
+            let mut bytes = Vec::new();
+            binary::format(&value, from, zone, &mut bytes);
+            Value::Bytes(bytes.into())
+        }
+        (Value::Bytes(bytes), ..) if to.is_integer() => {
+            let missing =
+                (to.size() as usize).checked_sub(bytes.len()).ok_or_else(|| Error::out_of_range(to))?;
+            binary::parse(&[&[0; 8][..missing], bytes].concat(), to, zone)?
+        }
+        (&Value::Float(number), ..) => from_float(number, from, to)?,
+        (Value::Decimal(number), ..) => from_decimal(number, to)?,
+        (&Value::Int(micros), Type::Time(_), Type::Interval) => {
+            Value::Interval(Interval { micros, ..Interval::default() })
+        }
+        (Value::Interval(interval), _, Type::Time(_)) => match interval.infinite_sign() {
+            0 => Value::Int(interval.micros.rem_euclid(MICROS_PER_DAY)),
+            _ => bail!(DATETIME_OVERFLOW, "cannot convert infinite interval to time"),
+        },
+        (&Value::Int(moment), ..) if MOMENTS.contains(&from.base()) => {
+            from_moment(moment, from, to, environment)?
+        }
+        _ => bail!(CANNOT_COERCE, "cannot cast type {from} to {to}"),
+    })
+}
+
+#[inline]
+fn narrow_integer(number: Option<i64>, to: Type) -> Result<Value> {
+    let fits = |&number: &i64| match to {
+        Type::Int2 => i16::try_from(number).is_ok(),
+        Type::Int4 => i32::try_from(number).is_ok(),
+        _ => true,
+    };
+    number.filter(fits).map(Value::Int).ok_or_else(|| Error::out_of_range(to))
+}
+
+fn from_float(number: f64, from: Type, to: Type) -> Result<Value> {
+    Ok(match to {
+        Type::Float8 => Value::Float(number),
+        Type::Float4 => Value::Float(narrow_float(number)?.into()),
+        Type::Numeric(_) => {
+            Value::Decimal(Decimal::from_f64(number, if from == Type::Float4 { 6 } else { 15 }))
+        }
+        _ => narrow_integer(
+            i64::try_from(number.round_ties_even() as i128).ok().filter(|_| !number.is_nan()),
+            to,
+        )?,
+    })
+}
+
+fn from_decimal(number: &Decimal, to: Type) -> Result<Value> {
+    match to {
+        Type::Float8 if number.to_f64().is_normal() => Ok(Value::Float(number.to_f64())),
+        Type::Float4 | Type::Float8 => Ok(Value::Float(text::parse_float(&number.to_string(), to)?)),
+        _ if number.is_nan() => bail!(FEATURE_NOT_SUPPORTED, "cannot convert NaN to {to}"),
+        _ if !number.is_finite() => bail!(FEATURE_NOT_SUPPORTED, "cannot convert infinity to {to}"),
+        _ => narrow_integer(number.to_i64(), to),
+    }
+}
+
+/// By way of local time.
+fn from_moment(moment: i64, from: Type, to: Type, environment: &Environment) -> Result<Value> {
+    let local = match from {
+        Type::Date => datetime::date_to_timestamp(moment)?,
+        Type::TimestampTz(_) => datetime::to_local(&environment.time_zone, moment),
+        _ => moment,
+    };
+    let finite = datetime::is_finite_timestamp(local);
+    Ok(Value::Int(match to {
+        Type::Date => datetime::timestamp_to_date(local),
+        Type::Time(_) if finite => datetime::split_timestamp(local).1,
+        Type::Time(_) => return Ok(Value::Null),
+        Type::TimestampTz(_) => datetime::to_utc(&environment.time_zone, local)?,
+        _ if finite => datetime::check_timestamp(local.into())?,
+        _ => local,
+    }))
+}
+
+fn from_json(json: &str, to: Type, environment: &Environment) -> Result<Value> {
+    match (json, Decimal::parse(json)) {
+        ("null", _) => Ok(Value::Null),
+        ("true" | "false", _) if to == Type::Bool => Ok(Value::Bool(json == "true")),
+        (_, Ok(number)) if to.is_number() => {
+            cast(Value::Decimal(number), Type::NUMERIC, to, true, environment)
+        }
+        _ => bail!(INVALID_PARAMETER_VALUE, "cannot cast this jsonb value to type {to}"),
+    }
+}
+
+/// Numbers and booleans stay what they are, and everything else becomes a string.
+pub fn to_json(value: Value, ty: Type, environment: &Environment) -> Result<Value> {
+    let mut printed = match value {
+        Value::Bool(truth) => return Ok(Value::text(truth.to_string())),
+        _ if value.is_null() || ty == Type::Jsonb => return Ok(value),
+        _ => text::to_string(&value, ty, &environment.time_zone),
+    };
+    if ty.is_number() && printed.ends_with(|c: char| c.is_ascii_digit()) {
+        return Ok(Value::Text(json::canonical(&printed)?.into()));
+    }
+    if matches!(ty, Type::Timestamp(_) | Type::TimestampTz(_))
+        && datetime::is_finite_timestamp(value.as_int())
+    {
+        printed = printed.replacen(' ', "T", 1);
+        let end = printed.trim_end_matches(" BC").len();
+        if matches!(printed.as_bytes()[end - 3], b'+' | b'-') {
+            printed.insert_str(end, ":00");
+        }
+    }
+    let mut quoted = String::new();
+    json::write_string(&printed, &mut quoted);
+    Ok(Value::Text(quoted.into()))
+}

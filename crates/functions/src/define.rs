@@ -1,0 +1,214 @@
+//! Derives a function's catalog entry and its row form from one typed definition:
+//!
+//! ```text
+//! define! {
+//!     "abs" | "@" (x: f64) -> f64 = x.abs();
+//!     "now" () [Stable context] -> TimestampTz = TimestampTz(context.environment.transaction_start);
+//! }
+//! ```
+//!
+//! The Rust types give the SQL types. A body never sees NULL unless it takes `Option` or [`Rest`],
+//! may use `?`, and returns `Option` if it can give NULL.
+
+use std::marker::PhantomData;
+
+use twill_types::{Decimal, Interval, Text, Type, Value};
+
+use crate::{Param, Signature};
+
+pub trait Argument<'a> {
+    const PARAM: Param;
+    const TAKES_NULL: bool = false;
+    const VARIADIC: bool = false;
+
+    /// Reads from the start of the remaining arguments.
+    fn read(values: &'a [Value]) -> Self;
+}
+
+pub trait Output {
+    /// `None` is the type of the first argument.
+    const TYPE: Option<Type>;
+
+    fn into_value(self) -> Value;
+}
+
+#[derive(Clone, Copy)]
+pub struct Date(pub i64);
+#[derive(Clone, Copy)]
+pub struct Time(pub i64);
+#[derive(Clone, Copy)]
+pub struct Timestamp(pub i64);
+#[derive(Clone, Copy)]
+pub struct TimestampTz(pub i64);
+/// A `character` value with its padding.
+pub struct Padded<'a>(pub &'a str);
+/// Any value, as text.
+pub struct Printed<'a>(pub &'a str);
+/// Any value, as canonical JSON.
+pub struct Json<'a>(pub &'a str);
+pub struct Jsonb(pub String);
+/// One or more arguments, which may be NULL.
+pub struct Rest<'a, T>(pub &'a [Value], PhantomData<T>);
+
+macro_rules! arguments {
+    ($($ty:ty: $param:expr, |$value:ident| $read:expr;)*) => {
+        $(impl<'a> Argument<'a> for $ty {
+            const PARAM: Param = $param;
+
+            #[inline]
+            fn read(values: &'a [Value]) -> Self {
+                let $value = &values[0];
+                $read
+            }
+        })*
+    };
+}
+
+arguments! {
+    bool: Param::Exact(Type::Bool), |value| value.as_bool();
+    i16: Param::Exact(Type::Int2), |value| value.as_int() as i16;
+    i32: Param::Exact(Type::Int4), |value| value.as_int() as i32;
+    i64: Param::Exact(Type::Int8), |value| value.as_int();
+    f32: Param::Exact(Type::Float4), |value| value.as_float() as f32;
+    f64: Param::Exact(Type::Float8), |value| value.as_float();
+    &'a Decimal: Param::Exact(Type::NUMERIC), |value| value.as_decimal();
+    &'a str: Param::Exact(Type::Text), |value| value.as_str();
+    &'a [u8]: Param::Exact(Type::Bytea), |value| value.as_bytes();
+    Date: Param::Exact(Type::Date), |value| Date(value.as_int());
+    Time: Param::Exact(Type::TIME), |value| Time(value.as_int());
+    Timestamp: Param::Exact(Type::TIMESTAMP), |value| Timestamp(value.as_int());
+    TimestampTz: Param::Exact(Type::TIMESTAMPTZ), |value| TimestampTz(value.as_int());
+    Interval: Param::Exact(Type::Interval), |value| value.as_interval();
+    Padded<'a>: Param::Exact(Type::Char(None)), |value| Padded(value.as_str());
+    Printed<'a>: Param::Printed, |value| Printed(value.as_str());
+    Json<'a>: Param::Json, |value| Json(value.as_str());
+    &'a Value: Param::Any, |value| value;
+}
+
+impl<'a, T: Argument<'a>> Argument<'a> for Option<T> {
+    const PARAM: Param = T::PARAM;
+    const TAKES_NULL: bool = true;
+
+    fn read(values: &'a [Value]) -> Self {
+        (!values[0].is_null()).then(|| T::read(values))
+    }
+}
+
+impl<'a, T: Argument<'a>> Argument<'a> for Rest<'a, T> {
+    const PARAM: Param = T::PARAM;
+    const TAKES_NULL: bool = true;
+    const VARIADIC: bool = true;
+
+    fn read(values: &'a [Value]) -> Self {
+        Self(values, PhantomData)
+    }
+}
+
+impl<'a, T: Argument<'a>> Rest<'a, T> {
+    pub fn iter(&self) -> impl Iterator<Item = Option<T>> + use<'a, T> {
+        self.0.chunks(1).map(Option::read)
+    }
+}
+
+macro_rules! outputs {
+    ($($ty:ty: $sql:expr, |$result:pat_param| $value:expr;)*) => {
+        $(impl Output for $ty {
+            const TYPE: Option<Type> = $sql;
+
+            #[inline]
+            fn into_value(self) -> Value {
+                let $result = self;
+                $value
+            }
+        })*
+    };
+}
+
+outputs! {
+    (): Some(Type::Void), |()| Value::text("");
+    bool: Some(Type::Bool), |truth| Value::Bool(truth);
+    i16: Some(Type::Int2), |number| Value::Int(number.into());
+    i32: Some(Type::Int4), |number| Value::Int(number.into());
+    i64: Some(Type::Int8), |number| Value::Int(number);
+    f32: Some(Type::Float4), |number| Value::Float(number.into());
+    f64: Some(Type::Float8), |number| Value::Float(number);
+    Decimal: Some(Type::NUMERIC), |number| Value::Decimal(number);
+    &str: Some(Type::Text), |text| Value::text(text);
+    String: Some(Type::Text), |text| Value::Text(text.into());
+    Text: Some(Type::Text), |text| Value::Text(text);
+    &[u8]: Some(Type::Bytea), |bytes| Value::Bytes(bytes.into());
+    Vec<u8>: Some(Type::Bytea), |bytes| Value::Bytes(bytes.into());
+    Date: Some(Type::Date), |Date(days)| Value::Int(days);
+    Time: Some(Type::TIME), |Time(micros)| Value::Int(micros);
+    Timestamp: Some(Type::TIMESTAMP), |Timestamp(micros)| Value::Int(micros);
+    TimestampTz: Some(Type::TIMESTAMPTZ), |TimestampTz(micros)| Value::Int(micros);
+    Interval: Some(Type::Interval), |interval| Value::Interval(interval);
+    Jsonb: Some(Type::Jsonb), |Jsonb(text)| Value::Text(text.into());
+    Value: None, |value| value;
+}
+
+impl<T: Output> Output for Option<T> {
+    const TYPE: Option<Type> = T::TYPE;
+
+    #[inline]
+    fn into_value(self) -> Value {
+        self.map_or(Value::Null, T::into_value)
+    }
+}
+
+pub fn signature<R: Output>(name: &'static str, params: &[Param], variadic: bool) -> Signature {
+    Signature { name, params: params.to_vec(), variadic, returns: R::TYPE }
+}
+
+/// Binds each name to its argument, in turn.
+macro_rules! read_arguments {
+    ($values:ident, $index:expr;) => {
+        let _ = $values;
+    };
+    ($values:ident, $index:expr; $name:ident: $ty:ty, $($rest:tt)*) => {
+        let $name = <$ty as $crate::define::Argument>::read(&$values[$index..]);
+        $crate::define::read_arguments!($values, $index + 1; $($rest)*);
+    };
+}
+
+/// Gives a `Vec<Function>`.
+macro_rules! define {
+    ($($($name:literal)|+ ($($argument:ident: $ty:ty),*) $([$volatility:ident $context:pat])? -> $output:ty = $body:expr;)*) => {{
+        use $crate::define::{Argument, Output};
+        let mut list: Vec<$crate::Function> = Vec::new();
+        $({
+            fn body(values: &[twill_types::Value], _context: $crate::Context) -> twill_types::Result<twill_types::Value> {
+                $crate::define::read_arguments!(values, 0; $($argument: $ty,)*);
+                $(let $context = _context;)?
+                Ok(<$output as Output>::into_value($body))
+            }
+            $crate::define::register(
+                &mut list,
+                &[$($name),+],
+                &[$((<$ty as Argument>::PARAM, <$ty as Argument>::TAKES_NULL, <$ty as Argument>::VARIADIC)),*],
+                <$output as Output>::TYPE,
+                [$($crate::Volatility::$volatility,)? $crate::Volatility::Immutable][0],
+                body,
+            );
+        })*
+        list
+    }};
+}
+
+pub fn register(
+    list: &mut Vec<crate::Function>,
+    names: &[&'static str],
+    arguments: &[(Param, bool, bool)],
+    returns: Option<Type>,
+    volatility: crate::Volatility,
+    body: fn(&[Value], crate::Context) -> twill_types::Result<Value>,
+) {
+    let strict = !arguments.iter().any(|&(_, takes_null, _)| takes_null);
+    let variadic = arguments.last().is_some_and(|&(.., variadic)| variadic);
+    list.extend(names.iter().map(|name| {
+        let params = arguments.iter().map(|&(param, ..)| param).collect();
+        crate::Function { signature: Signature { name, params, variadic, returns }, volatility, strict, body }
+    }));
+}
+
+pub(crate) use {define, read_arguments};

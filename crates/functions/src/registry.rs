@@ -1,0 +1,110 @@
+//! Finds the overloads of a name. The binder chooses among them.
+
+use std::sync::LazyLock;
+
+use crate::{Aggregate, Function, Signature, TableFunction, aggregate, scalar, series};
+
+/// Entries sorted by name.
+struct Registry<T> {
+    entries: Vec<T>,
+    signature: fn(&T) -> &Signature,
+}
+
+impl<T> Registry<T> {
+    fn new(mut entries: Vec<T>, signature: fn(&T) -> &Signature) -> Self {
+        entries.sort_by_key(|entry| signature(entry).name);
+        Self { entries, signature }
+    }
+
+    fn named(&self, name: &str) -> &[T] {
+        let rest = &self.entries[self.entries.partition_point(|entry| (self.signature)(entry).name < name)..];
+        &rest[..rest.partition_point(|entry| (self.signature)(entry).name == name)]
+    }
+}
+
+static FUNCTIONS: LazyLock<Registry<Function>> =
+    LazyLock::new(|| Registry::new(scalar::all(), |f| &f.signature));
+static AGGREGATES: LazyLock<Registry<Aggregate>> =
+    LazyLock::new(|| Registry::new(aggregate::all(), |f| &f.signature));
+static TABLE_FUNCTIONS: LazyLock<Registry<TableFunction>> =
+    LazyLock::new(|| Registry::new(series::all(), |f| &f.signature));
+
+pub fn functions(name: &str) -> &'static [Function] {
+    FUNCTIONS.named(name)
+}
+
+pub fn aggregates(name: &str) -> &'static [Aggregate] {
+    AGGREGATES.named(name)
+}
+
+pub fn table_functions(name: &str) -> &'static [TableFunction] {
+    TABLE_FUNCTIONS.named(name)
+}
+
+/// Whether a name that has no overloads here belongs to PostgreSQL, and so is refused, not unknown.
+pub fn is_unsupported(name: &str) -> bool {
+    const PREFIXES: &str =
+        "array_ json pg_ has_ ts_ txid_ inet_ range_ lo_ xml uuid unicode_ enum_ percentile_";
+    const NAMES: &str = "cardinality casefold col_description convert crc32 crc32c current_schemas current_time \
+        erf erfc format_type gamma gen_random_uuid generate_subscripts is_normalized lgamma mode normalize \
+        obj_description parse_ident plainto_tsquery random_normal regexp_match regexp_matches \
+        regexp_split_to_array row_to_json setseed string_to_array timeofday to_ascii to_json to_regclass \
+        to_regtype to_tsquery to_tsvector trim_array unistr unnest -> ->> #> #>> @> <@ && @@ ? ?| ?& <->";
+    PREFIXES.split(' ').any(|prefix| name.starts_with(prefix)) || NAMES.split(' ').any(|known| known == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use twill_types::{Type, Value, text};
+
+    use super::*;
+    use crate::{Context, Environment, Param, cast};
+
+    const SAMPLES: &str = "0|1|-1|2|7|0.5|-2.5|32767|-32768|2147483647|-2147483648|9223372036854775807|\
+        -9223372036854775808|1e308|1e-300|NaN|infinity|-infinity||é%_\\|(a|b)*|%2$s %L|year|week|epoch|utc|hex|\
+        base64|FMDay YYYY-MM-DD HH24|S99,990.9|t|\\x00ff|4714-11-24 BC|294276-12-31 23:59:59|5874897-12-31|\
+        2031-03-30 02:30|24:00|178000000 years|-2147483648 days|9223372036854775807 us";
+
+    fn samples(ty: Type) -> Vec<Value> {
+        SAMPLES
+            .split('|')
+            .filter_map(|sample| text::parse(sample, ty, &twill_types::TimeZone::UTC).ok())
+            .collect()
+    }
+
+    /// Debug builds check for overflow, so this finds unguarded arithmetic.
+    #[test]
+    fn extreme_arguments_never_panic() {
+        let environment = Environment {
+            time_zone: twill_types::datetime::time_zone("Asia/Tokyo").unwrap(),
+            ..Environment::default()
+        };
+        let mut rng = fastrand::Rng::with_seed(4);
+        for function in &FUNCTIONS.entries {
+            let Signature { params, returns, .. } = &function.signature;
+            let pool = |param: &Param| samples(if let Param::Exact(ty) = param { *ty } else { Type::Text });
+            let mut pools: Vec<_> = params.iter().map(pool).collect();
+            if !function.strict {
+                pools.iter_mut().for_each(|pool| pool.push(Value::Null));
+            }
+            let is_slow = params.contains(&Param::Exact(Type::NUMERIC));
+            for _ in 0..if is_slow { 40 } else { 300 } {
+                let arguments: Vec<_> =
+                    pools.iter().map(|pool| pool[rng.usize(..pool.len())].clone()).collect();
+                if let Ok(value) = (function.body)(&arguments, Context::without_host(&environment)) {
+                    assert!(
+                        cast(value, returns.unwrap_or(Type::Text), Type::Text, true, &environment).is_ok()
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn overloads_are_distinct() {
+        for function in &FUNCTIONS.entries {
+            let same = |other: &&Function| other.signature.params == function.signature.params;
+            assert_eq!(functions(function.signature.name).iter().filter(same).count(), 1, "{function:?}");
+        }
+    }
+}

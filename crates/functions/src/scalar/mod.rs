@@ -1,0 +1,62 @@
+//! Scalar functions and operators, by subject. Overloads mirror PostgreSQL's wherever that decides
+//! which one a call resolves to.
+
+pub mod arithmetic;
+mod bytes;
+pub mod datetime;
+mod fields;
+mod general;
+pub mod like;
+mod math;
+pub mod regex;
+mod session;
+pub mod string;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use twill_types::Result;
+
+use crate::Function;
+
+pub fn all() -> Vec<Function> {
+    let subjects = [
+        arithmetic::functions,
+        bytes::functions,
+        datetime::functions,
+        fields::functions,
+        general::functions,
+        like::functions,
+        math::functions,
+        regex::functions,
+        session::functions,
+        string::functions,
+        crate::template::functions,
+    ];
+    subjects.into_iter().flat_map(|functions| functions()).collect()
+}
+
+/// A thread's latest compiled patterns, since a query tends to repeat a few for every row.
+struct PatternCache<F, T>(RefCell<Vec<(String, F, Rc<T>)>>);
+
+impl<F: PartialEq, T> PatternCache<F, T> {
+    const CAPACITY: usize = 16;
+    const MAX_PATTERN_BYTES: usize = 1 << 16;
+
+    const fn new() -> Self {
+        Self(RefCell::new(Vec::new()))
+    }
+
+    fn get(&self, pattern: &str, flags: F, compile: impl FnOnce() -> Result<T>) -> Result<Rc<T>> {
+        let mut entries = self.0.borrow_mut();
+        if let Some((.., compiled)) = entries.iter().find(|entry| entry.0 == pattern && entry.1 == flags) {
+            return Ok(compiled.clone());
+        }
+        let compiled = Rc::new(compile()?);
+        if pattern.len() <= Self::MAX_PATTERN_BYTES {
+            entries.truncate(Self::CAPACITY - 1);
+            entries.insert(0, (pattern.to_owned(), flags, compiled.clone()));
+        }
+        Ok(compiled)
+    }
+}

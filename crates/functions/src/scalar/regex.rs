@@ -1,0 +1,336 @@
+//! Regular expressions and SIMILAR TO, translated to the syntax of a linear-time engine.
+//!
+//! That engine prefers the first alternative, while POSIX prefers the longest match. So a match's
+//! start is found the usual way, and a second, anchored search extends it as far as it can go.
+//! Back references and lookaround have no linear-time form, and are refused.
+
+use std::rc::Rc;
+
+use regex_automata::meta::Regex;
+use regex_automata::util::captures::Captures;
+use regex_automata::util::syntax;
+use regex_automata::{Anchored, Input, MatchKind};
+use twill_types::{Error, Result, bail, check_size, error};
+
+use super::PatternCache;
+use super::like::escape_character;
+use super::string::{length, offset};
+use crate::Function;
+use crate::define::{Padded, define};
+
+pub fn functions() -> Vec<Function> {
+    define! {
+        "~" | "regexp_like"(text: &str, pattern: &str) -> bool = is_match(text, pattern, "")?;
+        "~"(text: Padded, pattern: &str) -> bool = is_match(text.0, pattern, "")?;
+        "!~"(text: &str, pattern: &str) -> bool = !is_match(text, pattern, "")?;
+        "!~"(text: Padded, pattern: &str) -> bool = !is_match(text.0, pattern, "")?;
+        "~*"(text: &str, pattern: &str) -> bool = is_match(text, pattern, "i")?;
+        "~*"(text: Padded, pattern: &str) -> bool = is_match(text.0, pattern, "i")?;
+        "!~*"(text: &str, pattern: &str) -> bool = !is_match(text, pattern, "i")?;
+        "!~*"(text: Padded, pattern: &str) -> bool = !is_match(text.0, pattern, "i")?;
+        "regexp_like"(text: &str, pattern: &str, flags: &str) -> bool = is_match(text, pattern, flags)?;
+        "substring"(text: &str, pattern: &str) -> Option<&str> = first_group(text, pattern)?;
+        "substring"(text: &str, pattern: &str, escape: &str) -> Option<&str> = first_group(text, &similar(pattern, escape)?)?;
+        "similar_to_escape"(pattern: &str) -> String = similar(pattern, "\\")?;
+        "similar_to_escape"(pattern: &str, escape: &str) -> String = similar(pattern, escape)?;
+        "regexp_replace"(text: &str, pattern: &str, to: &str) -> String = replace(text, pattern, to, 1, None, "")?;
+        "regexp_replace"(text: &str, pattern: &str, to: &str, flags: &str) -> String = replace(text, pattern, to, 1, None, flags)?;
+        "regexp_replace"(text: &str, pattern: &str, to: &str, start: i32) -> String = replace(text, pattern, to, start, None, "")?;
+        "regexp_replace"(text: &str, pattern: &str, to: &str, start: i32, n: i32) -> String = replace(text, pattern, to, start, Some(n), "")?;
+        "regexp_replace"(text: &str, pattern: &str, to: &str, start: i32, n: i32, flags: &str) -> String =
+            replace(text, pattern, to, start, Some(n), flags)?;
+        "regexp_count"(text: &str, pattern: &str) -> i32 = matches(text, pattern, 1, "")?.count() as i32;
+        "regexp_count"(text: &str, pattern: &str, start: i32) -> i32 = matches(text, pattern, start, "")?.count() as i32;
+        "regexp_count"(text: &str, pattern: &str, start: i32, flags: &str) -> i32 = matches(text, pattern, start, flags)?.count() as i32;
+        "regexp_substr"(text: &str, pattern: &str) -> Option<&str> = nth(text, pattern, 1, 1, "")?.map(|span| &text[span]);
+        "regexp_substr"(text: &str, pattern: &str, start: i32) -> Option<&str> = nth(text, pattern, start, 1, "")?.map(|span| &text[span]);
+        "regexp_substr"(text: &str, pattern: &str, start: i32, n: i32) -> Option<&str> = nth(text, pattern, start, n, "")?.map(|span| &text[span]);
+        "regexp_substr"(text: &str, pattern: &str, start: i32, n: i32, flags: &str) -> Option<&str> =
+            nth(text, pattern, start, n, flags)?.map(|span| &text[span]);
+        "regexp_instr"(text: &str, pattern: &str) -> i32 = position(text, pattern, 1, 1)?;
+        "regexp_instr"(text: &str, pattern: &str, start: i32) -> i32 = position(text, pattern, start, 1)?;
+        "regexp_instr"(text: &str, pattern: &str, start: i32, n: i32) -> i32 = position(text, pattern, start, n)?;
+    }
+}
+
+type Span = std::ops::Range<usize>;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Flags {
+    ignore_case: bool,
+    by_line: bool,
+    expanded: bool,
+    literal: bool,
+}
+
+impl Flags {
+    fn parse(letters: &str) -> Result<Self> {
+        let mut flags = Self::default();
+        for letter in letters.chars() {
+            match letter {
+                'i' | 'c' => flags.ignore_case = letter == 'i',
+                'n' | 'm' | 's' => flags.by_line = letter != 's',
+                'x' | 't' => flags.expanded = letter == 'x',
+                'q' => flags.literal = true,
+                'b' | 'e' | 'p' | 'w' => {
+                    return Err(Error::unsupported(format_args!("regular expression option \"{letter}\"")));
+                }
+                _ => bail!(INVALID_PARAMETER_VALUE, "invalid regular expression option: \"{letter}\""),
+            }
+        }
+        Ok(flags)
+    }
+}
+
+struct Pattern {
+    first: Regex,
+    /// Absent if the pattern asks for short matches.
+    longest: Option<Regex>,
+}
+
+fn compile(pattern: &str, letters: &str) -> Result<Rc<Pattern>> {
+    thread_local!(static CACHE: PatternCache<Flags, Pattern> = const { PatternCache::new() });
+    let flags = Flags::parse(letters)?;
+    let build = || {
+        let translated =
+            if flags.literal { regex::escape(pattern) } else { translate(pattern, flags.by_line)? };
+        let syntax = syntax::Config::new()
+            .case_insensitive(flags.ignore_case)
+            .multi_line(flags.by_line)
+            .dot_matches_new_line(!flags.by_line)
+            .ignore_whitespace(flags.expanded);
+        let build = |kind: MatchKind| {
+            let built = Regex::builder()
+                .syntax(syntax)
+                .configure(Regex::config().match_kind(kind))
+                .build(&translated);
+            built.map_err(|fault| {
+                invalid(&fault.syntax_error().map_or(fault.to_string(), ToString::to_string))
+            })
+        };
+        let is_lazy = ["*?", "+?", "??", "}?"].iter().any(|lazy| translated.contains(lazy));
+        Ok(Pattern {
+            first: build(MatchKind::LeftmostFirst)?,
+            longest: (!is_lazy).then(|| build(MatchKind::All)).transpose()?,
+        })
+    };
+    CACHE.with(|cache| cache.get(pattern, flags, build))
+}
+
+fn invalid(reason: &str) -> Error {
+    let reason = reason.rsplit("error: ").next().unwrap_or(reason);
+    error!(INVALID_REGULAR_EXPRESSION, "invalid regular expression: {reason}")
+}
+
+fn translate(pattern: &str, by_line: bool) -> Result<String> {
+    let mut out = String::new();
+    let mut rest = pattern.chars();
+    let mut in_brackets = false;
+    while let Some(character) = rest.next() {
+        let ahead = rest.as_str();
+        match character {
+            '\\' => out.push_str(&translate_escape(rest.next())?),
+            '[' if !in_brackets => {
+                in_brackets = true;
+                let members = ahead.strip_prefix('^');
+                out.push_str(if members.is_some() { "[^" } else { "[" });
+                let members = members.unwrap_or(ahead);
+                out.push_str(if by_line && members.len() < ahead.len() { "\\n" } else { "" });
+                out.push_str(if members.starts_with(']') { "\\]" } else { "" });
+                rest = members.strip_prefix(']').unwrap_or(members).chars();
+            }
+            '[' if ahead.starts_with(':') => {
+                let (name, after) =
+                    ahead[1..].split_once(":]").ok_or_else(|| invalid("brackets [] not balanced"))?;
+                out.push_str(&character_class(name)?);
+                rest = after.chars();
+            }
+            '[' if ahead.starts_with(['.', '=']) => {
+                return Err(Error::unsupported("a collating element in a regular expression"));
+            }
+            '[' | '&' | '~' | ' ' | '#' if in_brackets => out.extend(['\\', character]),
+            ']' if in_brackets => {
+                in_brackets = false;
+                out.push(']');
+            }
+            '{' if !ahead.starts_with(|c: char| c.is_ascii_digit()) => out.push_str("\\{"),
+            '(' if !in_brackets
+                && ["?=", "?!", "?<=", "?<!"].iter().any(|start| ahead.starts_with(start)) =>
+            {
+                return Err(Error::unsupported("lookaround in a regular expression"));
+            }
+            _ => out.push(character),
+        }
+    }
+    Ok(out)
+}
+
+fn translate_escape(escaped: Option<char>) -> Result<String> {
+    Ok(match escaped {
+        Some('m') => "\\b{start}".into(),
+        Some('M') => "\\b{end}".into(),
+        Some('y') => "\\b".into(),
+        Some('Y') => "\\B".into(),
+        Some('Z') => "\\z".into(),
+        Some('b') => "\\x08".into(),
+        Some('B') => "\\\\".into(),
+        Some('e') => "\\x1B".into(),
+        Some('d') => "[0-9]".into(),
+        Some('D') => "[^0-9]".into(),
+        Some('0'..='9') => return Err(Error::unsupported("a back reference in a regular expression")),
+        Some(same @ ('A' | 'a' | 'f' | 'n' | 'r' | 's' | 'S' | 't' | 'u' | 'U' | 'v' | 'w' | 'W' | 'x')) => {
+            format!("\\{same}")
+        }
+        Some(plain) if !plain.is_ascii_alphabetic() => format!("\\x{{{:x}}}", u32::from(plain)),
+        _ => return Err(invalid("invalid escape \\ sequence")),
+    })
+}
+
+fn character_class(name: &str) -> Result<String> {
+    Ok(match name {
+        "alpha" => "\\p{Alphabetic}".into(),
+        "alnum" => "\\p{Alphabetic}0-9".into(),
+        "upper" => "\\p{Uppercase}".into(),
+        "lower" => "\\p{Lowercase}".into(),
+        "word" => "\\w".into(),
+        "ascii" | "blank" | "cntrl" | "digit" | "graph" | "print" | "punct" | "space" | "xdigit" => {
+            format!("[:{name}:]")
+        }
+        _ => return Err(invalid("invalid character class")),
+    })
+}
+
+/// The regular expression for a SIMILAR TO pattern. Escaped quotes mark the part that SUBSTRING returns.
+fn similar(pattern: &str, escape: &str) -> Result<String> {
+    let escape = escape_character(escape)?;
+    let (mut out, mut quotes, mut in_brackets) = (String::from("^(?:"), 0, false);
+    let mut rest = pattern.chars();
+    while let Some(character) = rest.next() {
+        match character {
+            _ if Some(character) == escape => match rest.next() {
+                Some('"') if !in_brackets => {
+                    let Some(marker) = ["){1,1}?(", "){1,1}(?:"].get(quotes) else {
+                        bail!(
+                            INVALID_ESCAPE_SEQUENCE,
+                            "SQL regular expression may not contain more than two escape-double-quote separators"
+                        );
+                    };
+                    out.push_str(marker);
+                    quotes += 1;
+                }
+                next => out.extend(next.into_iter().flat_map(|next| ['\\', next])),
+            },
+            '\\' => out.push_str("\\\\"),
+            '[' | ']' => {
+                in_brackets = character == '[';
+                out.push(character);
+            }
+            _ if in_brackets => out.push(character),
+            '%' if quotes == 0
+                && escape.is_some_and(|escape| rest.as_str().contains(&format!("{escape}\""))) =>
+            {
+                out.push_str(".*?")
+            }
+            '%' => out.push_str(".*"),
+            '_' => out.push('.'),
+            '(' => out.push_str("(?:"),
+            '.' | '^' | '$' => out.extend(['\\', character]),
+            _ => out.push(character),
+        }
+    }
+    Ok(out + ")$")
+}
+
+fn is_match(text: &str, pattern: &str, flags: &str) -> Result<bool> {
+    Ok(compile(pattern, flags)?.first.is_match(text))
+}
+
+fn at_least(minimum: i32, name: &str, value: i32) -> Result<usize> {
+    if value < minimum {
+        bail!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": {value}");
+    }
+    Ok((value - minimum) as usize)
+}
+
+/// Successive matches with their groups, from a character position.
+fn matches<'a>(
+    text: &'a str,
+    pattern: &str,
+    start: i32,
+    flags: &str,
+) -> Result<impl Iterator<Item = (Span, Captures)> + use<'a>> {
+    let (pattern, skipped) = (compile(pattern, flags)?, at_least(1, "start", start)?);
+    let mut from = if skipped > 0 && skipped > length(text) { text.len() + 1 } else { offset(text, skipped) };
+    Ok(std::iter::from_fn(move || {
+        let found = pattern.first.find(Input::new(text).range(text.get(from..).map(|_| from..)?))?;
+        let regex = pattern.longest.as_ref().unwrap_or(&pattern.first);
+        let mut groups = regex.create_captures();
+        regex.search_captures(&Input::new(text).range(found.start()..).anchored(Anchored::Yes), &mut groups);
+        let span = groups.get_match()?.range();
+        from = span.end
+            + if span.is_empty() { text[span.end..].chars().next().map_or(1, char::len_utf8) } else { 0 };
+        Some((span, groups))
+    }))
+}
+
+fn nth(text: &str, pattern: &str, start: i32, n: i32, flags: &str) -> Result<Option<Span>> {
+    Ok(matches(text, pattern, start, flags)?.nth(at_least(1, "n", n)?).map(|(span, _)| span))
+}
+
+fn position(text: &str, pattern: &str, start: i32, n: i32) -> Result<i32> {
+    Ok(nth(text, pattern, start, n, "")?.map_or(0, |span| length(&text[..span.start]) as i32 + 1))
+}
+
+/// The first group if the pattern has one, or else the whole match.
+fn first_group<'a>(text: &'a str, pattern: &str) -> Result<Option<&'a str>> {
+    let first = matches(text, pattern, 1, "")?.next();
+    Ok(first
+        .and_then(|(_, groups)| groups.get_group(usize::from(groups.group_len() > 1)))
+        .map(|span| &text[span]))
+}
+
+/// Replaces the `n`th match, or all of them for 0 or the flag `g`.
+fn replace(
+    text: &str,
+    pattern: &str,
+    replacement: &str,
+    start: i32,
+    n: Option<i32>,
+    flags: &str,
+) -> Result<String> {
+    let n = at_least(0, "n", n.unwrap_or(i32::from(!flags.contains('g'))))?;
+    let all = matches(text, pattern, start, &flags.replace('g', ""))?;
+    let (mut out, mut copied) = (String::new(), 0);
+    for (span, groups) in all.skip(n.saturating_sub(1)).take(if n == 0 { usize::MAX } else { 1 }) {
+        out.push_str(&text[copied..span.start]);
+        copied = span.end;
+        let mut rest = replacement;
+        while let Some((plain, escaped)) = rest.split_once('\\') {
+            let group = |index: u8| groups.get_group(index.into()).map_or("", |span| &text[span]);
+            let (inserted, used) = match escaped.as_bytes().first() {
+                Some(digit @ b'1'..=b'9') => (group(digit - b'0'), 1),
+                Some(b'&') => (group(0), 1),
+                next => ("\\", usize::from(next == Some(&b'\\'))),
+            };
+            check_size(out.len() + inserted.len())?;
+            out.extend([plain, inserted]);
+            rest = &escaped[used..];
+        }
+        check_size(out.len() + rest.len())?;
+        out.push_str(rest);
+    }
+    Ok(out + &text[copied..])
+}
+
+/// The parts between matches. An empty match does not split at either end, or right after another match.
+pub fn split<'a>(text: &'a str, pattern: &str, flags: &str) -> Result<Vec<&'a str>> {
+    let (mut parts, mut copied) = (Vec::new(), 0);
+    for (span, _) in matches(text, pattern, 1, flags)? {
+        if span.end > copied && span.start < text.len() {
+            parts.push(&text[copied..span.start]);
+            copied = span.end;
+        }
+    }
+    parts.push(&text[copied..]);
+    Ok(parts)
+}

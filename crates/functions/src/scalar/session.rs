@@ -1,0 +1,51 @@
+//! Functions that reach into the session: sequences, settings and sleep.
+
+use std::time::{Duration, Instant};
+
+use twill_types::{Result, error};
+
+use crate::define::define;
+use crate::{Context, Function};
+
+/// How long a sleeper may take to notice a cancel.
+const NAP: Duration = Duration::from_millis(10);
+
+pub fn functions() -> Vec<Function> {
+    define! {
+        "nextval"(sequence: &str) [Volatile context] -> i64 = context.host()?.next_value(sequence)?;
+        "currval"(sequence: &str) [Volatile context] -> i64 = context.host()?.current_value(Some(sequence))?;
+        "lastval"() [Volatile context] -> i64 = context.host()?.current_value(None)?;
+        "setval"(sequence: &str, value: i64) [Volatile context] -> i64 =
+            context.host()?.set_value(sequence, value, true).map(|()| value)?;
+        "setval"(sequence: &str, value: i64, is_called: bool) [Volatile context] -> i64 =
+            context.host()?.set_value(sequence, value, is_called).map(|()| value)?;
+        "current_setting"(name: &str) [Volatile context] -> String = setting(name, context)?;
+        "current_setting"(name: &str, missing_ok: bool) [Volatile context] -> Option<String> =
+            if missing_ok { context.host()?.setting(name) } else { Some(setting(name, context)?) };
+        "set_config"(name: &str, value: &str, local: bool) [Volatile context] -> String = {
+            context.host()?.set_setting(name, value, local)?;
+            setting(name, context)?
+        };
+        "current_user" | "session_user" | "current_role" | "user"() [Volatile context] -> String = setting("current_user", context)?;
+        "current_database" | "current_catalog"() [Volatile context] -> String = setting("current_database", context)?;
+        "current_schema"() [Volatile context] -> Option<String> = context.host()?.setting("current_schema");
+        "version"() [Volatile context] -> String = setting("version", context)?;
+        "pg_backend_pid"() [Volatile context] -> Option<i32> = setting("backend_pid", context)?.parse().ok();
+        "pg_sleep"(seconds: f64) [Volatile context] -> () = sleep(seconds, context)?;
+    }
+}
+
+fn setting(name: &str, context: Context) -> Result<String> {
+    let value = context.host()?.setting(name);
+    value.ok_or_else(|| error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\""))
+}
+
+fn sleep(seconds: f64, context: Context) -> Result<()> {
+    let start = Instant::now();
+    let total = Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
+    loop {
+        context.host()?.check_interrupt()?;
+        let Some(left) = total.checked_sub(start.elapsed()) else { return Ok(()) };
+        std::thread::sleep(left.min(NAP));
+    }
+}

@@ -1,0 +1,143 @@
+//! The binary form of every type in PostgreSQL's protocol. Numbers are big-endian.
+
+use num_bigint::BigInt;
+
+use crate::datetime::{self, MICROS_PER_DAY};
+use crate::{Decimal, Error, Interval, Result, TimeZone, Type, Value, bail, error, fit, text};
+
+const JSONB_VERSION: u8 = 1;
+
+// The sign field of a numeric.
+const POSITIVE: u16 = 0;
+const NEGATIVE: u16 = 0x4000;
+const NAN: u16 = 0xC000;
+const INFINITY: u16 = 0xD000;
+const NEGATIVE_INFINITY: u16 = 0xF000;
+
+/// Reads a value, and applies the type's length or precision as an assignment does.
+pub fn parse(mut bytes: &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
+    let input = &mut bytes;
+    let value = match ty {
+        Type::Bool => Value::Bool(take(input)? != [0]),
+        Type::Int2 => Value::Int(i16::from_be_bytes(take(input)?).into()),
+        Type::Int4 => Value::Int(i32::from_be_bytes(take(input)?).into()),
+        Type::Int8 => Value::Int(i64::from_be_bytes(take(input)?)),
+        Type::Float4 => Value::Float(f32::from_be_bytes(take(input)?).into()),
+        Type::Float8 => Value::Float(f64::from_be_bytes(take(input)?)),
+        Type::Numeric(_) => Value::Decimal(parse_numeric(input)?),
+        Type::Date => Value::Int(match i32::from_be_bytes(take(input)?).into() {
+            days if datetime::is_finite_date(days) => datetime::check_date(days)?,
+            infinite => infinite,
+        }),
+        Type::Time(_) => Value::Int(match i64::from_be_bytes(take(input)?) {
+            micros @ 0..=MICROS_PER_DAY => micros,
+            _ => return Err(Error::out_of_range(ty)),
+        }),
+        Type::Timestamp(_) | Type::TimestampTz(_) => Value::Int(match i64::from_be_bytes(take(input)?) {
+            micros if datetime::is_finite_timestamp(micros) => datetime::check_timestamp(micros.into())?,
+            infinite => infinite,
+        }),
+        Type::Interval => Value::Interval(Interval {
+            micros: i64::from_be_bytes(take(input)?),
+            days: i32::from_be_bytes(take(input)?),
+            months: i32::from_be_bytes(take(input)?),
+        }),
+        Type::Bytea => return Ok(Value::Bytes(bytes.into())),
+        Type::Jsonb if take(input)? != [JSONB_VERSION] => {
+            bail!(INVALID_BINARY, "unsupported jsonb version number")
+        }
+        Type::Jsonb | Type::Text | Type::Varchar(_) | Type::Char(_) | Type::Unknown | Type::Void => {
+            return text::parse(text::from_utf8(bytes)?, ty, zone);
+        }
+    };
+    if !bytes.is_empty() {
+        bail!(INVALID_BINARY, "incorrect binary data format");
+    }
+    fit(value, ty, false)
+}
+
+/// Appends a value's bytes. NULL has none.
+pub fn format(value: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
+    match value {
+        Value::Null => {}
+        &Value::Bool(truth) => out.push(truth.into()),
+        &Value::Int(number) => match ty {
+            Type::Int2 => out.extend((number as i16).to_be_bytes()),
+            Type::Int4 | Type::Date => out.extend((number as i32).to_be_bytes()),
+            _ => out.extend(number.to_be_bytes()),
+        },
+        &Value::Float(number) if ty == Type::Float4 => out.extend((number as f32).to_be_bytes()),
+        Value::Float(number) => out.extend(number.to_be_bytes()),
+        Value::Decimal(number) => write_numeric(number, out),
+        Value::Text(_) => {
+            out.extend((ty == Type::Jsonb).then_some(JSONB_VERSION));
+            text::format(value, ty, zone, out);
+        }
+        Value::Bytes(bytes) => out.extend_from_slice(bytes),
+        Value::Interval(interval) => {
+            out.extend(interval.micros.to_be_bytes());
+            out.extend(interval.days.to_be_bytes());
+            out.extend(interval.months.to_be_bytes());
+        }
+    }
+}
+
+#[inline]
+fn take<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {
+    let (head, rest) = input
+        .split_first_chunk()
+        .ok_or_else(|| error!(PROTOCOL_VIOLATION, "insufficient data left in message"))?;
+    *input = rest;
+    Ok(*head)
+}
+
+/// A count, the weight of the first digit, the sign and the scale, then digits in base 10,000.
+fn parse_numeric(input: &mut &[u8]) -> Result<Decimal> {
+    let mut word = || take(input).map(u16::from_be_bytes);
+    let (count, weight, sign, scale) = (word()?, word()? as i16, word()?, word()?);
+    let invalid = |part: &str| error!(INVALID_BINARY, "invalid {part} in external \"numeric\" value");
+    if scale > 0x3FFF {
+        return Err(invalid("scale"));
+    }
+    let mut digit =
+        || word().and_then(|digit| if digit < 10_000 { Ok(digit) } else { Err(invalid("digit")) });
+    let exponent = (i64::from(weight) + 1 - i64::from(count)) * 4;
+    let magnitude = if count <= 9 && exponent <= 0 && exponent > -10_000 {
+        let mantissa =
+            (0..count).try_fold(0, |sum, _| digit().map(|digit| sum * 10_000 + i128::from(digit)))?;
+        Decimal::new(mantissa, -exponent as u16)
+    } else {
+        let mantissa =
+            (0..count).try_fold(BigInt::ZERO, |sum, _| digit().map(|digit| sum * 10_000 + digit))?;
+        let (digits, ten) = (exponent + i64::from(scale), BigInt::from(10));
+        let factor = ten.pow(digits.unsigned_abs() as u32);
+        Decimal::from_big(if digits < 0 { mantissa / factor } else { mantissa * factor }, scale)
+    };
+    match sign {
+        POSITIVE => magnitude.trunc(scale.into()),
+        NEGATIVE => magnitude.neg().trunc(scale.into()),
+        NAN => Ok(Decimal::NAN),
+        INFINITY => Ok(Decimal::INFINITY),
+        NEGATIVE_INFINITY => Ok(Decimal::NEG_INFINITY),
+        _ => Err(invalid("sign")),
+    }
+}
+
+fn write_numeric(number: &Decimal, out: &mut Vec<u8>) {
+    let sign =
+        [NEGATIVE_INFINITY, NEGATIVE, POSITIVE, POSITIVE, INFINITY, NAN][(number.class() + 2) as usize];
+    number.with_significand(|digits, exponent| {
+        let exponent = if digits.is_empty() { 4 } else { exponent };
+        let leading_zeros = (-exponent).rem_euclid(4) as usize;
+        let count = (leading_zeros + digits.len()).div_ceil(4);
+        let weight = (exponent - 1).div_euclid(4);
+        out.extend(
+            [count as u16, weight as u16, sign, number.scale()].iter().flat_map(|word| word.to_be_bytes()),
+        );
+        let mut padded = std::iter::repeat_n(b'0', leading_zeros).chain(digits.bytes());
+        for _ in 0..count {
+            let group = (0..4).fold(0, |sum, _| sum * 10 + u16::from(padded.next().unwrap_or(b'0') - b'0'));
+            out.extend(group.to_be_bytes());
+        }
+    });
+}

@@ -1,0 +1,179 @@
+//! The text form of every type, as PostgreSQL reads and writes it with its default settings.
+
+mod bytes;
+mod number;
+
+pub use bytes::{parse_escaped, parse_hex, write_hex};
+pub(crate) use number::{digits_in_radix, split_radix, split_sign};
+pub use number::{parse_float, parse_integer};
+
+use crate::fit::fit_text;
+use crate::{Decimal, Error, Result, TimeZone, Type, Value, bail, datetime, error, fit, json};
+
+/// Reads a value, and applies the type's length or precision as an assignment does.
+#[inline]
+pub fn parse(text: &str, ty: Type, zone: &TimeZone) -> Result<Value> {
+    parse_at(text, ty, zone, &datetime::now)
+}
+
+/// The same, with the clock that words such as `today` refer to.
+pub fn parse_at(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) -> Result<Value> {
+    Ok(match ty {
+        Type::Int2 | Type::Int4 | Type::Int8 => Value::Int(parse_integer(text, ty)?),
+        Type::Text | Type::Unknown | Type::Varchar(_) | Type::Char(_) => {
+            Value::text(fit_text(text, ty, false)?)
+        }
+        Type::Numeric(None) => Value::Decimal(Decimal::parse(text)?),
+        Type::Numeric(Some(digits)) => Value::Decimal(Decimal::parse(text)?.fit(digits)?),
+        Type::Float4 | Type::Float8 => Value::Float(parse_float(text, ty)?),
+        Type::Bool => Value::Bool(parse_bool(text).ok_or_else(|| invalid_syntax(ty, text))?),
+        Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => {
+            fit(Value::Int(datetime::parse(text, ty, zone, now)?), ty, false)?
+        }
+        Type::Interval => Value::Interval(datetime::parse_interval(text, None)?),
+        Type::Bytea => match text.strip_prefix("\\x") {
+            Some(hex) => Value::Bytes(parse_hex(hex)?.into()),
+            None => Value::Bytes(parse_escaped(text)?.into()),
+        },
+        Type::Jsonb => Value::text(json::canonical(text)?),
+        Type::Void => Value::text(""),
+    })
+}
+
+/// Whether the text, read as a date or time, may mean something else later.
+pub fn depends_on_clock(text: &str) -> bool {
+    let relative =
+        |word: &str| ["now", "today", "tomorrow", "yesterday"].iter().any(|w| word.eq_ignore_ascii_case(w));
+    text.split(|c: char| !c.is_ascii_alphabetic()).any(relative)
+}
+
+/// Appends a value's text. NULL has none.
+pub fn format(value: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
+    match value {
+        Value::Null => {}
+        &Value::Int(number) => match ty {
+            Type::Date => datetime::write_date(number, out),
+            Type::Time(_) => datetime::write_time(number, out),
+            Type::Timestamp(_) => datetime::write_timestamp(number, None, out),
+            Type::TimestampTz(_) => datetime::write_timestamp(number, Some(zone), out),
+            _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        },
+        Value::Text(text) => {
+            out.extend_from_slice(text.as_bytes());
+            if let Type::Char(Some(length)) = ty {
+                out.resize(out.len() + (length as usize).saturating_sub(text.chars().count()), b' ');
+            }
+        }
+        Value::Decimal(number) => number.write(out),
+        &Value::Float(number) => number::write_float(number, ty, out),
+        &Value::Bool(truth) => out.push(if truth { b't' } else { b'f' }),
+        Value::Bytes(bytes) => {
+            out.extend_from_slice(b"\\x");
+            write_hex(bytes, out);
+        }
+        &Value::Interval(interval) => datetime::write_interval(interval, out),
+    }
+}
+
+pub fn to_string(value: &Value, ty: Type, zone: &TimeZone) -> String {
+    let mut out = Vec::new();
+    format(value, ty, zone, &mut out);
+    String::from_utf8(out).expect("every text form is UTF-8")
+}
+
+/// Checks bytes from a client: text is UTF-8 without NUL.
+#[inline]
+pub fn from_utf8(bytes: &[u8]) -> Result<&str> {
+    let position = match (str::from_utf8(bytes), memchr::memchr(0, bytes)) {
+        (Ok(text), None) => return Ok(text),
+        (Ok(_), Some(position)) => position,
+        (Err(error), _) => error.valid_up_to(),
+    };
+    let width = (bytes[position].leading_ones() as usize).clamp(1, 4);
+    let shown: Vec<_> = bytes[position..].iter().take(width).map(|byte| format!("0x{byte:02x}")).collect();
+    bail!(INVALID_ENCODING, "invalid byte sequence for encoding \"UTF8\": {}", shown.join(" "))
+}
+
+/// Takes any unambiguous prefix of true, false, yes, no, on and off, and also 1 and 0.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    const WORDS: [(&str, bool); 8] = [
+        ("true", true),
+        ("false", false),
+        ("yes", true),
+        ("no", false),
+        ("on", true),
+        ("off", false),
+        ("1", true),
+        ("0", false),
+    ];
+    let text = trim_space(text);
+    let mut matches =
+        WORDS.iter().filter(|(word, _)| word.get(..text.len()).is_some_and(|p| p.eq_ignore_ascii_case(text)));
+    matches.next().filter(|_| matches.next().is_none()).map(|&(_, truth)| truth)
+}
+
+pub(crate) fn trim_space(text: &str) -> &str {
+    text.trim_matches(|c| matches!(c, ' ' | '\t'..='\r'))
+}
+
+#[cold]
+pub(crate) fn invalid_syntax(ty: Type, text: &str) -> Error {
+    error!(INVALID_TEXT, "invalid input syntax for type {ty}: \"{text}\"")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Interval, binary};
+
+    #[test]
+    fn text_and_binary_forms_round_trip() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        let zone = datetime::time_zone("America/St_Johns").unwrap();
+        for _ in 0..3000 {
+            let timestamp =
+                rng.i64(datetime::MIN_TIMESTAMP / 2..datetime::END_TIMESTAMP / 2) >> rng.u32(0..20);
+            let interval = Interval { months: rng.i32(..) >> 20, days: rng.i32(-2..3), micros: timestamp };
+            let cases = [
+                (Type::Int8, Value::Int(rng.i64(..) >> rng.u32(0..64))),
+                (Type::Float8, Value::Float(f64::from_bits(rng.u64(..) & !(1 << 52)))),
+                (Type::Float4, Value::Float(f32::from_bits(rng.u32(..) & !(1 << 23)).into())),
+                (
+                    Type::NUMERIC,
+                    Value::Decimal(Decimal::new(rng.i128(..) >> rng.u32(0..128), rng.u16(0..50))),
+                ),
+                (Type::Date, Value::Int(rng.i64(-2_451_545..3_000_000))),
+                (Type::TIME, Value::Int(rng.i64(0..=datetime::MICROS_PER_DAY))),
+                (Type::TIMESTAMP, Value::Int(timestamp)),
+                (Type::TIMESTAMPTZ, Value::Int(timestamp)),
+                (Type::Interval, Value::Interval(interval)),
+                (Type::Bytea, Value::Bytes((0..rng.usize(0..5)).map(|_| rng.u8(..)).collect())),
+            ];
+            for (ty, value) in cases {
+                let text = to_string(&value, ty, &zone);
+                assert!(parse(&text, ty, &zone).unwrap().is_identical(&value), "{ty} {text}");
+                let mut bytes = Vec::new();
+                binary::format(&value, ty, &zone, &mut bytes);
+                assert!(binary::parse(&bytes, ty, &zone).unwrap().is_identical(&value), "{ty} {text}");
+            }
+        }
+    }
+
+    #[test]
+    fn no_input_panics() {
+        let pieces = "0|1|12|99|2031|9999999999|99999999999999999999|-|+|.|:|/| | |e|T|P|J|Z|_|x|é|jan|bc|pm|day|\
+            ago|year|S|\\|{|[|\"|u|infinity|today|utc";
+        let pieces: Vec<_> = pieces.split('|').collect();
+        let types = [Type::Int4, Type::NUMERIC, Type::Date, Type::TIME, Type::TIMESTAMPTZ, Type::Interval];
+        let mut rng = fastrand::Rng::with_seed(3);
+        let mut accepted = 0;
+        for _ in 0..20_000 {
+            let text: String = (0..rng.usize(0..8)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
+            for ty in types.into_iter().chain([Type::Bytea, Type::Jsonb, Type::Float4]) {
+                accepted += usize::from(parse(&text, ty, &TimeZone::UTC).is_ok());
+                accepted += usize::from(binary::parse(text.as_bytes(), ty, &TimeZone::UTC).is_ok());
+            }
+        }
+        assert!(accepted > 0);
+    }
+}
