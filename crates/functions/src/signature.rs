@@ -58,6 +58,8 @@ pub trait Accumulator: Any + Send {
     fn update(&mut self, arguments: &[Value]) -> Result<()>;
     /// Takes in the rows of another accumulator of the same aggregate.
     fn merge(&mut self, other: Box<dyn Accumulator>) -> Result<()>;
+    /// A sliding window merges copies of partial results.
+    fn duplicate(&self) -> Box<dyn Accumulator>;
     /// The result so far. A window calls this between updates.
     fn finish(&self) -> Result<Value>;
 }

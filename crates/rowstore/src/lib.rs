@@ -35,5 +35,5 @@ pub use store::{Options, Store};
 
 pub type PartitionId = u64;
 
-/// The base's limit, which also fits a slot's length field.
-pub const MAX_KEY_BYTES: usize = u16::MAX as usize - 1;
+/// A little under the base's limit, which is also that of a slot's length field.
+pub const MAX_KEY_BYTES: usize = 65_000;

@@ -106,6 +106,10 @@ impl Store {
         removed.map(|partition| partition.discard()).is_some()
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.options.memory_bytes
+    }
+
     /// The number of committed rows.
     pub fn row_count(&self, id: PartitionId) -> u64 {
         self.existing(id).map_or(0, |partition| (partition.counts.rows.load(Relaxed) as i64).max(0) as u64)

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use twill_rowstore::{Command, PartitionId, Snapshot, Timestamp, View};
+use twill_rowstore::{Command, PartitionId, Snapshot, Store, Timestamp, View};
 use twill_types::{Error, Interrupt, Result};
 
 use crate::reads::Reads;
@@ -53,6 +53,10 @@ impl Statement {
 
     pub fn timestamp(&self) -> Timestamp {
         self.timestamp.get()
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        self.state().seat.store()
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use crate::define::{Json, Jsonb};
 use crate::scalar::arithmetic::{float_add, narrow_float};
 use crate::{Accumulator, Aggregate};
 
-trait State: Default + Send + 'static {
+trait State: Clone + Default + Send + 'static {
     fn update(&mut self, arguments: &[Value]) -> Result<()>;
     /// `later` has seen rows that follow this state's.
     fn merge(&mut self, later: Self) -> Result<()>;
@@ -30,6 +30,10 @@ impl<S: State> Accumulator for Running<S> {
     fn merge(&mut self, other: Box<dyn Accumulator>) -> Result<()> {
         let other = (other as Box<dyn Any>).downcast::<Self>();
         self.state.merge(other.map_err(|_| Error::internal("merged different aggregates"))?.state)
+    }
+
+    fn duplicate(&self) -> Box<dyn Accumulator> {
+        Box::new(Self { state: self.state.clone(), finish: self.finish })
     }
 
     fn finish(&self) -> Result<Value> {
@@ -117,7 +121,7 @@ fn to_bigint(total: i128) -> Result<i64> {
     total.try_into().map_err(|_| Error::out_of_range(Type::Int8))
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Count(i64);
 
 impl State for Count {
@@ -131,7 +135,7 @@ impl State for Count {
     }
 }
 
-trait Addend: Sized + Send + 'static {
+trait Addend: Clone + Sized + Send + 'static {
     fn read(value: &Value) -> Self;
     fn plus(&self, other: &Self) -> Result<Self>;
 }
@@ -159,6 +163,7 @@ addends! {
     Interval: |value| value.as_interval(), |a, b| a.add(*b);
 }
 
+#[derive(Clone)]
 struct Sum<T> {
     total: Option<T>,
     count: i64,
@@ -193,14 +198,14 @@ impl<T: Addend> State for Sum<T> {
     }
 }
 
-trait Combine: Default + Send + 'static {
+trait Combine: Clone + Default + Send + 'static {
     /// The new value, unless the old one stays.
     fn combine(old: &Value, next: &Value) -> Option<Value>;
 }
 
 macro_rules! combiners {
     ($($name:ident: |$old:pat_param, $next:pat_param| $result:expr;)*) => {
-        $(#[derive(Default)]
+        $(#[derive(Clone, Default)]
         struct $name;
 
         impl Combine for $name {
@@ -221,7 +226,7 @@ combiners! {
 }
 
 /// One value that stands for all rows so far, or NULL before the first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Fold<C>(Value, std::marker::PhantomData<C>);
 
 impl<C> Fold<C> {
@@ -245,7 +250,7 @@ impl<C: Combine> State for Fold<C> {
 }
 
 /// Every row's separator and value. The first separator is kept, since a merge may need it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Joined {
     bytes: Vec<u8>,
     first_separator_bytes: Option<usize>,
@@ -288,7 +293,7 @@ impl State for Joined {
 }
 
 /// The inside of a JSON array.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Elements(Joined);
 
 impl State for Elements {

@@ -50,6 +50,7 @@ pub fn all() -> Vec<Aggregate> {
     lists.into_iter().flatten().collect()
 }
 
+#[derive(Clone)]
 struct ExactSums {
     count: i64,
     sum: Decimal,

@@ -34,3 +34,9 @@ fn head(key: &[u8]) -> u64 {
         }
     }
 }
+
+/// A key to search for, short enough for the base. It compares with every stored key as before.
+#[inline]
+fn clipped(key: &[u8]) -> &[u8] {
+    &key[..key.len().min(crate::MAX_KEY_BYTES + 1)]
+}

@@ -10,7 +10,7 @@ use twill_types::{Result, bail};
 use super::directory::{Directory, Seek};
 use super::leaf::{Content, Leaf};
 use super::page::{DELETED, DIRTY, IN_BASE, PAGE_BYTES};
-use super::{Action, Outcome, Pool, Request, View};
+use super::{Action, Outcome, Pool, Request, View, clipped};
 use crate::base::Base;
 use crate::landmarks::Landmarks;
 use crate::{MAX_KEY_BYTES, PartitionId, Timestamp};
@@ -108,6 +108,7 @@ impl Partition {
     /// Replaces `value` with the key's, and tells whether it has one.
     #[inline]
     pub fn get(&self, key: &[u8], view: View, value: &mut Vec<u8>) -> Result<bool> {
+        let key = clipped(key);
         let mut copy = |content: &Content, found: Result<usize, usize>| {
             let row = found.ok().and_then(|start| content.page.read(start, view));
             row.map(|row| row.clone_into(value)).is_some()

@@ -8,7 +8,7 @@ use twill_types::Result;
 use super::directory::Seek;
 use super::leaf::Content;
 use super::page::{PAGE_BYTES, Page};
-use super::{Partition, View};
+use super::{Partition, View, clipped};
 use crate::Timestamp;
 
 /// Many scans want only their first row, so batches start small.
@@ -35,6 +35,7 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn open(&mut self, low: &[u8], high: Option<&[u8]>, reverse: bool) {
+        let (low, high) = (clipped(low), high.map(clipped));
         low.clone_into(&mut self.low);
         high.unwrap_or_default().clone_into(&mut self.high);
         (self.bounded, self.reverse, self.caches) = (high.is_some(), reverse, true);
