@@ -1,3 +1,45 @@
 //! SQL text to tree.
+//!
+//! The lexer finds tokens without copying them, and the parser descends over those. Both take time in
+//! proportion to the text. No tree is deeper than [`MAX_DEPTH`], so its readers may recurse freely.
 
 pub mod ast;
+mod fingerprint;
+mod lexer;
+mod literal;
+mod parser;
+
+pub use fingerprint::{Literal, LiteralClass, fingerprint};
+use parser::Parser;
+use twill_types::Result;
+
+/// Counts parentheses and subqueries, and also chains of operators, joins and set operations.
+pub const MAX_DEPTH: usize = 1000;
+
+/// Whose rules for quoting, case and grammar apply.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Dialect {
+    #[default]
+    Postgres,
+}
+
+/// Any number of statements, separated by semicolons.
+pub fn parse(sql: &str, dialect: Dialect) -> Result<Vec<ast::Statement>> {
+    Parser::run(sql, dialect, |parser| parser.statements())
+}
+
+pub fn parse_expr(sql: &str, dialect: Dialect) -> Result<ast::Expr> {
+    Parser::run(sql, dialect, |parser| parser.expr())
+}
+
+pub fn parse_query(sql: &str, dialect: Dialect) -> Result<ast::Query> {
+    Parser::run(sql, dialect, |parser| parser.query())
+}
+
+/// A name given as a value, as to `nextval`. No word is reserved there.
+pub fn parse_object_name(sql: &str, dialect: Dialect) -> Result<ast::ObjectName> {
+    Parser::run(sql, dialect, |parser| {
+        let first = parser.label()?;
+        parser.object_name_from(first)
+    })
+}

@@ -1,0 +1,224 @@
+//! CREATE, for everything but the inside of a table.
+
+use twill_types::{Error, Result, Type, error, text};
+
+use super::{Parser, to_object_name};
+use crate::ast::*;
+
+/// PostgreSQL's other kinds of object, by the words that follow CREATE, ALTER or DROP.
+const OTHER_OBJECTS: [&str; 39] = [
+    "access method",
+    "aggregate",
+    "cast",
+    "collation",
+    "constraint trigger",
+    "conversion",
+    "database",
+    "default",
+    "domain",
+    "event trigger",
+    "extension",
+    "foreign data wrapper",
+    "foreign table",
+    "function",
+    "group",
+    "language",
+    "large object",
+    "materialized view",
+    "operator",
+    "owned",
+    "policy",
+    "procedural language",
+    "procedure",
+    "publication",
+    "recursive view",
+    "role",
+    "routine",
+    "rule",
+    "server",
+    "statistics",
+    "subscription",
+    "system",
+    "tablespace",
+    "text search",
+    "transform",
+    "trigger",
+    "trusted",
+    "type",
+    "user",
+];
+
+impl Parser<'_> {
+    pub(super) fn other_object(&self, verb: &str) -> Error {
+        match OTHER_OBJECTS.iter().find(|phrase| self.at(phrase)) {
+            Some(phrase) => self.unsupported(format_args!("{verb} {}", phrase.to_uppercase())),
+            None => self.unexpected(),
+        }
+    }
+
+    pub(super) fn create(&mut self) -> Result<Ddl> {
+        let (or_replace, temporary) = (self.eat("or replace"), self.persistence());
+        match self.peek() {
+            "view" => self.create_view(or_replace, temporary),
+            _ if or_replace => Err(self.other_object("CREATE")),
+            "table" => self.create_table(temporary),
+            "sequence" if temporary => Err(self.unsupported("a temporary sequence")),
+            _ if temporary => Err(self.other_object("CREATE")),
+            "sequence" => {
+                self.advance();
+                let (if_not_exists, name) = (self.eat("if not exists"), self.object_name()?);
+                Ok(Ddl::CreateSequence { name, if_not_exists, options: self.sequence_options()? })
+            }
+            "unique" | "index" => self.create_index(),
+            "database" => self.create_database(),
+            "schema" => self.create_schema(),
+            _ => Err(self.other_object("CREATE")),
+        }
+    }
+
+    /// Whether the object is temporary. An unlogged one is logged all the same, which is only safer.
+    pub(super) fn persistence(&mut self) -> bool {
+        if matches!(self.peek_at(1), "temp" | "temporary") {
+            let _ = self.eat("global") || self.eat("local");
+        }
+        !self.eat("unlogged") && (self.eat("temporary") || self.eat("temp"))
+    }
+
+    fn create_database(&mut self) -> Result<Ddl> {
+        self.expect("database")?;
+        let (name, mut options) = (self.name()?, Vec::new());
+        self.eat("with");
+        while !self.at_end() {
+            self.refuse(&["connection limit"])?;
+            options.push(self.option()?);
+        }
+        Ok(Ddl::CreateDatabase { name, options })
+    }
+
+    fn create_schema(&mut self) -> Result<Ddl> {
+        self.expect("schema")?;
+        let if_not_exists = self.eat("if not exists");
+        self.refuse(&["authorization"])?;
+        let name = self.name()?;
+        self.refuse(&["authorization"])?;
+        if self.at("create") || self.at("grant") {
+            return Err(self.unsupported("CREATE SCHEMA with elements"));
+        }
+        Ok(Ddl::CreateSchema { name, if_not_exists })
+    }
+
+    fn create_view(&mut self, or_replace: bool, temporary: bool) -> Result<Ddl> {
+        self.expect("view")?;
+        let (name, columns) = (self.object_name()?, self.optional_names()?);
+        if self.at("with") {
+            return Err(self.unsupported("a view with options"));
+        }
+        self.expect("as")?;
+        let query = self.sourced(Self::query)?;
+        self.refuse(&["with check option", "with local check option", "with cascaded check option"])?;
+        Ok(Ddl::CreateView(CreateView { name, or_replace, temporary, columns, query }))
+    }
+
+    fn create_index(&mut self) -> Result<Ddl> {
+        let unique = self.eat("unique");
+        self.expect("index")?;
+        self.eat("concurrently");
+        let if_not_exists = self.eat("if not exists");
+        let name = (if_not_exists || !self.at("on")).then(|| self.name()).transpose()?;
+        self.expect("on")?;
+        let table = self.relation()?;
+        if self.eat("using") && !self.eat("btree") {
+            return Err(self.unsupported(format_args!("index method \"{}\"", self.peek())));
+        }
+        let columns = self.parenthesized_list(Self::index_column)?;
+        let include = self.after("include", Self::names)?.unwrap_or_default();
+        self.nulls_distinct()?;
+        let options = self.after("with", Self::options)?.unwrap_or_default();
+        self.refuse(&["tablespace"])?;
+        if self.at("where") {
+            return Err(self.unsupported("a partial index"));
+        }
+        Ok(Ddl::CreateIndex(CreateIndex { name, if_not_exists, unique, table, columns, include, options }))
+    }
+
+    pub(super) fn nulls_distinct(&mut self) -> Result<()> {
+        self.eat("nulls distinct");
+        self.refuse(&["nulls not distinct"])
+    }
+
+    pub(super) fn index_column(&mut self) -> Result<IndexColumn> {
+        if self.at("(") || matches!(self.peek_at(1), "(" | ".") {
+            return Err(self.unsupported("an index on an expression"));
+        }
+        let name = self.name()?;
+        if self.at("collate") {
+            self.collation()?;
+        }
+        if self.is_name() && !self.at("nulls") {
+            return Err(self.unsupported("an operator class"));
+        }
+        let (descending, nulls_first) = self.direction()?;
+        Ok(IndexColumn { name, descending, nulls_first })
+    }
+
+    pub(super) fn sequence_options(&mut self) -> Result<Vec<SequenceOption>> {
+        let mut options: Vec<SequenceOption> = Vec::new();
+        while !self.at_end() && !self.at(")") {
+            let (offset, option) = (self.offset(), self.sequence_option()?);
+            if options
+                .iter()
+                .any(|earlier| std::mem::discriminant(earlier) == std::mem::discriminant(&option))
+            {
+                return Err(error!(SYNTAX_ERROR, "conflicting or redundant options").at(offset));
+            }
+            options.push(option);
+        }
+        Ok(options)
+    }
+
+    fn sequence_option(&mut self) -> Result<SequenceOption> {
+        type Rule<'a> = fn(&mut Parser<'a>) -> Result<SequenceOption>;
+        let rules: [(&str, Rule); 15] = [
+            ("as", |parser| parser.type_name().map(SequenceOption::As)),
+            ("increment", |parser| parser.bigint_after("by").map(SequenceOption::Increment)),
+            ("start", |parser| parser.bigint_after("with").map(SequenceOption::Start)),
+            ("cache", |parser| parser.bigint().map(SequenceOption::Cache)),
+            ("minvalue", |parser| Ok(SequenceOption::MinValue(Some(parser.bigint()?)))),
+            ("maxvalue", |parser| Ok(SequenceOption::MaxValue(Some(parser.bigint()?)))),
+            ("no minvalue", |_| Ok(SequenceOption::MinValue(None))),
+            ("no maxvalue", |_| Ok(SequenceOption::MaxValue(None))),
+            ("cycle", |_| Ok(SequenceOption::Cycle(true))),
+            ("no cycle", |_| Ok(SequenceOption::Cycle(false))),
+            ("restart with", |parser| Ok(SequenceOption::Restart(Some(parser.bigint()?)))),
+            ("restart", |parser| {
+                let has_value = parser.is_value() && !parser.is_label();
+                Ok(SequenceOption::Restart(has_value.then(|| parser.bigint()).transpose()?))
+            }),
+            ("owned by none", |_| Ok(SequenceOption::OwnedBy(None))),
+            ("owned by", Self::owning_column),
+            ("sequence name", |parser| parser.object_name().map(SequenceOption::Name)),
+        ];
+        self.expect_one(&rules)?(self)
+    }
+
+    fn owning_column(&mut self) -> Result<SequenceOption> {
+        let first = self.name()?;
+        let mut parts = self.dotted_from(first)?;
+        match parts.pop() {
+            Some(column) if !parts.is_empty() => {
+                Ok(SequenceOption::OwnedBy(Some((to_object_name(parts)?, column))))
+            }
+            _ => Err(error!(SYNTAX_ERROR, "invalid OWNED BY option")
+                .hint("Specify OWNED BY table.column or OWNED BY NONE.")),
+        }
+    }
+
+    fn bigint(&mut self) -> Result<i64> {
+        text::parse_integer(&self.signed_number()?, Type::Int8)
+    }
+
+    fn bigint_after(&mut self, noise: &str) -> Result<i64> {
+        self.eat(noise);
+        self.bigint()
+    }
+}

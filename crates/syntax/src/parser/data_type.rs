@@ -1,0 +1,161 @@
+//! Type names, casts and typed literals.
+
+use twill_types::{Reservation, Result, bail};
+
+use super::Parser;
+use super::call::{call, constant};
+use crate::ast::{Expr, ExprKind, TypeName};
+use crate::lexer::Kind;
+
+/// The standard's spellings with their internal names, longer phrases first.
+const SPELLINGS: [(&str, &str); 23] = [
+    ("int", "int4"),
+    ("integer", "int4"),
+    ("smallint", "int2"),
+    ("bigint", "int8"),
+    ("real", "float4"),
+    ("double precision", "float8"),
+    ("float", "float"),
+    ("decimal", "numeric"),
+    ("dec", "numeric"),
+    ("numeric", "numeric"),
+    ("boolean", "bool"),
+    ("varchar", "varchar"),
+    ("character varying", "varchar"),
+    ("char varying", "varchar"),
+    ("nchar varying", "varchar"),
+    ("character", "bpchar"),
+    ("char", "bpchar"),
+    ("nchar", "bpchar"),
+    ("bit varying", "varbit"),
+    ("bit", "bit"),
+    ("time", "time"),
+    ("timestamp", "timestamp"),
+    ("interval", "interval"),
+];
+
+const INTERVAL_FIELDS: [&str; 13] = [
+    "year to month",
+    "day to hour",
+    "day to minute",
+    "day to second",
+    "hour to minute",
+    "hour to second",
+    "minute to second",
+    "year",
+    "month",
+    "day",
+    "hour",
+    "minute",
+    "second",
+];
+
+impl Parser<'_> {
+    pub(super) fn type_name(&mut self) -> Result<TypeName> {
+        let type_name = self.declared_type()?;
+        if type_name.name == "interval" && self.interval_fields()?.is_some() {
+            return Err(self.unsupported("a field list on a declared interval"));
+        }
+        Ok(type_name)
+    }
+
+    /// Here `char` alone means `char(1)`, which it does not in a literal.
+    fn declared_type(&mut self) -> Result<TypeName> {
+        let spelled_bpchar = matches!(self.peek(), "bpchar" | "\"bpchar\"" | "pg_catalog");
+        self.refuse(&["setof"])?;
+        let mut type_name = self.plain_type()?;
+        if type_name.name == "bpchar" && type_name.modifiers.is_empty() && !spelled_bpchar {
+            type_name.modifiers.push(1);
+        }
+        if self.at("[") || self.at("array") {
+            return Err(self.unsupported("an array type"));
+        }
+        Ok(type_name)
+    }
+
+    fn plain_type(&mut self) -> Result<TypeName> {
+        let offset = self.offset();
+        self.eat("national");
+        let standard = self.choose(&SPELLINGS);
+        let mut name = match standard {
+            Some(name) => name.to_owned(),
+            None if Reservation::of(self.peek()) == Reservation::Reserved => return Err(self.unexpected()),
+            None => {
+                self.eat("pg_catalog .");
+                self.setting_name()?.text
+            }
+        };
+        let takes_modifiers =
+            !matches!(standard, Some("int2" | "int4" | "int8" | "float4" | "float8" | "bool"));
+        let mut modifiers = if takes_modifiers && self.at("(") {
+            self.parenthesized_list(Self::modifier)?
+        } else {
+            Vec::new()
+        };
+        match standard {
+            Some("float") => {
+                name = float_type(&std::mem::take(&mut modifiers)).map_err(|error| error.at(offset))?.into()
+            }
+            Some("time" | "timestamp") if !self.eat("without time zone") && self.eat("with time zone") => {
+                name += "tz"
+            }
+            _ => {}
+        }
+        Ok(TypeName { name, modifiers, offset })
+    }
+
+    pub(super) fn modifier(&mut self) -> Result<i32> {
+        let start = self.index;
+        self.signed_number()?.parse().map_err(|_| {
+            self.index = start;
+            self.unexpected()
+        })
+    }
+
+    fn interval_fields(&mut self) -> Result<Option<&'static str>> {
+        let fields = INTERVAL_FIELDS.into_iter().find(|fields| self.eat(fields));
+        if fields.is_some() && self.at("(") {
+            return Err(self.unsupported("a precision on type interval"));
+        }
+        Ok(fields)
+    }
+
+    pub(super) fn cast_to_type(&mut self, input: Expr) -> Result<ExprKind> {
+        let type_name = self.declared_type()?;
+        self.finish_cast(input, type_name)
+    }
+
+    /// Interval fields change how text is read, so they make the cast a call.
+    fn finish_cast(&mut self, input: Expr, type_name: TypeName) -> Result<ExprKind> {
+        let offset = type_name.offset;
+        Ok(match if type_name.name == "interval" { self.interval_fields()? } else { None } {
+            Some(fields) => call("interval", vec![input, constant(fields, offset)], offset),
+            None => ExprKind::Cast(Box::new(input), type_name),
+        })
+    }
+
+    /// A type's name and a string. Takes nothing if the text turns out to be something else.
+    pub(super) fn typed_literal(&mut self) -> Result<Option<ExprKind>> {
+        let start = self.index;
+        let may_be_type = self.token_at(1).kind == Kind::String
+            || matches!(self.peek(), "double" | "timestamptz")
+            || Reservation::of(self.peek()) == Reservation::ColumnName;
+        if may_be_type
+            && let Ok(type_name) = self.plain_type()
+            && self.kind() == Kind::String
+        {
+            let text = self.string_expr()?;
+            return self.finish_cast(text, type_name).map(Some);
+        }
+        self.index = start;
+        Ok(None)
+    }
+}
+
+fn float_type(bits: &[i32]) -> Result<&'static str> {
+    match bits {
+        [1..=24] => Ok("float4"),
+        [] | [25..=53] => Ok("float8"),
+        _ => bail!(INVALID_PARAMETER_VALUE, "precision for type float must be between 1 and 53 bits"),
+    }
+}

@@ -1,0 +1,109 @@
+//! The FROM clause: tables, subqueries, functions and joins.
+
+use twill_types::Result;
+
+use super::Parser;
+use crate::ast::{Alias, ExprKind, Join, JoinCondition, JoinKind, TableRef};
+
+const JOINS: [(&str, JoinKind); 8] = [
+    ("join", JoinKind::Inner),
+    ("inner join", JoinKind::Inner),
+    ("left join", JoinKind::Left),
+    ("left outer join", JoinKind::Left),
+    ("right join", JoinKind::Right),
+    ("right outer join", JoinKind::Right),
+    ("full join", JoinKind::Full),
+    ("full outer join", JoinKind::Full),
+];
+
+impl Parser<'_> {
+    pub(super) fn table_ref(&mut self) -> Result<TableRef> {
+        self.nested(|parser| {
+            let mut left = parser.table_primary()?;
+            while let Some((kind, right, condition)) = parser.join()? {
+                left = TableRef::Join(Box::new(Join { kind, left, right, condition, alias: None }));
+                parser.deepen()?;
+            }
+            Ok(left)
+        })
+    }
+
+    /// A join that awaits its condition takes in any joins before it: `a JOIN b JOIN c ON x ON y`.
+    fn join(&mut self) -> Result<Option<(JoinKind, TableRef, JoinCondition)>> {
+        if self.eat("cross") {
+            self.expect("join")?;
+            return Ok(Some((JoinKind::Inner, self.table_primary()?, JoinCondition::Cross)));
+        }
+        if self.eat("natural") {
+            return Ok(Some((self.expect_one(&JOINS)?, self.table_primary()?, JoinCondition::Natural)));
+        }
+        let Some(kind) = self.choose(&JOINS) else { return Ok(None) };
+        let right = self.table_ref()?;
+        let condition = if self.eat("using") {
+            JoinCondition::Using { columns: self.names()?, alias: self.after("as", Self::name)? }
+        } else {
+            self.expect("on")?;
+            JoinCondition::On(self.expr()?)
+        };
+        Ok(Some((kind, right, condition)))
+    }
+
+    fn table_primary(&mut self) -> Result<TableRef> {
+        let lateral = self.eat("lateral");
+        self.refuse(&["rows from"])?;
+        if self.at("(") {
+            let mut inner = self.parenthesized(|parser| parser.inside_parentheses(lateral))?;
+            let outer_alias = self.alias()?;
+            match &mut inner {
+                TableRef::Subquery { alias, .. } => *alias = outer_alias,
+                TableRef::Join(join) => join.alias = outer_alias,
+                TableRef::Table { .. } | TableRef::Function { .. } => {}
+            }
+            return Ok(inner);
+        }
+        let start = self.index;
+        if !lateral && (self.is_name() || self.at("only")) {
+            let name = self.relation()?;
+            if !self.at("(") {
+                let alias = self.alias()?;
+                self.refuse(&["tablesample"])?;
+                return Ok(TableRef::Table { name, alias });
+            }
+            self.index = start;
+        }
+        self.table_function()
+    }
+
+    /// A query or a join. As in expressions, a query may continue from one in parentheses.
+    fn inside_parentheses(&mut self, lateral: bool) -> Result<TableRef> {
+        let query = match if self.at_query() { None } else { Some(self.table_ref()?) } {
+            None => self.query()?,
+            Some(TableRef::Subquery { query, lateral: false, alias: None }) => self.query_from(*query)?,
+            Some(TableRef::Join(join)) if join.alias.is_none() && !lateral => {
+                return Ok(TableRef::Join(join));
+            }
+            Some(_) => return Err(self.unexpected()),
+        };
+        Ok(TableRef::Subquery { query: Box::new(query), lateral, alias: None })
+    }
+
+    fn table_function(&mut self) -> Result<TableRef> {
+        let start = self.index;
+        match self.primary()?.kind {
+            ExprKind::Call(call) => {
+                Ok(TableRef::Function { call, ordinality: self.eat("with ordinality"), alias: self.alias()? })
+            }
+            _ => {
+                self.index = start;
+                Err(if self.at("cast") { self.unsupported("CAST in FROM") } else { self.unexpected() })
+            }
+        }
+    }
+
+    fn alias(&mut self) -> Result<Option<Alias>> {
+        if !self.eat("as") && !self.is_name() {
+            return Ok(None);
+        }
+        Ok(Some(Alias { name: self.name()?, columns: self.optional_names()? }))
+    }
+}

@@ -1,0 +1,142 @@
+//! Expressions without an operator at the top: literals, names, CASE and parentheses.
+
+use twill_types::{Reservation, Result, error};
+
+use super::{Parser, to_object_name, too_many_names};
+use crate::ast::{Expr, ExprKind, Query, TypeName};
+use crate::lexer::Kind;
+use crate::literal;
+
+const MAX_PARAMS: usize = 65_535;
+
+/// What a pair of parentheses holds.
+pub(super) enum Group {
+    Query(Box<Query>),
+    List(Vec<Expr>),
+}
+
+impl Parser<'_> {
+    pub(super) fn primary(&mut self) -> Result<Expr> {
+        let offset = self.offset();
+        let kind = match self.kind() {
+            Kind::Integer | Kind::Decimal => ExprKind::Number(
+                literal::number(self.advance()).map_err(|error| error.at(offset))?.into_owned(),
+            ),
+            Kind::String if self.peek().starts_with('n') => {
+                let type_name = TypeName { name: "bpchar".into(), modifiers: Vec::new(), offset };
+                ExprKind::Cast(Box::new(self.string_expr()?), type_name)
+            }
+            Kind::String => ExprKind::String(self.string()?),
+            Kind::Param => match self.advance() {
+                text if let Ok(number @ 1..=MAX_PARAMS) = text[1..].parse() => ExprKind::Param(number),
+                text => return Err(error!(UNDEFINED_PARAMETER, "there is no parameter {text}").at(offset)),
+            },
+            Kind::Word | Kind::QuotedName => self.word()?,
+            _ => return self.grouped(),
+        };
+        Ok(Expr { kind, offset })
+    }
+
+    pub(super) fn string_expr(&mut self) -> Result<Expr> {
+        let offset = self.offset();
+        Ok(Expr { kind: ExprKind::String(self.string()?), offset })
+    }
+
+    fn grouped(&mut self) -> Result<Expr> {
+        let offset = self.offset();
+        let group = self.group()?;
+        self.refuse(&["overlaps"])?;
+        if self.at(".") {
+            return Err(self.unsupported("selecting a field of a composite value"));
+        }
+        let kind = match group {
+            Group::Query(query) => ExprKind::Subquery(query),
+            Group::List(mut list) if list.len() == 1 => return Ok(list.remove(0)),
+            Group::List(list) => ExprKind::Row(list),
+        };
+        Ok(Expr { kind, offset })
+    }
+
+    /// `((SELECT 1) + 1)` and `((SELECT 1) LIMIT 1)` differ only after the inner query, so it is read
+    /// as an expression, and the outer query then continues from it.
+    pub(super) fn group(&mut self) -> Result<Group> {
+        self.parenthesized(|parser| {
+            if parser.at_query() {
+                return Ok(Group::Query(Box::new(parser.query()?)));
+            }
+            let mut list = parser.list(Self::expr)?;
+            let alone = list.len() == 1;
+            Ok(match list.pop_if(|last| alone && matches!(last.kind, ExprKind::Subquery(_))) {
+                Some(Expr { kind: ExprKind::Subquery(query), .. }) => {
+                    Group::Query(Box::new(parser.query_from(*query)?))
+                }
+                _ => Group::List(list),
+            })
+        })
+    }
+
+    fn word(&mut self) -> Result<ExprKind> {
+        let constants = [
+            ("null", ExprKind::Null),
+            ("true", ExprKind::Bool(true)),
+            ("false", ExprKind::Bool(false)),
+            ("default", ExprKind::Default),
+        ];
+        if let Some((_, constant)) = constants.into_iter().find(|(word, _)| self.eat(word)) {
+            return Ok(constant);
+        }
+        if self.at("array") {
+            return Err(self.unsupported("an array"));
+        }
+        if self.eat("case") {
+            return self.case();
+        }
+        if self.at("exists (") {
+            self.advance();
+            return Ok(ExprKind::Exists(Box::new(self.parenthesized(Self::query)?)));
+        }
+        if self.eat("row (") {
+            let fields = if self.at(")") { Vec::new() } else { self.list(Self::expr)? };
+            self.expect(")")?;
+            return Ok(ExprKind::Row(fields));
+        }
+        if let Some(special) = self.special_call()? {
+            return Ok(special);
+        }
+        match self.typed_literal()? {
+            Some(literal) => Ok(literal),
+            None => self.column_or_call(),
+        }
+    }
+
+    fn column_or_call(&mut self) -> Result<ExprKind> {
+        let is_call = self.peek_at(1) == "(";
+        let first = match Reservation::of(self.peek()) {
+            Reservation::FunctionName if is_call => self.label()?,
+            _ => self.name()?,
+        };
+        let parts = self.dotted_from(first)?;
+        if self.at("(") {
+            return Ok(ExprKind::Call(self.call(to_object_name(parts)?)?));
+        }
+        let star = self.eat(". *");
+        if parts.len() + usize::from(star) > 4 {
+            return Err(too_many_names(&parts));
+        }
+        Ok(if star { ExprKind::Star(parts) } else { ExprKind::Column(parts) })
+    }
+
+    fn case(&mut self) -> Result<ExprKind> {
+        let operand = if self.at("when") { None } else { Some(Box::new(self.expr()?)) };
+        let mut branches = Vec::new();
+        while branches.is_empty() || self.at("when") {
+            self.expect("when")?;
+            let condition = self.expr()?;
+            self.expect("then")?;
+            branches.push((condition, self.expr()?));
+        }
+        let otherwise = self.after("else", Self::expr)?.map(Box::new);
+        self.expect("end")?;
+        Ok(ExprKind::Case { operand, branches, otherwise })
+    }
+}

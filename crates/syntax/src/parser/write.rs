@@ -1,0 +1,150 @@
+//! INSERT, UPDATE and DELETE.
+
+use twill_types::{Result, error};
+
+use super::Parser;
+use crate::ast::*;
+
+impl Parser<'_> {
+    pub(super) fn row_statement(&mut self) -> Result<RowStatement> {
+        self.nested(|parser| {
+            let with = parser.with()?;
+            parser.refuse(&["merge"])?;
+            parser.accepts_into &= !matches!(parser.peek(), "insert" | "update" | "delete");
+            Ok(match parser.peek() {
+                "insert" => RowStatement::Insert(Box::new(parser.insert(with)?)),
+                "update" => RowStatement::Update(Box::new(parser.update(with)?)),
+                "delete" => RowStatement::Delete(Box::new(parser.delete(with)?)),
+                _ => RowStatement::Query(Box::new(parser.query_after(with)?)),
+            })
+        })
+    }
+
+    fn insert(&mut self, with: Option<With>) -> Result<Insert> {
+        self.expect("insert into")?;
+        let (table, alias) = (self.object_name()?, self.after("as", Self::name)?);
+        let has_columns = self.at("(")
+            && !matches!(self.peek_at(1), "select" | "with" | "table" | "(")
+            && !self.at("( values (");
+        let columns = if has_columns { self.parenthesized_list(Self::target_column)? } else { Vec::new() };
+        let overriding = self.choose(&[
+            ("overriding system value", Overriding::SystemValue),
+            ("overriding user value", Overriding::UserValue),
+        ]);
+        let source = if !has_columns && self.eat("default values") { None } else { Some(self.query()?) };
+        let on_conflict = self.at("on").then(|| self.on_conflict()).transpose()?;
+        Ok(Insert {
+            with,
+            table,
+            alias,
+            columns,
+            overriding,
+            source,
+            on_conflict,
+            returning: self.returning()?,
+        })
+    }
+
+    fn target_column(&mut self) -> Result<Name> {
+        let name = self.name()?;
+        if matches!(self.peek(), "." | "[") {
+            let refusal = self.unsupported("assigning to part of a column");
+            return Err(refusal.hint("A target column cannot be qualified with the table's name."));
+        }
+        Ok(name)
+    }
+
+    fn on_conflict(&mut self) -> Result<OnConflict> {
+        let offset = self.offset();
+        self.expect("on conflict")?;
+        let target = if self.at("(") {
+            let columns = self.parenthesized_list(Self::index_column)?;
+            if self.at("where") {
+                return Err(self.unsupported("a partial index"));
+            }
+            Some(ConflictTarget::Columns(columns.into_iter().map(|column| column.name).collect()))
+        } else {
+            self.after("on constraint", Self::name)?.map(ConflictTarget::Constraint)
+        };
+        self.expect("do")?;
+        if self.eat("nothing") {
+            return Ok(OnConflict { target, action: ConflictAction::Nothing, offset });
+        }
+        self.expect("update")?;
+        let action = ConflictAction::Update {
+            assignments: self.assignments()?,
+            filter: self.after("where", Self::expr)?,
+        };
+        Ok(OnConflict { target, action, offset })
+    }
+
+    fn assignments(&mut self) -> Result<Vec<Assignment>> {
+        self.expect("set")?;
+        Ok(self.list(Self::assignment)?.into_iter().flatten().collect())
+    }
+
+    fn assignment(&mut self) -> Result<Vec<Assignment>> {
+        if !self.at("(") {
+            let column = self.target_column()?;
+            self.expect("=")?;
+            return Ok(vec![Assignment::Column(column, self.expr()?)]);
+        }
+        let columns = self.parenthesized_list(Self::target_column)?;
+        self.expect("=")?;
+        let Expr { kind, offset } = self.expr()?;
+        match kind {
+            ExprKind::Subquery(query) => Ok(vec![Assignment::Subquery(columns, query)]),
+            ExprKind::Row(values) if values.len() == columns.len() => Ok(columns
+                .into_iter()
+                .zip(values)
+                .map(|(column, value)| Assignment::Column(column, value))
+                .collect()),
+            ExprKind::Row(_) => {
+                Err(error!(SYNTAX_ERROR, "number of columns does not match number of values"))
+            }
+            _ => Err(error!(
+                FEATURE_NOT_SUPPORTED,
+                "source for a multiple-column UPDATE item must be a sub-SELECT or ROW() expression"
+            )),
+        }
+        .map_err(|error| error.at(offset))
+    }
+
+    fn target_table(&mut self) -> Result<(ObjectName, Option<Name>)> {
+        let table = self.relation()?;
+        let has_alias = self.eat("as") || (self.is_name() && !self.at("set"));
+        Ok((table, has_alias.then(|| self.name()).transpose()?))
+    }
+
+    fn update(&mut self, with: Option<With>) -> Result<Update> {
+        self.expect("update")?;
+        let (table, alias) = self.target_table()?;
+        let (assignments, from) = (self.assignments()?, self.list_after("from", Self::table_ref)?);
+        Ok(Update {
+            with,
+            table,
+            alias,
+            assignments,
+            from,
+            filter: self.row_filter()?,
+            returning: self.returning()?,
+        })
+    }
+
+    fn delete(&mut self, with: Option<With>) -> Result<Delete> {
+        self.expect("delete from")?;
+        let (table, alias) = self.target_table()?;
+        let using = self.list_after("using", Self::table_ref)?;
+        Ok(Delete { with, table, alias, using, filter: self.row_filter()?, returning: self.returning()? })
+    }
+
+    fn row_filter(&mut self) -> Result<Option<Expr>> {
+        self.refuse(&["where current of"])?;
+        self.after("where", Self::expr)
+    }
+
+    fn returning(&mut self) -> Result<Vec<SelectItem>> {
+        self.refuse(&["returning with"])?;
+        self.list_after("returning", Self::select_item)
+    }
+}
