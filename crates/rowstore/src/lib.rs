@@ -35,5 +35,8 @@ pub use store::{Options, Store};
 
 pub type PartitionId = u64;
 
+/// Takes each key of a scan with its value.
+pub type Visit<'a, T = ()> = &'a mut dyn FnMut(&[u8], &[u8]) -> twill_types::Result<T>;
+
 /// A little under the base's limit, which is also that of a slot's length field.
 pub const MAX_KEY_BYTES: usize = 65_000;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use twill_types::Result;
 
-use crate::{Cursor, PartitionId, Store, Timestamp, View, Viewer};
+use crate::{Cursor, PartitionId, Store, Timestamp, View, Viewer, Visit};
 
 /// Below this many landmarks a sample is taken by a scan.
 const FEWEST_LANDMARKS: usize = 128;
@@ -43,7 +43,7 @@ impl Snapshot {
         partition: PartitionId,
         low: &[u8],
         high: Option<&[u8]>,
-        visit: &mut dyn FnMut(&[u8], &[u8]) -> Result<bool>,
+        visit: Visit<bool>,
     ) -> Result<()> {
         let Some(partition) = self.store.existing(partition) else { return Ok(()) };
         let mut cursor = Cursor::default();

@@ -23,6 +23,9 @@ const MOST_CACHED_PARTITIONS: usize = 4096;
 const MOST_SPARE_BUFFERS: usize = 16;
 const LARGEST_SPARE_BYTES: usize = 16 << 10;
 
+/// Behind an `Rc`, so that using it does not touch the count that all connections share.
+type LocalPartition = Rc<Arc<Partition>>;
+
 pub struct Manager {
     pub(crate) store: Arc<Store>,
     pub(crate) table_locks: TableLocks,
@@ -74,8 +77,7 @@ pub(crate) struct Seat {
     pub lock_timeout: Cell<Option<Duration>>,
     pub viewer: Arc<Viewer>,
     pub holdings: Arc<Holdings>,
-    /// Behind an `Rc`, so that using one does not touch the count that all connections share.
-    partitions: RefCell<HashMap<PartitionId, Rc<Arc<Partition>>>>,
+    partitions: RefCell<HashMap<PartitionId, LocalPartition>>,
     pub spare_books: Cell<Option<Box<Books>>>,
     pub spare_cursors: RefCell<Vec<Cursor>>,
     spare_buffers: RefCell<Vec<Vec<u8>>>,
@@ -113,7 +115,7 @@ impl Seat {
     }
 
     #[inline]
-    pub fn partition(&self, id: PartitionId) -> Rc<Arc<Partition>> {
+    pub fn partition(&self, id: PartitionId) -> LocalPartition {
         let mut cache = self.partitions.borrow_mut();
         if let Some(partition) = cache.get(&id).filter(|partition| !partition.is_dropped()) {
             return partition.clone();

@@ -13,6 +13,8 @@ mod client;
 mod reads;
 mod statement;
 mod table_locks;
+#[cfg(test)]
+mod tests;
 mod transaction;
 mod waits;
 mod writes;

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use twill_rowstore::{Command, PartitionId, Snapshot, Store, Timestamp, View};
+use twill_rowstore::{Command, PartitionId, Snapshot, Store, Timestamp, View, Visit};
 use twill_types::{Error, Interrupt, Result};
 
 use crate::reads::Reads;
@@ -158,11 +158,7 @@ impl Statement {
         Ok(wants_more)
     }
 
-    pub fn scan_all(
-        &self,
-        partition: PartitionId,
-        visit: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>,
-    ) -> Result<()> {
+    pub fn scan_all(&self, partition: PartitionId, visit: Visit) -> Result<()> {
         self.scan(partition, (&[], None), false, |key, value| visit(key, value).map(|()| true)).map(drop)
     }
 

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use twill_rowstore::{Action, Command, Owner, PartitionId, Redo, RedoMark, Timestamp};
+use twill_rowstore::{Action, Command, Owner, PartitionId, Redo, RedoMark, Timestamp, Visit};
 use twill_types::{Error, Result, bail, error};
 
 use crate::client::Seat;
@@ -276,11 +276,7 @@ impl Transaction {
         self.latest_statement()?.overwrite(partition, key, Action::Delete).map(drop)
     }
 
-    pub fn scan(
-        &self,
-        partition: PartitionId,
-        visit: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>,
-    ) -> Result<()> {
+    pub fn scan(&self, partition: PartitionId, visit: Visit) -> Result<()> {
         self.latest_statement()?.scan_all(partition, visit)
     }
 }

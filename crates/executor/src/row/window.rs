@@ -216,7 +216,7 @@ impl<'a> Aggregator<'a> {
     /// A copy of a node's accumulator.
     fn node(&mut self, level: usize, place: usize) -> Result<Box<dyn Accumulator>> {
         while self.tree.len() <= level {
-            self.tree.push((0..self.rows.len() / LEAF_ROWS >> self.tree.len()).map(|_| None).collect());
+            self.tree.push((0..(self.rows.len() / LEAF_ROWS) >> self.tree.len()).map(|_| None).collect());
         }
         if let Some(node) = &self.tree[level][place] {
             return Ok(node.duplicate());

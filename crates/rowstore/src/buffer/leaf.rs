@@ -206,7 +206,8 @@ impl Partition {
         }
         if let Some(high) = &content.high {
             let (upper, _) = self.locate(Seek::At(high));
-            if let Some(mut upper_content) = upper.content.try_write() {
+            // One that the collector has yet to visit may shrink too, and will then merge from its side.
+            if let Some(mut upper_content) = upper.content.try_write().filter(|upper| !upper.listed) {
                 self.merge((leaf, content), (&upper, &mut upper_content));
             }
         }

@@ -132,7 +132,7 @@ impl Partition {
             Seek::Last => Seek::Last,
         };
         loop {
-            let bytes = (PAGE_BYTES / 2 << cursor.loads.min(8)).min(LARGEST_READ_BYTES);
+            let bytes = ((PAGE_BYTES / 2) << cursor.loads.min(8)).min(LARGEST_READ_BYTES);
             let caches = cursor.caches && (cursor.loads < CACHED_LOADS || self.pool.is_roomy());
             let taken = self.with_leaf(seek, |leaf, content| {
                 if content.complete && content.swapped.is_none() {
