@@ -1,1 +1,97 @@
 //! The vectorized, parallel half of the executor.
+//!
+//! ```text
+//! plan --lower--> stream of pipelines --morsels, on the pool--> batches --> stored rows, or the sink
+//! ```
+//!
+//! Every value is a 64-bit word (`vector`), whose meaning and bounds are known before a pipeline is
+//! compiled (`shape`). A batch reads a column only when something asks for it (`batch`), and joins
+//! pass their keys down to scans (`join::filter`), so most data is never touched.
+
+mod aggregate;
+mod batch;
+mod expr;
+mod join;
+mod key;
+mod key_set;
+mod lower;
+mod output;
+mod pipeline;
+mod pool;
+mod scan;
+mod shape;
+mod simd;
+mod sort;
+mod vector;
+mod workers;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use twill_catalog::Table;
+use twill_columnstore::TableView;
+use twill_plan::{ColumnInfo, CteId, Flow, Frame, Plan, Profile, Runtime, Sink};
+use twill_types::{Interrupt, Result};
+
+use lower::{Lowering, Stored};
+use pool::Pool;
+use workers::Workers;
+
+/// What the column engine asks of the executor. It does so only on the statement's own thread.
+pub trait RowEngine: Runtime {
+    /// Runs a plan that starts on the row engine. That may call [`ColumnEngine::run`] again.
+    fn run(&self, plan: &Plan, frame: &mut Frame, sink: Sink) -> Result<Flow>;
+    /// The table's rows as the statement sees them.
+    fn read(&self, table: &Arc<Table>) -> Result<TableView>;
+}
+
+/// What one execution of a statement keeps between its uses of the column engine.
+#[derive(Default)]
+pub struct ColumnState {
+    stored: RefCell<foldhash::HashMap<CteId, Rc<Stored>>>,
+}
+
+pub struct Statement<'a> {
+    pub host: &'a dyn RowEngine,
+    pub state: &'a ColumnState,
+    pub columns: &'a [ColumnInfo],
+    pub interrupt: &'a Interrupt,
+    pub profile: Option<&'a Profile>,
+}
+
+/// One for the process. It owns the worker threads.
+pub struct ColumnEngine {
+    pool: Pool,
+}
+
+impl Default for ColumnEngine {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ColumnEngine {
+    /// Uses every core.
+    pub fn new() -> Self {
+        Self::with_threads(std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    pub fn with_threads(threads: usize) -> Self {
+        Self { pool: Pool::new(threads.max(1)) }
+    }
+
+    /// Runs the input of an `Op::Engine`, and calls the sink with `plan.output` set in the frame for each row.
+    pub fn run(&self, statement: &Statement, plan: &Plan, frame: &mut Frame, sink: Sink) -> Result<Flow> {
+        let Statement { interrupt, profile, .. } = *statement;
+        let workers = Workers {
+            pool: &self.pool,
+            interrupt,
+            environment: statement.host.context().environment,
+            profile,
+        };
+        let stream =
+            Lowering { statement, frame, workers, next_column: statement.columns.len() }.stream(plan, &[])?;
+        output::deliver(&stream, &plan.output, frame, sink, workers)
+    }
+}

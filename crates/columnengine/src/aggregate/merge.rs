@@ -1,0 +1,118 @@
+//! Combines the groups that workers found separately, so that each key is left in one place.
+//!
+//! Sorted lists that do not overlap only need stitching at their ends. The rest is cut by hash into
+//! partitions, which merge independently.
+
+use twill_types::Result;
+
+use super::groups::{Grouping, Groups, Index};
+use crate::key::mix;
+use crate::workers::Workers;
+
+/// About as many groups as a partition's table can hold in cache.
+const PARTITION_GROUPS: usize = 1 << 14;
+const MAX_PARTITIONS: usize = 256;
+
+pub fn merge(mut lists: Vec<Groups>, grouping: &Grouping, workers: Workers) -> Result<Vec<Groups>> {
+    lists.retain(|list| list.len() > 0);
+    if lists.len() <= 1 {
+        return Ok(lists);
+    }
+    let (mut chain, mut loose) = find_chain(lists);
+    let total = |lists: &[Groups]| lists.iter().map(Groups::len).sum::<usize>();
+    if total(&loose) > total(&chain) / 2 {
+        loose.append(&mut chain);
+    }
+    stitch(&mut chain)?;
+    if !chain.is_empty() {
+        loose.iter_mut().try_for_each(|list| fold_into_chain(list, &mut chain))?;
+    }
+    let groups = total(&loose);
+    chain.extend(merge_by_hash(loose, groups, grouping, workers)?);
+    chain.retain(|list| list.len() > 0);
+    Ok(chain)
+}
+
+/// Picks sorted lists of which each starts no earlier than the one before it ends.
+fn find_chain(lists: Vec<Groups>) -> (Vec<Groups>, Vec<Groups>) {
+    let (mut sorted, mut loose): (Vec<_>, Vec<_>) = lists.into_iter().partition(|list| list.is_sorted);
+    // Taking those that end first leaves out a delta that reaches across many segments.
+    sorted.sort_by_key(|list| (list.keys[list.len() - 1], list.keys[0]));
+    let mut chain: Vec<Groups> = Vec::new();
+    for list in sorted {
+        match chain.last() {
+            Some(last) if last.keys[last.len() - 1] > list.keys[0] => loose.push(list),
+            _ => chain.push(list),
+        }
+    }
+    (chain, loose)
+}
+
+fn stitch(chain: &mut Vec<Groups>) -> Result<()> {
+    for place in 1..chain.len() {
+        if chain[place - 1].keys.last() == chain[place].keys.first() {
+            let shared = chain[place - 1].pop();
+            chain[place].merge_totals(&[0], shared)?;
+        }
+    }
+    chain.retain(|list| list.len() > 0);
+    Ok(())
+}
+
+/// Leaves in `list` only the groups that the chain does not have.
+fn fold_into_chain(list: &mut Groups, chain: &mut [Groups]) -> Result<()> {
+    let (mut found, mut missing) = (vec![(Vec::new(), Vec::new()); chain.len()], Vec::new());
+    for (key, group) in list.keys.iter().zip(0..) {
+        let link = chain.partition_point(|link| link.keys[0] <= *key).saturating_sub(1);
+        match chain[link].keys.binary_search(key) {
+            Ok(target) => {
+                found[link].0.push(group);
+                found[link].1.push(target as u32);
+            }
+            Err(_) => missing.push(group),
+        }
+    }
+    for (link, (groups, targets)) in chain.iter_mut().zip(found).filter(|(_, (groups, _))| !groups.is_empty())
+    {
+        link.merge_totals(&targets, list.take(&groups))?;
+    }
+    *list = list.take(&missing);
+    Ok(())
+}
+
+fn merge_by_hash(
+    lists: Vec<Groups>,
+    groups: usize,
+    grouping: &Grouping,
+    workers: Workers,
+) -> Result<Vec<Groups>> {
+    let count =
+        if groups < PARTITION_GROUPS / 2 { 1 } else { groups / PARTITION_GROUPS + workers.pool.threads() };
+    let count = count.next_power_of_two().min(MAX_PARTITIONS);
+    let cut = workers.map(lists, groups, |mut list| {
+        if count == 1 {
+            return Ok(vec![list]);
+        }
+        let mut members = vec![Vec::new(); count];
+        for (&key, group) in list.keys.iter().zip(0..) {
+            members[(mix(key) >> 56) as usize & (count - 1)].push(group);
+        }
+        Ok(members.iter().map(|groups| list.take(groups)).collect())
+    })?;
+    let mut partitions: Vec<Vec<Groups>> = (0..count).map(|_| Vec::new()).collect();
+    for parts in cut {
+        partitions
+            .iter_mut()
+            .zip(parts)
+            .filter(|(_, part)| part.len() > 0)
+            .for_each(|(all, part)| all.push(part));
+    }
+    partitions.retain(|parts| !parts.is_empty());
+    workers.map(partitions, groups, |parts| {
+        let mut parts = parts.into_iter();
+        let (mut merged, mut index) =
+            (parts.next().expect("a partition has a part"), Index::Hashed(Vec::new()));
+        parts.try_for_each(|part| merged.absorb(&mut index, grouping, part))?;
+        Ok(merged)
+    })
+}

@@ -1,0 +1,280 @@
+//! Grouping and aggregates. Each worker keeps its own groups, which are merged at the end.
+//!
+//! Calls that take the same rows share a feed. A DISTINCT feed first groups by the keys and its
+//! arguments, and then gives those groups to its calls as if they were the rows.
+
+mod calls;
+mod dependencies;
+mod groups;
+mod merge;
+mod state;
+
+use std::sync::Arc;
+
+use twill_plan::{AggregateCall, ColumnId, Expr, Plan};
+use twill_types::Result;
+
+use crate::batch::{Batch, Block, Part, unify};
+use crate::expr::Node;
+use crate::key::KeyCodec;
+use crate::lower::Lowering;
+use crate::pipeline::Stream;
+use crate::shape::Shapes;
+use crate::simd;
+use crate::workers::Workers;
+use calls::{Finisher, Tally};
+use dependencies::Dependencies;
+use groups::{Grouping, Groups, Index};
+use merge::merge;
+
+/// An array of this many slots is always cheap, and one of more than the limit is too slow to reach into.
+const SMALL_ARRAY: u64 = 1 << 12;
+const MAX_ARRAY: u64 = 1 << 23;
+
+struct Feed<'a> {
+    condition: Option<&'a Expr>,
+    filter: Option<Node>,
+    /// Computed in order, into columns of their own, so that a later one can use an earlier one.
+    arguments: Vec<(ColumnId, &'a Expr, Node)>,
+    distinct: Option<(&'a [Expr], Grouping)>,
+}
+
+/// One worker's groups.
+struct Table<'a> {
+    grouping: &'a Grouping,
+    tallies: &'a [Tally],
+    current: Groups,
+    index: Index,
+    morsel: usize,
+    finished: Vec<Groups>,
+}
+
+impl<'a> Table<'a> {
+    fn new(grouping: &'a Grouping, tallies: &'a [Tally]) -> Self {
+        let tries_runs = grouping.codec.size.is_some_and(|size| size > SMALL_ARRAY);
+        let current = Groups::new(grouping, tallies.iter().map(Tally::start).collect(), tries_runs);
+        let index = if tries_runs { Index::Runs } else { grouping.unsorted_index() };
+        Self { grouping, tallies, current, index, morsel: 0, finished: Vec::new() }
+    }
+
+    fn groups_of(&mut self, morsel: usize, batch: &Batch) -> Result<Vec<u32>> {
+        let identity = self.grouping.identify(batch);
+        if self.current.is_sorted {
+            // Another worker may have the morsels between, and lists must not reach across its lists.
+            if std::mem::replace(&mut self.morsel, morsel) != morsel {
+                self.start_list(true);
+            }
+            if !self.current.is_continued_by(&identity.0) {
+                self.start_list(false);
+                self.index = self.grouping.unsorted_index();
+            }
+        }
+        self.current.add_rows(&mut self.index, self.grouping, identity, batch)
+    }
+
+    fn start_list(&mut self, is_sorted: bool) {
+        let empty = Groups::new(self.grouping, self.tallies.iter().map(Tally::start).collect(), is_sorted);
+        self.finished.push(std::mem::replace(&mut self.current, empty));
+    }
+
+    fn update(&mut self, feed: usize, groups: &[u32], batch: &Batch) -> Result<()> {
+        let mut own =
+            self.tallies.iter().zip(&mut self.current.states).filter(|(tally, _)| tally.feed == feed);
+        own.try_for_each(|(tally, state)| tally.update(state, groups, batch))
+    }
+
+    fn merge(
+        tables: impl Iterator<Item = Self>,
+        grouping: &Grouping,
+        workers: Workers,
+    ) -> Result<Vec<Groups>> {
+        merge(
+            tables.flat_map(|table| table.finished.into_iter().chain([table.current])).collect(),
+            grouping,
+            workers,
+        )
+    }
+}
+
+struct Worker<'a> {
+    main: Table<'a>,
+    /// By feed.
+    distinct: Vec<Option<Table<'a>>>,
+}
+
+impl Worker<'_> {
+    fn consume(&mut self, feeds: &[Feed], morsel: usize, batch: &Batch, workers: Workers) -> Result<()> {
+        // A DISTINCT feed with no filter brings every group later.
+        let is_deferred = feeds.iter().all(|feed| feed.distinct.is_some())
+            && feeds.iter().any(|feed| feed.filter.is_none());
+        let groups = if is_deferred { Vec::new() } else { self.main.groups_of(morsel, batch)? };
+        for (number, feed) in feeds.iter().enumerate() {
+            let rows = feed.filter.as_ref().map(|filter| filter.select(batch, workers)).transpose()?;
+            let fed = batch.pick(rows.as_deref());
+            if fed.len == 0 {
+                continue;
+            }
+            for (id, _, node) in &feed.arguments {
+                fed.set(*id, node.eval(&fed, workers)?);
+            }
+            match (&mut self.distinct[number], &rows) {
+                (Some(table), _) => drop(table.groups_of(morsel, &fed)?),
+                (None, Some(rows)) => self.main.update(number, &simd::gather(&groups, rows), &fed)?,
+                (None, None) => self.main.update(number, &groups, &fed)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn grouping(identifying: &[ColumnId], all: &[ColumnId], shapes: &Shapes, rows: f64) -> Grouping {
+    let mut columns = Vec::new();
+    let mut add = |ids: &[ColumnId]| {
+        for id in ids {
+            if !columns.contains(id) {
+                columns.push(*id);
+            }
+        }
+        columns.len()
+    };
+    let identifying = add(identifying);
+    add(all);
+    let codec = KeyCodec::new(columns[..identifying].iter().map(|id| shapes[id].clone()));
+    let is_direct =
+        codec.size.is_some_and(|size| size <= (16 * rows.min(1e9) as u64).clamp(16 * SMALL_ARRAY, MAX_ARRAY));
+    Grouping { columns, identifying, codec, is_direct }
+}
+
+impl Lowering<'_> {
+    pub fn aggregate(
+        &mut self,
+        mut stream: Stream,
+        input: &Plan,
+        keys: &[ColumnId],
+        calls: &[AggregateCall],
+    ) -> Result<Stream> {
+        let mut costliest_first = keys.to_vec();
+        costliest_first.sort_by_key(|id| stream.shapes[id].form.is_ordered());
+        let identifying = if keys.len() > 1 {
+            Dependencies::of(input).identifying(&costliest_first)
+        } else {
+            costliest_first
+        };
+        let main = grouping(&identifying, keys, &stream.shapes, stream.rows);
+
+        let (mut feeds, mut tallies, mut finishers) = (Vec::<Feed>::new(), Vec::new(), Vec::new());
+        for call in calls {
+            let distinct = call.distinct.then_some(&call.arguments[..]);
+            let is_shared = |feed: &Feed| {
+                feed.condition == call.filter.as_ref()
+                    && feed.distinct.as_ref().map(|(arguments, _)| *arguments) == distinct
+            };
+            let number = feeds.iter().position(is_shared).unwrap_or(feeds.len());
+            if number == feeds.len() {
+                let filter =
+                    call.filter.as_ref().map(|filter| self.compiler(&stream).compile(filter)).transpose()?;
+                feeds.push(Feed {
+                    condition: call.filter.as_ref(),
+                    filter,
+                    arguments: Vec::new(),
+                    distinct: None,
+                });
+            }
+            let feed = &mut feeds[number];
+            let ids = call.arguments.iter().map(|argument| self.argument(argument, feed, &mut stream));
+            let ids = ids.collect::<Result<Vec<_>>>()?;
+            let with_arguments =
+                || grouping(&[&identifying[..], &ids].concat(), keys, &stream.shapes, stream.rows);
+            feed.distinct = distinct.map(|arguments| (arguments, with_arguments()));
+            let inputs: Vec<_> = ids.iter().map(|id| (*id, stream.shapes[id].clone())).collect();
+            let sees_every_group = !keys.is_empty() && call.filter.is_none();
+            finishers.push(Finisher::new(call, &inputs, number, sees_every_group, &mut tallies));
+        }
+
+        let workers = self.workers;
+        let mut lists = run(&stream, &main, &feeds, &tallies, workers)?;
+        if keys.is_empty() && lists.is_empty() {
+            let mut table = Table::new(&main, &tallies);
+            table.groups_of(0, &Block { len: 1, columns: Vec::new() }.all())?;
+            lists.push(table.current);
+        }
+        let groups = lists.iter().map(Groups::len).sum();
+        let parts = workers.map(lists, groups, |list| {
+            let (len, mut columns) = (list.len(), Vec::new());
+            for (vector, id) in list.columns.into_iter().zip(&main.columns) {
+                let shape = vector.shape(stream.shapes[id].form.clone());
+                columns.push((vector, shape));
+            }
+            for finisher in &finishers {
+                columns.push(finisher.finish(&list.states)?);
+            }
+            Ok(Part { len, columns })
+        })?;
+        let key_columns = main.columns.iter().map(|&id| (id, self.type_of(id)));
+        let columns: Vec<_> = key_columns.chain(calls.iter().map(|call| (call.output, call.ty))).collect();
+        let (blocks, shapes) = unify(parts, &columns);
+        Ok(Stream::new(Arc::new(blocks), shapes))
+    }
+
+    /// The column in which a feed's batches have an argument.
+    fn argument<'a>(
+        &mut self,
+        argument: &'a Expr,
+        feed: &mut Feed<'a>,
+        stream: &mut Stream,
+    ) -> Result<ColumnId> {
+        fn reuse(expr: &mut Expr, feed: &Feed) {
+            match feed.arguments.iter().find(|(_, earlier, _)| **earlier == *expr) {
+                Some((id, ..)) => *expr = Expr::column(*id, expr.ty),
+                None => expr.children_mut().iter_mut().for_each(|child| reuse(child, feed)),
+            }
+        }
+        let mut expr = argument.clone();
+        reuse(&mut expr, feed);
+        if let Some(id) = expr.as_column() {
+            return Ok(id);
+        }
+        let (id, node) = (self.new_column(), self.compiler(stream).compile(&expr)?);
+        stream.shapes.insert(id, node.shape.clone());
+        feed.arguments.push((id, argument, node));
+        Ok(id)
+    }
+}
+
+fn run(
+    stream: &Stream,
+    main: &Grouping,
+    feeds: &[Feed],
+    tallies: &[Tally],
+    workers: Workers,
+) -> Result<Vec<Groups>> {
+    let worker = |_| Worker {
+        main: Table::new(main, tallies),
+        distinct: feeds
+            .iter()
+            .map(|feed| feed.distinct.as_ref().map(|(_, grouping)| Table::new(grouping, &[])))
+            .collect(),
+    };
+    let mut states: Vec<_> = (0..workers.pool.threads()).map(worker).collect();
+    stream
+        .drive(&mut states, workers, |state, morsel, batch| state.consume(feeds, morsel, batch, workers))?;
+    for (number, feed) in feeds.iter().enumerate() {
+        let Some((_, grouping)) = &feed.distinct else { continue };
+        let lists = Table::merge(
+            states.iter_mut().filter_map(|state| state.distinct[number].take()),
+            grouping,
+            workers,
+        )?;
+        let block = |list: Groups| Block {
+            len: list.len(),
+            columns: grouping.columns.iter().copied().zip(list.columns).collect(),
+        };
+        let values =
+            Stream::new(Arc::new(lists.into_iter().map(block).collect::<Vec<_>>()), Shapes::default());
+        values.drive(&mut states, workers, |state, morsel, batch| {
+            let groups = state.main.groups_of(morsel, batch)?;
+            state.main.update(number, &groups, batch)
+        })?;
+    }
+    Table::merge(states.into_iter().map(|state| state.main), main, workers)
+}

@@ -1,0 +1,51 @@
+//! One statement's use of the pool, and what its tasks may know of the statement.
+
+use parking_lot::Mutex;
+use twill_functions::{Context, Environment};
+use twill_plan::Profile;
+use twill_types::{Interrupt, Result};
+
+use crate::pool::Pool;
+
+/// The rows in a task that does little for each.
+const RANGE_ROWS: usize = 1 << 15;
+
+#[derive(Clone, Copy)]
+pub struct Workers<'a> {
+    pub pool: &'a Pool,
+    pub interrupt: &'a Interrupt,
+    pub environment: &'a Environment,
+    pub profile: Option<&'a Profile>,
+}
+
+impl<'a> Workers<'a> {
+    pub fn context(self) -> Context<'a> {
+        Context::without_host(self.environment)
+    }
+
+    pub fn for_ranges(self, len: usize, task: &(dyn Fn(std::ops::Range<usize>) + Sync)) -> Result<()> {
+        self.pool.for_each(len.div_ceil(RANGE_ROWS), self.interrupt, &|_, number| {
+            task(number * RANGE_ROWS..len.min((number + 1) * RANGE_ROWS));
+            Ok(())
+        })
+    }
+
+    /// `rows` is about how many all the tasks touch, and decides whether helpers are worth waking.
+    pub fn map<T: Send, R: Send>(
+        self,
+        items: Vec<T>,
+        rows: usize,
+        task: impl Fn(T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        if rows < RANGE_ROWS / 8 {
+            return items.into_iter().map(task).collect();
+        }
+        let slots: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
+        self.pool.for_each(slots.len(), self.interrupt, &|_, number| {
+            let (item, result) = &mut *slots[number].lock();
+            *result = item.take().map(&task).transpose()?;
+            Ok(())
+        })?;
+        Ok(slots.into_iter().filter_map(|slot| slot.into_inner().1).collect())
+    }
+}
