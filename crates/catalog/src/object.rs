@@ -69,6 +69,35 @@ pub struct Sequence {
     pub owner: Option<(ObjectId, usize)>,
 }
 
+impl Sequence {
+    /// Counts up from 1, on a counter that has the sequence's own id.
+    pub fn new(id: ObjectId, schema: ObjectId, name: String, ty: Type) -> Self {
+        let max = *Self::range_of(ty).end();
+        Self {
+            id,
+            schema,
+            name,
+            ty,
+            start: 1,
+            increment: 1,
+            min: 1,
+            max,
+            cycle: false,
+            counter: id,
+            first: 1,
+            owner: None,
+        }
+    }
+
+    pub fn range_of(ty: Type) -> std::ops::RangeInclusive<i64> {
+        match ty {
+            Type::Int2 => i16::MIN.into()..=i16::MAX.into(),
+            Type::Int4 => i32::MIN.into()..=i32::MAX.into(),
+            _ => i64::MIN..=i64::MAX,
+        }
+    }
+}
+
 /// A view's query, a default or a check, with what its names meant when it was written. That keeps
 /// its meaning through renames, added columns and other search paths.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -26,6 +26,7 @@ pub trait Host {
     /// Also answers for `current_user`, `current_database`, `current_schema`, `version` and `backend_pid`.
     fn setting(&self, name: &str) -> Option<String>;
     fn set_setting(&self, name: &str, value: &str, local: bool) -> Result<()>;
+    fn relation_id(&self, name: &str) -> Result<i64>;
     fn check_interrupt(&self) -> Result<()>;
     /// The rows of a view in the `sys` schema.
     fn system_view(&self, name: &str) -> Result<Vec<Vec<Value>>>;

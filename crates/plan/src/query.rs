@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use twill_types::{Text, Type};
 
-use crate::Plan;
+use crate::{Op, Plan};
 
 /// An index into [`Query::columns`] and into the frame.
 pub type ColumnId = usize;
@@ -35,4 +35,19 @@ pub struct Query {
     pub node_count: usize,
     /// It writes or locks rows, so it may wait for another transaction and have to start again.
     pub locks_rows: bool,
+}
+
+impl Query {
+    /// Whether it makes changes that the session must hear of.
+    pub fn has_observed_write(&self) -> bool {
+        // RETURNING is all that can stand above a write, and it keeps the write as its first input.
+        std::iter::successors(Some(&self.plan), |plan| plan.inputs().first().copied()).any(|plan| match &plan
+            .op
+        {
+            Op::Insert(insert) => insert.observed,
+            Op::Update(update) => update.observed,
+            Op::Delete(delete) => delete.observed,
+            _ => false,
+        })
+    }
 }

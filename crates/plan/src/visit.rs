@@ -236,6 +236,14 @@ impl Subquery {
         }
     }
 
+    pub fn result_columns_mut(&mut self) -> &mut [ColumnId] {
+        match &mut self.kind {
+            SubqueryKind::Scalar(column) => std::slice::from_mut(column),
+            SubqueryKind::Exists => &mut [],
+            SubqueryKind::Any { right, .. } => right,
+        }
+    }
+
     pub fn free_columns(&self) -> ColumnSet {
         self.plan.free_columns()
     }

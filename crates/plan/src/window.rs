@@ -54,7 +54,7 @@ pub enum FrameUnit {
     Groups,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum FrameBound {
     Unbounded,
     CurrentRow,

@@ -1,1 +1,19 @@
 //! Tree to typed plan, then to the cheapest physical plan.
+//!
+//! [`Binder::bind`] settles names and types. [`optimize`] rewrites the result (`rewrite`) and chooses
+//! indexes, join orders and engines by cost (`physical`).
+
+mod bind;
+mod columns;
+mod explain;
+mod namespace;
+mod optimize;
+mod physical;
+mod rewrite;
+mod statistics;
+
+pub use bind::{Binder, Bound, Parameters, TableExprs, position_of, resolve_type, target_positions};
+pub use explain::{ExplainOptions, explain};
+pub use namespace::{Namespace, SystemView};
+pub use optimize::{EngineChoice, Planned, Planning, optimize};
+pub use statistics::{StatisticsSource, TableStatistics};

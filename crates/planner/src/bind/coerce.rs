@@ -1,0 +1,170 @@
+//! PostgreSQL's rules for converting between types.
+
+use twill_catalog::Column;
+use twill_functions::{Coercion, coercion};
+use twill_plan::{Expr, ExprKind};
+use twill_syntax::ast;
+use twill_types::{Error, Result, Type, Value, bail, error};
+
+use super::{Parameters, Session};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Category {
+    Boolean,
+    Number,
+    String,
+    DateTime,
+    Other(Type),
+}
+
+pub(super) fn category(ty: Type) -> Category {
+    match ty {
+        Type::Bool => Category::Boolean,
+        Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => Category::DateTime,
+        _ if ty.is_number() => Category::Number,
+        _ if ty.is_string() => Category::String,
+        _ => Category::Other(ty),
+    }
+}
+
+/// The type that wins within its category when nothing else decides.
+pub(super) fn is_preferred(ty: Type) -> bool {
+    matches!(ty, Type::Bool | Type::Float8 | Type::Text | Type::TimestampTz(_) | Type::Interval)
+}
+
+pub(super) fn converts(from: Type, to: Type, within: Coercion) -> bool {
+    from == Type::Unknown
+        || from.base() == to.base()
+        || coercion(from, to).is_some_and(|needed| needed <= within)
+}
+
+/// The type that CASE, UNION and their like give to all of their inputs.
+pub(super) fn common_type(exprs: &[&Expr], construct: &str) -> Result<Type> {
+    let mut typed = exprs.iter().map(|expr| expr.ty).filter(|ty| *ty != Type::Unknown);
+    let Some(mut common) = typed.next() else { return Ok(Type::Text) };
+    for ty in typed {
+        if category(ty) != category(common) {
+            bail!(
+                DATATYPE_MISMATCH,
+                "{construct} types {} and {} cannot be matched",
+                common.base(),
+                ty.base()
+            );
+        }
+        let widens = converts(common, ty, Coercion::Implicit) && !converts(ty, common, Coercion::Implicit);
+        if widens && !is_preferred(common) {
+            common = ty;
+        }
+    }
+    let keeps_modifier =
+        exprs.iter().all(|expr| expr.ty == common || expr.as_constant().is_some_and(Value::is_null));
+    Ok(if keeps_modifier { common } else { common.base() })
+}
+
+pub fn resolve_type(name: &ast::TypeName) -> Result<Type> {
+    Type::from_name(&name.name, &name.modifiers).map_err(|error| error.at(name.offset))
+}
+
+impl Session<'_> {
+    /// Converts an expression that [`converts`] allows.
+    pub(super) fn convert(&mut self, mut expr: Expr, to: Type, explicit: bool) -> Result<Expr> {
+        match &expr.kind {
+            _ if expr.ty != Type::Unknown => {}
+            ExprKind::Const(Value::Text(text))
+                if category(to) == Category::DateTime && twill_types::text::depends_on_clock(text) => {}
+            ExprKind::Const(value) => {
+                let value = twill_functions::cast(
+                    value.clone(),
+                    Type::Unknown,
+                    to.base(),
+                    explicit,
+                    self.binder.environment,
+                )?;
+                expr = Expr::constant(value, to.base());
+            }
+            ExprKind::Param(number) => {
+                let known = &mut self.parameters[*number];
+                if *known == Type::Unknown {
+                    *known = to.base();
+                } else if *known != to.base()
+                    && (matches!(self.mode, Parameters::Lifted(_))
+                        || !converts(*known, to, Coercion::Implicit))
+                {
+                    let detail = format!("{known} versus {}", to.base());
+                    return Err(error!(
+                        AMBIGUOUS_PARAMETER,
+                        "inconsistent types deduced for parameter ${}",
+                        number + 1
+                    )
+                    .detail(detail));
+                }
+                expr.ty = *known;
+            }
+            _ => {}
+        }
+        Ok(if expr.ty == to {
+            expr
+        } else {
+            Expr::new(ExprKind::Cast { input: Box::new(expr), explicit }, to)
+        })
+    }
+
+    /// Gives an untyped literal the type it has when nothing asks for another.
+    pub(super) fn typed(&mut self, expr: Expr) -> Result<Expr> {
+        match expr.kind {
+            ExprKind::Param(number) if self.parameters[number] != Type::Unknown => {
+                Ok(Expr::new(expr.kind, self.parameters[number]))
+            }
+            _ if expr.ty == Type::Unknown => self.convert(expr, Type::Text, false),
+            _ => Ok(expr),
+        }
+    }
+
+    /// Converts expressions to their common type.
+    pub(super) fn unify(&mut self, mut exprs: Vec<&mut Expr>, construct: &str) -> Result<Type> {
+        let ty = common_type(&exprs.iter().map(|expr| &**expr).collect::<Vec<_>>(), construct)?;
+        for expr in &mut exprs {
+            if !converts(expr.ty, ty, Coercion::Implicit) {
+                bail!(CANNOT_COERCE, "{construct} could not convert type {} to {ty}", expr.ty);
+            }
+            **expr = self.convert(expr.take(), ty, false)?;
+        }
+        Ok(ty)
+    }
+
+    /// Binds the argument of a construct that takes one type.
+    pub(super) fn argument_of(&mut self, construct: &str, ty: Type, source: &ast::Expr) -> Result<Expr> {
+        let expr = self.expr(source)?;
+        if !converts(expr.ty, ty, Coercion::Assignment) {
+            let found = expr.ty.base();
+            return Err(error!(
+                DATATYPE_MISMATCH,
+                "argument of {construct} must be type {ty}, not type {found}"
+            )
+            .at(source.offset));
+        }
+        self.convert(expr, ty, false).map_err(|error| error.at(source.offset))
+    }
+
+    pub(super) fn assign(&mut self, expr: Expr, column: &Column) -> Result<Expr> {
+        if !converts(expr.ty, column.ty, Coercion::Assignment) {
+            let (name, ty, found) = (&column.name, column.ty.base(), expr.ty.base());
+            return Err(error!(
+                DATATYPE_MISMATCH,
+                "column \"{name}\" is of type {ty} but expression is of type {found}"
+            )
+            .hint("You will need to rewrite or cast the expression."));
+        }
+        self.convert(expr, column.ty, false)
+    }
+
+    /// The form of a value that sorts, groups and compares as the value should.
+    pub(super) fn comparable(&mut self, expr: Expr) -> Result<Expr> {
+        match expr.ty {
+            Type::Jsonb => Err(Error::unsupported("comparing jsonb")),
+            Type::Void => bail!(UNDEFINED_FUNCTION, "could not identify an ordering operator for type void"),
+            Type::Char(None) => self.convert(expr, Type::Text, false),
+            _ => self.typed(expr),
+        }
+    }
+}

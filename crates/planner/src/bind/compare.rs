@@ -1,0 +1,259 @@
+//! Binds comparisons of values and of rows, and the predicates that are made of them.
+
+use twill_functions::Coercion;
+use twill_plan::{CompareOp, Expr, ExprKind, SubqueryKind};
+use twill_syntax::ast::{self, ExprKind as Ast};
+use twill_types::{Error, Repr, Result, Type, bail};
+
+use super::coerce::{common_type, converts};
+use super::expr::{negated_if, subquery};
+use super::overload::Mismatch;
+use super::{Projection, Session};
+
+/// A longer list is searched as a set, which needs its values when planning.
+const MAX_LIFTED_LIST: usize = 32;
+
+pub(super) fn compare_op(symbol: &str) -> Option<CompareOp> {
+    use CompareOp::*;
+    [Eq, Ne, Lt, Le, Gt, Ge].into_iter().find(|op| op.symbol() == symbol)
+}
+
+/// The type in which two types are compared.
+fn comparison_type(left: Type, right: Type) -> Option<Type> {
+    let either = |test: fn(Type) -> bool| test(left) || test(right);
+    Some(match (left.base(), right.base()) {
+        (Type::Unknown, Type::Unknown) => Type::Text,
+        (Type::Unknown, ty) | (ty, Type::Unknown) => ty,
+        (left, right) if left == right => left,
+        _ if left.is_number() && right.is_number() && either(|ty| ty.repr() == Repr::Float) => Type::Float8,
+        _ if left.is_string() && right.is_string() => {
+            if either(|ty| ty == Type::Text) {
+                Type::Text
+            } else {
+                Type::Char(None)
+            }
+        }
+        (left, right) if converts(left, right, Coercion::Implicit) => right,
+        (left, right) if converts(right, left, Coercion::Implicit) => left,
+        _ => return None,
+    })
+}
+
+impl Session<'_> {
+    /// Converts two values so that their own order is the right one.
+    pub(super) fn align(&mut self, symbol: &str, left: Expr, right: Expr) -> Result<[Expr; 2]> {
+        let types = [left.ty, right.ty];
+        let ty =
+            comparison_type(left.ty, right.ty).ok_or_else(|| Mismatch::None.of_operator(symbol, &types))?;
+        let mut side = |expr: Expr| {
+            // This is already held without padding.
+            if matches!((expr.ty, ty), (Type::Char(Some(_)), Type::Char(None))) {
+                return Ok(expr);
+            }
+            let expr = self.convert(expr, ty, false)?;
+            self.comparable(expr)
+        };
+        Ok([side(left)?, side(right)?])
+    }
+
+    pub(super) fn compare(&mut self, op: CompareOp, left: Expr, right: Expr) -> Result<Expr> {
+        self.align(op.symbol(), left, right).map(|[left, right]| Expr::compare(op, left, right))
+    }
+
+    /// The fields of a row constructor, or a lone value.
+    pub(super) fn fields(&mut self, source: &ast::Expr) -> Result<Vec<Expr>> {
+        match &source.kind {
+            Ast::Row(fields) => self.exprs(fields),
+            // An object's id is all there is of this type, so it can be compared but not shown.
+            Ast::Cast(name, ty) if ty.name == "regclass" => {
+                let name = self.argument_of("regclass", Type::Text, name)?;
+                Ok(vec![crate::columns::builtin("regclass", vec![name])])
+            }
+            _ => Ok(vec![self.expr(source)?]),
+        }
+    }
+
+    pub(super) fn comparison(&mut self, op: CompareOp, left: &ast::Expr, right: &ast::Expr) -> Result<Expr> {
+        let fields = self.fields(left)?;
+        if let (Ast::Row(_), Ast::Subquery(query)) = (&left.kind, &right.kind) {
+            let relation = self.subquery(query)?;
+            let holds = self.compare_rows(
+                op,
+                fields,
+                relation.outputs.into_iter().map(|target| target.expr).collect(),
+            )?;
+            let result = self.columns.add("", Type::Bool);
+            return Ok(subquery(
+                SubqueryKind::Scalar(result),
+                relation.plan.project(vec![(result, holds)]),
+                Type::Bool,
+            ));
+        }
+        let others = self.fields(right)?;
+        self.compare_rows(op, fields, others)
+    }
+
+    fn align_rows(&mut self, symbol: &str, left: Vec<Expr>, right: Vec<Expr>) -> Result<Vec<[Expr; 2]>> {
+        if left.len() != right.len() {
+            bail!(SYNTAX_ERROR, "unequal number of entries in row expressions");
+        }
+        if left.is_empty() {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot compare rows of zero length");
+        }
+        left.into_iter().zip(right).map(|(left, right)| self.align(symbol, left, right)).collect()
+    }
+
+    fn compare_rows(&mut self, op: CompareOp, left: Vec<Expr>, right: Vec<Expr>) -> Result<Expr> {
+        let mut pairs = self.align_rows(op.symbol(), left, right)?;
+        let test = |op, [left, right]: [Expr; 2]| Expr::compare(op, left, right);
+        if pairs.len() == 1 || matches!(op, CompareOp::Eq | CompareOp::Ne) {
+            let tests = pairs.into_iter().map(|pair| test(op, pair)).collect();
+            return Ok(if op == CompareOp::Ne { Expr::or(tests) } else { Expr::and(tests) });
+        }
+        // `(a, b) > (x, y)` is `a >= x AND (a > x OR b > y)`, whose first half can use an index.
+        let (strict, loose) = if matches!(op, CompareOp::Lt | CompareOp::Le) {
+            (CompareOp::Lt, CompareOp::Le)
+        } else {
+            (CompareOp::Gt, CompareOp::Ge)
+        };
+        let last = test(op, pairs.pop().expect("there are several fields"));
+        self.sharing(pairs.into_iter().flatten().collect(), |_, values| {
+            Ok(values.as_chunks().0.iter().rev().fold(last, |rest, pair: &[Expr; 2]| {
+                let tied = Expr::and(vec![test(CompareOp::Eq, pair.clone()), rest]);
+                Expr::and(vec![test(loose, pair.clone()), Expr::or(vec![test(strict, pair.clone()), tied])])
+            }))
+        })
+    }
+
+    pub(super) fn not_distinct(&mut self, left: &ast::Expr, right: &ast::Expr) -> Result<Expr> {
+        let (left, right) = (self.fields(left)?, self.fields(right)?);
+        Ok(Expr::and(
+            self.align_rows("=", left, right)?
+                .into_iter()
+                .map(|[left, right]| Expr::same(left, right))
+                .collect(),
+        ))
+    }
+
+    pub(super) fn between(
+        &mut self,
+        input: &ast::Expr,
+        [low, high]: [&ast::Expr; 2],
+        symmetric: bool,
+    ) -> Result<Expr> {
+        let parts = [self.fields(input)?, self.fields(low)?, self.fields(high)?];
+        let widths = parts.each_ref().map(Vec::len);
+        self.sharing(parts.into_iter().flatten().collect(), |this, values| {
+            let (input, bounds) = values.split_at(widths[0]);
+            let (low, high) = bounds.split_at(widths[1]);
+            let mut within = |low: &[Expr], high: &[Expr]| {
+                let above = this.compare_rows(CompareOp::Ge, input.to_vec(), low.to_vec())?;
+                Ok::<_, Error>(Expr::and(vec![
+                    above,
+                    this.compare_rows(CompareOp::Le, input.to_vec(), high.to_vec())?,
+                ]))
+            };
+            if symmetric {
+                Ok(Expr::or(vec![within(low, high)?, within(high, low)?]))
+            } else {
+                within(low, high)
+            }
+        })
+    }
+
+    pub(super) fn in_list(&mut self, input: &ast::Expr, list: &[ast::Expr]) -> Result<Expr> {
+        let input = self.fields(input)?;
+        let bind_items =
+            |this: &mut Self| list.iter().map(|item| this.fields(item)).collect::<Result<Vec<_>>>();
+        let mut items =
+            if list.len() > MAX_LIFTED_LIST { self.without_lifting(bind_items) } else { bind_items(self) }?;
+        // Several items without columns take one type together with the input, so a `real` is
+        // compared as one here, though `=` would widen it.
+        if let [input] = input.as_slice() {
+            let mut fixed: Vec<_> =
+                items.iter_mut().flatten().filter(|item| item.columns().is_empty()).collect();
+            let all: Vec<_> = std::iter::once(input).chain(fixed.iter().map(|item| &**item)).collect();
+            let common = common_type(&all, "IN")
+                .ok()
+                .filter(|ty| all.iter().all(|expr| converts(expr.ty, *ty, Coercion::Implicit)));
+            if let Some(ty) = common.filter(|_| fixed.len() > 1) {
+                for item in &mut fixed {
+                    **item = self.convert(item.take(), ty.base(), false)?;
+                }
+            }
+        }
+        self.sharing(input, |this, input| {
+            items
+                .into_iter()
+                .map(|item| this.compare_rows(CompareOp::Eq, input.to_vec(), item))
+                .collect::<Result<_>>()
+                .map(Expr::or)
+        })
+    }
+
+    pub(super) fn quantified(
+        &mut self,
+        left: &ast::Expr,
+        symbol: &str,
+        all: bool,
+        query: &ast::Query,
+    ) -> Result<Expr> {
+        let (fields, relation) = (self.fields(left)?, self.subquery(query)?);
+        let outputs: Vec<_> = relation.outputs.into_iter().map(|target| target.expr).collect();
+        if outputs.len() != fields.len() {
+            bail!(
+                SYNTAX_ERROR,
+                "subquery has too {} columns",
+                if outputs.len() > fields.len() { "many" } else { "few" }
+            );
+        }
+        let mut projection = Projection::over(&relation.plan);
+        // `x op ALL (...)` fails exactly where the opposite test holds for some row.
+        let direct = compare_op(symbol).map(|op| if all { op.negated() } else { op });
+        let (left, op, right) =
+            if let Some(op) = direct.filter(|op| *op == CompareOp::Eq || fields.len() == 1) {
+                let pairs = self.align_rows(symbol, fields, outputs)?.into_iter();
+                let (left, right) =
+                    pairs.map(|[left, right]| (left, projection.add(right, &mut self.columns))).unzip();
+                (left, op, right)
+            } else {
+                let test = match direct {
+                    Some(op) => self.compare_rows(op, fields, outputs)?,
+                    None => negated_if(
+                        all,
+                        self.operator(symbol, [fields, outputs].concat()).and_then(require_boolean)?,
+                    ),
+                };
+                (vec![Expr::boolean(true)], CompareOp::Eq, vec![projection.add(test, &mut self.columns)])
+            };
+        let plan = relation.plan.project(projection.exprs);
+        Ok(negated_if(all, subquery(SubqueryKind::Any { left, op, right }, plan, Type::Bool)))
+    }
+
+    pub(super) fn null_if(&mut self, value: Expr, other: Expr) -> Result<Expr> {
+        self.sharing(vec![value], |this, value| {
+            let value = &value[0];
+            // The result has the type that the comparison takes its first operand in.
+            let compared = comparison_type(value.ty, other.ty).unwrap_or(value.ty);
+            let keeps_type = value.ty != Type::Unknown
+                && (value.ty.repr() == compared.repr() && !matches!(value.ty, Type::Varchar(_)));
+            let equal = this.compare(CompareOp::Eq, value.clone(), other)?;
+            let ty = if keeps_type {
+                value.ty
+            } else if compared.is_string() {
+                Type::Text
+            } else {
+                compared
+            };
+            let result = this.convert(value.clone(), ty, false)?;
+            Ok(Expr::new(ExprKind::Case(vec![equal, Expr::null(ty), result]), ty))
+        })
+    }
+}
+
+fn require_boolean(expr: Expr) -> Result<Expr> {
+    if expr.ty != Type::Bool {
+        bail!(DATATYPE_MISMATCH, "row comparison operator must yield type boolean, not type {}", expr.ty);
+    }
+    Ok(expr)
+}

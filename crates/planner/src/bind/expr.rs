@@ -1,0 +1,292 @@
+//! Binds scalar expressions.
+
+use twill_functions::Coercion;
+use twill_plan::{CompareOp, Expr, ExprKind, Op, Plan, Subquery, SubqueryKind};
+use twill_syntax::ast::{self, ExprKind as Ast, IsTest};
+use twill_types::{Error, Result, Text, Type, Value, bail, text};
+
+use super::coerce::{converts, resolve_type};
+use super::compare::compare_op;
+use super::overload::resolve;
+use super::scope::Clause;
+use super::{Parameters, Relation, Session};
+use crate::columns::larger_than;
+
+const MAX_PARAMETERS: usize = 65_535;
+/// A larger operand is computed once rather than copied, or nested copies would multiply.
+const MAX_COPIED_NODES: usize = 200;
+
+/// The name of the column that an expression without an alias gives.
+pub(super) fn column_name(expr: &ast::Expr) -> Text {
+    fn name(expr: &ast::Expr) -> Option<(&str, bool)> {
+        match &expr.kind {
+            Ast::Column(names) => Some((&names.last()?.text, true)),
+            Ast::Call(call) => Some((&call.name.name, true)),
+            Ast::Cast(input, ty) => name(input).filter(|(_, strong)| *strong).or(Some((&ty.name, false))),
+            Ast::Case { otherwise, .. } => {
+                otherwise.as_deref().and_then(name).filter(|(_, strong)| *strong).or(Some(("case", false)))
+            }
+            Ast::Collate(input, _) => name(input),
+            Ast::Exists(_) => Some(("exists", true)),
+            Ast::Subquery(query) => {
+                let ast::QueryBody::Select(select) = &query.body else { return None };
+                let item = select.items.first()?;
+                item.alias.as_ref().map(|alias| (alias.text.as_str(), true)).or_else(|| name(&item.expr))
+            }
+            _ => None,
+        }
+    }
+    Text::new(name(expr).map_or("?column?", |(name, _)| name))
+}
+
+pub(super) fn subquery(kind: SubqueryKind, plan: Plan, ty: Type) -> Expr {
+    Expr::new(ExprKind::Subquery(Box::new(Subquery { kind, plan, correlated: false })), ty)
+}
+
+pub(super) fn negated_if(negated: bool, expr: Expr) -> Expr {
+    if negated { expr.negated() } else { expr }
+}
+
+impl Session<'_> {
+    pub(super) fn expr(&mut self, source: &ast::Expr) -> Result<Expr> {
+        self.expr_here(source).map_err(|error| error.at(source.offset))
+    }
+
+    pub(super) fn exprs(&mut self, sources: &[ast::Expr]) -> Result<Vec<Expr>> {
+        sources.iter().map(|source| self.expr(source)).collect()
+    }
+
+    pub(super) fn condition(&mut self, clause: Clause, source: &ast::Expr) -> Result<Expr> {
+        let construct = if clause == Clause::On { "JOIN/ON" } else { clause.name() };
+        self.in_clause(clause, |this| this.argument_of(construct, Type::Bool, source))
+    }
+
+    fn expr_here(&mut self, source: &ast::Expr) -> Result<Expr> {
+        match &source.kind {
+            Ast::Null => Ok(Expr::null(Type::Unknown)),
+            Ast::Bool(value) => Ok(Expr::boolean(*value)),
+            Ast::Number(digits) => self.number(digits).map(|literal| self.lift(literal, source.offset)),
+            Ast::String(text) => {
+                Ok(self.lift(Expr::constant(Value::text(text), Type::Unknown), source.offset))
+            }
+            Ast::Param(number) => self.parameter(*number),
+            Ast::Default => bail!(SYNTAX_ERROR, "DEFAULT is not allowed in this context"),
+            Ast::Column(_) if self.level().clause == Clause::Default => {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot use column reference in DEFAULT expression")
+            }
+            Ast::Column(names) => self.column(names),
+            Ast::Star(_) | Ast::Row(_) => Err(Error::unsupported("a whole row as a value")),
+            Ast::Unary(symbol, input) => self.unary(symbol, input),
+            Ast::Binary(symbol, left, right) => match compare_op(symbol) {
+                Some(op) => self.comparison(op, left, right),
+                None => {
+                    let operands = vec![self.expr(left)?, self.expr(right)?];
+                    self.operator(symbol, operands)
+                }
+            },
+            Ast::And(operands) => self.booleans("AND", operands).map(Expr::and),
+            Ast::Or(operands) => self.booleans("OR", operands).map(Expr::or),
+            Ast::Not(input) => self.argument_of("NOT", Type::Bool, input).map(Expr::negated),
+            Ast::Is { input, test, negated } => self.is_test(input, *test, *negated),
+            Ast::Distinct { left, right, negated } => {
+                self.not_distinct(left, right).map(|same| negated_if(!negated, same))
+            }
+            Ast::Between { input, low, high, negated, symmetric } => {
+                self.between(input, [low, high], *symmetric).map(|within| negated_if(*negated, within))
+            }
+            Ast::InList { input, list, negated } => {
+                self.in_list(input, list).map(|found| negated_if(*negated, found))
+            }
+            Ast::Quantified { left, op, all, query } => self.quantified(left, op, *all, query),
+            Ast::Exists(query) => Ok(subquery(SubqueryKind::Exists, self.subquery(query)?.plan, Type::Bool)),
+            Ast::Subquery(query) => {
+                let relation = self.subquery(query)?;
+                let [output] = relation.outputs.as_slice() else {
+                    bail!(SYNTAX_ERROR, "subquery must return only one column")
+                };
+                Ok(subquery(SubqueryKind::Scalar(output.id()), relation.plan, output.expr.ty))
+            }
+            Ast::Case { operand, branches, otherwise } => {
+                self.case(operand.as_deref(), branches, otherwise.as_deref())
+            }
+            Ast::Cast(input, name) => {
+                let (expr, ty) = (self.expr(input)?, resolve_type(name)?);
+                if ty == Type::Jsonb && !matches!(expr.ty, Type::Unknown | Type::Jsonb) {
+                    return Err(Error::unsupported("casting to jsonb"));
+                }
+                if !converts(expr.ty, ty, Coercion::Explicit) {
+                    bail!(CANNOT_COERCE, "cannot cast type {} to {}", expr.ty.base(), ty.base());
+                }
+                self.convert(expr, ty, true).map_err(|error| error.at(input.offset))
+            }
+            Ast::Call(call) => self.call(call),
+            Ast::Collate(input, _) => {
+                let expr = self.expr(input)?;
+                if !expr.ty.is_string() && expr.ty != Type::Unknown {
+                    bail!(DATATYPE_MISMATCH, "collations are not supported by type {}", expr.ty.base());
+                }
+                Ok(expr)
+            }
+        }
+    }
+
+    pub(super) fn subquery(&mut self, query: &ast::Query) -> Result<Relation> {
+        if let clause @ (Clause::Check | Clause::Default) = self.level().clause {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {}", clause.name());
+        }
+        self.settled_query(query)
+    }
+
+    fn booleans(&mut self, construct: &str, operands: &[ast::Expr]) -> Result<Vec<Expr>> {
+        operands.iter().map(|operand| self.argument_of(construct, Type::Bool, operand)).collect()
+    }
+
+    fn number(&self, digits: &str) -> Result<Expr> {
+        Ok(match digits.parse::<i64>() {
+            Ok(value) => Expr::constant(
+                Value::Int(value),
+                if i32::try_from(value).is_ok() { Type::Int4 } else { Type::Int8 },
+            ),
+            Err(_) => Expr::constant(
+                text::parse(digits, Type::NUMERIC, &self.binder.environment.time_zone)?,
+                Type::NUMERIC,
+            ),
+        })
+    }
+
+    fn lift(&mut self, literal: Expr, offset: usize) -> Expr {
+        let Parameters::Lifted(offsets) = self.mode else { return literal };
+        if self.stored_depth > 0
+            || !self.level().clause.lifts_literals()
+            || offsets.binary_search(&offset).is_err()
+        {
+            return literal;
+        }
+        self.parameters.push(literal.ty);
+        self.lifted.push(offset);
+        Expr::new(ExprKind::Param(self.lifted.len() - 1), literal.ty)
+    }
+
+    pub(super) fn without_lifting<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let mode = self.mode;
+        if matches!(mode, Parameters::Lifted(_)) {
+            self.mode = Parameters::Lifted(&[]);
+        }
+        let result = work(self);
+        self.mode = mode;
+        result
+    }
+
+    fn parameter(&mut self, number: usize) -> Result<Expr> {
+        if !matches!(self.mode, Parameters::Declared(_)) || !(1..=MAX_PARAMETERS).contains(&number) {
+            bail!(UNDEFINED_PARAMETER, "there is no parameter ${number}");
+        }
+        if self.parameters.len() < number {
+            self.parameters.resize(number, Type::Unknown);
+        }
+        Ok(Expr::new(ExprKind::Param(number - 1), self.parameters[number - 1]))
+    }
+
+    fn unary(&mut self, symbol: &str, input: &ast::Expr) -> Result<Expr> {
+        // The sign decides the type of the least integers.
+        if let ("-", Ast::Number(digits)) = (symbol, &input.kind)
+            && digits.parse::<i32>().is_err()
+            && digits.bytes().all(|digit| digit.is_ascii_digit())
+        {
+            return self.number(&format!("-{digits}"));
+        }
+        let operand = self.expr(input)?;
+        self.operator(symbol, vec![operand])
+    }
+
+    pub(super) fn operator(&mut self, symbol: &str, mut operands: Vec<Expr>) -> Result<Expr> {
+        let types: Vec<_> = operands.iter().map(|operand| operand.ty).collect();
+        if symbol == "||" && types.contains(&Type::Jsonb) {
+            return Err(Error::unsupported("concatenating jsonb"));
+        }
+        let overloads = twill_functions::functions(symbol);
+        let function = resolve(overloads, |function| &function.signature, &operands, true)
+            .map_err(|mismatch| mismatch.of_operator(symbol, &types))?;
+        let ty = self.pass_arguments(&function.signature, &mut operands)?;
+        Ok(Expr::new(ExprKind::Call(function, operands), ty))
+    }
+
+    fn is_test(&mut self, input: &ast::Expr, test: IsTest, negated: bool) -> Result<Expr> {
+        if test == IsTest::Null {
+            // A row is null when all its fields are, and not null when none is.
+            let fields = self
+                .fields(input)?
+                .into_iter()
+                .map(|field| Ok(negated_if(negated, self.typed(field)?.null_test())));
+            return fields.collect::<Result<_>>().map(Expr::and);
+        }
+        let input = self.argument_of("IS", Type::Bool, input)?;
+        let holds = if test == IsTest::Unknown {
+            input.null_test()
+        } else {
+            Expr::same(input, Expr::boolean(test == IsTest::True))
+        };
+        Ok(negated_if(negated, holds))
+    }
+
+    fn case(
+        &mut self,
+        operand: Option<&ast::Expr>,
+        branches: &[(ast::Expr, ast::Expr)],
+        otherwise: Option<&ast::Expr>,
+    ) -> Result<Expr> {
+        let build = |this: &mut Self, operand: Option<&Expr>| {
+            let mut parts = Vec::new();
+            for (condition, result) in branches {
+                parts.push(match operand {
+                    None => this.argument_of("CASE/WHEN", Type::Bool, condition)?,
+                    Some(operand) => {
+                        let value = this.expr(condition)?;
+                        this.compare(CompareOp::Eq, operand.clone(), value)
+                            .map_err(|error| error.at(condition.offset))?
+                    }
+                });
+                parts.push(this.expr(result)?);
+            }
+            let mut otherwise =
+                otherwise.map_or(Ok(Expr::null(Type::Unknown)), |source| this.expr(source))?;
+            let results = std::iter::once(&mut otherwise).chain(parts.iter_mut().skip(1).step_by(2));
+            let ty = this.unify(results.collect(), "CASE")?;
+            parts.push(otherwise);
+            Ok(Expr::new(ExprKind::Case(parts), ty))
+        };
+        let Some(operand) = operand else { return build(self, None) };
+        let operand = self.expr(operand).and_then(|operand| self.typed(operand))?;
+        self.sharing(vec![operand], |this, operand| build(this, operand.first()))
+    }
+
+    /// Lets `build` use values many times, while a volatile or large one is computed only once.
+    pub(super) fn sharing(
+        &mut self,
+        values: Vec<Expr>,
+        build: impl FnOnce(&mut Self, &[Expr]) -> Result<Expr>,
+    ) -> Result<Expr> {
+        let (mut columns, mut row, mut stand_ins) = (Vec::new(), Vec::new(), Vec::new());
+        for value in values {
+            if value.is_volatile() || larger_than(&value, MAX_COPIED_NODES) {
+                let id = self.columns.add("", value.ty);
+                stand_ins.push(self.columns.expr(id));
+                columns.push(id);
+                row.push(value);
+            } else {
+                stand_ins.push(value);
+            }
+        }
+        let result = build(self, &stand_ins)?;
+        if row.is_empty() {
+            return Ok(result);
+        }
+        let (output, ty) = (self.columns.add("", result.ty), result.ty);
+        let plan = Plan::new(Op::Values { columns, rows: vec![row] }).project(vec![(output, result)]);
+        let correlated = plan.is_volatile();
+        Ok(Expr::new(
+            ExprKind::Subquery(Box::new(Subquery { kind: SubqueryKind::Scalar(output), plan, correlated })),
+            ty,
+        ))
+    }
+}

@@ -1,0 +1,343 @@
+//! Binds the FROM clause.
+
+use std::sync::Arc;
+
+use twill_catalog::{Object, Table, View};
+use twill_plan::{
+    Access, ColumnId, CompareOp, Expr, ExprKind, FrameBound, FrameExclusion, FrameUnit, JoinKind, Op, Plan,
+    Scan, Window, WindowCall, WindowFrame, WindowFunction,
+};
+use twill_syntax::ast::{self, JoinCondition, TableRef};
+use twill_types::{Error, Result, Text, Type, bail, error};
+
+use super::scope::{Clause, FromItem, Lockable, ScopeColumn};
+use super::{Session, Target};
+
+pub(super) const NULLABLE_SIDE: &str = "the nullable side of an outer join";
+
+/// Planning time grows faster than the number of tables.
+const MAX_ITEMS: usize = 1000;
+
+pub(super) struct TableItem {
+    pub plan: Plan,
+    pub item: FromItem,
+    pub locator: ColumnId,
+}
+
+/// Numbers the rows of each partition in the order that they come.
+pub(super) fn numbered(input: Plan, partition: Vec<ColumnId>, output: ColumnId) -> Plan {
+    let frame = WindowFrame {
+        unit: FrameUnit::Rows,
+        start: FrameBound::Unbounded,
+        end: FrameBound::CurrentRow,
+        exclusion: FrameExclusion::NoOthers,
+    };
+    let calls = vec![WindowCall {
+        output,
+        function: WindowFunction::RowNumber,
+        arguments: Vec::new(),
+        filter: None,
+        frame,
+    }];
+    Plan::new(Op::Window(Box::new(Window { input, partition, order: Vec::new(), calls })))
+}
+
+impl Session<'_> {
+    /// Joins the tables to `first`, and adds their names to the current query.
+    pub(super) fn from_clause(&mut self, first: Option<Plan>, tables: &[TableRef]) -> Result<Plan> {
+        let mut plan = first;
+        for table in tables {
+            let right = self.table_ref(table)?;
+            plan = Some(match plan {
+                Some(left) => left.join(JoinKind::Inner, right, Vec::new()),
+                None => right,
+            });
+        }
+        Ok(plan.unwrap_or_else(Plan::unit))
+    }
+
+    pub(super) fn add_item(&mut self, item: FromItem) -> Result<()> {
+        let object = |this: &Self, item: &FromItem| {
+            let object = this.bindings[item.columns.first()?.source?.0].object;
+            this.binder
+                .namespace
+                .catalog
+                .get(object)
+                .filter(|object| item.name.as_deref() == Some(object.name()))
+                .map(Object::id)
+        };
+        let items = &self.levels[self.levels.len() - 1].items;
+        // Tables of one name from two schemas can stand side by side.
+        let clashes = |other: &FromItem| {
+            other.name == item.name
+                && object(self, other).zip(object(self, &item)).is_none_or(|(a, b)| a == b)
+        };
+        if let Some(name) = item.name.as_ref().filter(|_| items.iter().any(clashes)) {
+            bail!(DUPLICATE_ALIAS, "table name \"{name}\" specified more than once");
+        }
+        if items.len() >= 2 * MAX_ITEMS {
+            bail!(STATEMENT_TOO_COMPLEX, "a FROM clause can have at most {MAX_ITEMS} tables");
+        }
+        self.level().items.push(item);
+        Ok(())
+    }
+
+    fn table_ref(&mut self, table: &TableRef) -> Result<Plan> {
+        let (plan, item, alias) = match table {
+            TableRef::Join(join) => return self.join(join),
+            TableRef::Table { name, alias } => {
+                let (plan, item) =
+                    self.named_relation(name, alias.as_ref().map_or(&name.name, |alias| &alias.name.text))?;
+                (plan, item, alias)
+            }
+            TableRef::Subquery { query, lateral, alias } => {
+                let bind = |this: &mut Self| this.settled_query(query);
+                let relation = if *lateral { bind(self) } else { self.seeing(&mut Vec::new(), bind) }?;
+                let lockable = if matches!(query.body, ast::QueryBody::Values(_)) {
+                    Lockable::default()
+                } else {
+                    relation.lockable
+                };
+                (relation.plan, FromItem { lockable, ..FromItem::of_targets(None, relation.outputs) }, alias)
+            }
+            TableRef::Function { call, ordinality, alias } => {
+                let (plan, item) = self.function_item(call, *ordinality, alias.as_ref())?;
+                (plan, item, alias)
+            }
+        };
+        self.add_item(item.aliased(alias.as_ref())?)?;
+        Ok(plan)
+    }
+
+    fn function_item(
+        &mut self,
+        call: &ast::Call,
+        ordinality: bool,
+        alias: Option<&ast::Alias>,
+    ) -> Result<(Plan, FromItem)> {
+        let (mut plan, expr) = if twill_functions::table_functions(&call.name.name).is_empty() {
+            let value = self.call(call).map_err(|error| error.at(call.name.offset))?;
+            let column = self.columns.add(&call.name.name, value.ty);
+            (
+                Plan::new(Op::Values { columns: vec![column], rows: vec![vec![value]] }),
+                self.columns.expr(column),
+            )
+        } else {
+            self.table_function(call)?
+        };
+        let mut targets =
+            vec![Target { name: Text::new(alias.map_or(&call.name.name, |alias| &alias.name.text)), expr }];
+        if ordinality {
+            let number = self.columns.add("ordinality", Type::Int8);
+            plan = numbered(plan, Vec::new(), number);
+            targets.push(Target { name: Text::new("ordinality"), expr: self.columns.expr(number) });
+        }
+        Ok((plan, FromItem::of_targets(Some(&call.name.name), targets)))
+    }
+
+    fn named_relation(&mut self, name: &ast::ObjectName, alias: &str) -> Result<(Plan, FromItem)> {
+        if let Some((plan, targets)) = self.cte_scan(name)? {
+            return Ok((plan, FromItem::of_targets(Some(alias), targets)));
+        }
+        if let Some(view) = self.binder.namespace.system_view(name) {
+            let target = |(name, ty): &(&str, Type)| Target {
+                name: Text::new(name),
+                expr: Expr::column(self.columns.add(*name, *ty), *ty),
+            };
+            let targets: Vec<_> = view.columns.iter().map(target).collect();
+            let plan = Plan::new(Op::SystemView {
+                name: Text::new(view.name),
+                columns: targets.iter().map(Target::id).collect(),
+            });
+            return Ok((plan, FromItem::of_targets(Some(alias), targets)));
+        }
+        match self.relation(name, false)? {
+            (Object::Table(table), binding) => {
+                let TableItem { plan, item, .. } = self.table_item(table, binding, alias);
+                Ok((plan, item))
+            }
+            (Object::View(view), binding) => self.view_item(view, binding, alias),
+            _ => Err(Error::unsupported("reading a sequence as a table").at(name.offset)),
+        }
+    }
+
+    pub(super) fn table_item(&mut self, table: &Arc<Table>, binding: usize, alias: &str) -> TableItem {
+        let ids = self.row_columns(table, alias);
+        for (id, column) in ids.iter().zip(&table.columns) {
+            self.columns.0[*id].nullable = !column.not_null;
+        }
+        let locator = self.columns.add("locator", Type::Bytea);
+        let item = FromItem {
+            lockable: Lockable::Rows(vec![(table.clone(), locator)]),
+            primary_key: table
+                .primary_key()
+                .into_iter()
+                .flat_map(|key| key.positions())
+                .map(|position| ids[position])
+                .collect(),
+            ..self.row_item(binding, alias, &ids)
+        };
+        let columns = table.live_columns().map(|(position, _)| (ids[position], position)).collect();
+        let scan = Scan {
+            table: table.clone(),
+            alias: Text::new(alias),
+            columns,
+            locator: Some(locator),
+            access: Access::default(),
+            filter: Vec::new(),
+        };
+        TableItem { plan: Plan::new(Op::Scan(Box::new(scan))), item, locator }
+    }
+
+    /// A new column for each position of a table.
+    pub(super) fn row_columns(&mut self, table: &Table, alias: &str) -> Vec<ColumnId> {
+        table
+            .columns
+            .iter()
+            .map(|column| self.columns.add(Text::from_iter([alias, ".", &column.name]), column.ty))
+            .collect()
+    }
+
+    /// Names a relation's columns, given by position, as a binding says.
+    pub(super) fn row_item(&self, binding: usize, alias: &str, ids: &[ColumnId]) -> FromItem {
+        let named = self.bindings[binding].columns.iter().zip(ids).enumerate();
+        let columns = named.filter_map(|(position, (name, id))| {
+            Some(ScopeColumn {
+                name: Text::new(name.as_ref()?),
+                expr: self.columns.expr(*id),
+                source: Some((binding, position)),
+            })
+        });
+        FromItem { name: Some(Text::new(alias)), columns: columns.collect(), ..FromItem::default() }
+    }
+
+    fn view_item(&mut self, view: &View, binding: usize, alias: &str) -> Result<(Plan, FromItem)> {
+        let relation = self.in_stored(&view.query, |this| {
+            let query = twill_syntax::parse_query(&view.query.text, this.binder.dialect)?;
+            this.settled_query(&query)
+        })?;
+        let item = FromItem {
+            lockable: relation.lockable.clone(),
+            ..self.row_item(binding, alias, &relation.ids())
+        };
+        Ok((relation.plan, item))
+    }
+
+    fn join(&mut self, join: &ast::Join) -> Result<Plan> {
+        let start = self.level().items.len();
+        let left = self.table_ref(&join.left)?;
+        let middle = self.level().items.len() - start;
+        let right = self.table_ref(&join.right)?;
+        let mut items = self.level().items.split_off(start);
+        let keeps_right = matches!(join.kind, ast::JoinKind::Right | ast::JoinKind::Full);
+        let keeps_left = matches!(join.kind, ast::JoinKind::Left | ast::JoinKind::Full);
+        if keeps_right && !right.free_columns().is_disjoint(&left.available_columns()) {
+            return Err(error!(INVALID_COLUMN_REFERENCE, "invalid reference to FROM-clause entry")
+                .detail("The combining JOIN type must be INNER or LEFT for a LATERAL reference."));
+        }
+        let conditions = match &join.condition {
+            JoinCondition::Cross => Vec::new(),
+            JoinCondition::On(on) => vec![self.seeing(&mut items, |this| this.condition(Clause::On, on))?],
+            merging => self.merge_columns(join.kind, merging, &mut items, middle)?,
+        };
+        for (nullable, side, own) in
+            [(keeps_right, &left, 0..middle), (keeps_left, &right, middle..items.len())]
+        {
+            if nullable {
+                side.available_columns().into_iter().for_each(|id| self.columns.0[id].nullable = true);
+                let has_rows =
+                    |item: &&mut FromItem| matches!(&item.lockable, Lockable::Rows(rows) if !rows.is_empty());
+                items[own]
+                    .iter_mut()
+                    .filter(has_rows)
+                    .for_each(|item| item.lockable = Lockable::Refused(NULLABLE_SIDE));
+            }
+        }
+        if join.alias.is_some() {
+            let joined = FromItem {
+                columns: open_columns(&items),
+                lockable: Lockable::of(&items),
+                ..FromItem::default()
+            };
+            self.add_item(joined.aliased(join.alias.as_ref())?)?;
+        } else {
+            self.level().items.append(&mut items);
+        }
+        Ok(match join.kind {
+            ast::JoinKind::Inner => left.join(JoinKind::Inner, right, conditions),
+            ast::JoinKind::Left => left.join(JoinKind::Left, right, conditions),
+            ast::JoinKind::Right => right.join(JoinKind::Left, left, conditions),
+            ast::JoinKind::Full => left.join(JoinKind::Full, right, conditions),
+        })
+    }
+
+    /// USING and NATURAL: adds an item in which each shared column stands once, and returns the equalities.
+    fn merge_columns(
+        &mut self,
+        kind: ast::JoinKind,
+        condition: &JoinCondition,
+        items: &mut Vec<FromItem>,
+        middle: usize,
+    ) -> Result<Vec<Expr>> {
+        let (mut left, mut right) = (open_columns(&items[..middle]), open_columns(&items[middle..]));
+        let (names, alias): (Vec<Text>, _) = match condition {
+            JoinCondition::Using { columns, alias } => {
+                (columns.iter().map(|name| Text::new(&name.text)).collect(), alias.as_ref())
+            }
+            _ => (
+                left.iter()
+                    .map(|column| column.name.clone())
+                    .filter(|name| right.iter().any(|other| other.name == *name))
+                    .collect(),
+                None,
+            ),
+        };
+        let (mut merged, mut equalities) = (Vec::<ScopeColumn>::new(), Vec::new());
+        for name in names {
+            if merged.iter().any(|column| column.name == name) {
+                bail!(DUPLICATE_COLUMN, "column name \"{name}\" appears more than once in USING clause");
+            }
+            let mut take = |side: &mut Vec<ScopeColumn>, which: &str| match &side
+                .extract_if(.., |column| column.name == name)
+                .collect::<Vec<_>>()[..]
+            {
+                [] => bail!(
+                    UNDEFINED_COLUMN,
+                    "column \"{name}\" specified in USING clause does not exist in {which} table"
+                ),
+                [column] => {
+                    self.record_use(column);
+                    Ok(column.expr.clone())
+                }
+                _ => bail!(
+                    AMBIGUOUS_COLUMN,
+                    "common column name \"{name}\" appears more than once in {which} table"
+                ),
+            };
+            let (mut left, mut right) = (take(&mut left, "left")?, take(&mut right, "right")?);
+            equalities.push(self.compare(CompareOp::Eq, left.clone(), right.clone())?);
+            let ty = self.unify(vec![&mut left, &mut right], "JOIN/USING")?;
+            let expr = match kind {
+                ast::JoinKind::Full => Expr::new(ExprKind::Coalesce(vec![left, right]), ty),
+                ast::JoinKind::Right => right,
+                _ => left,
+            };
+            merged.push(ScopeColumn { name, expr, source: None });
+        }
+        items.iter_mut().for_each(|item| item.qualified_only = true);
+        if let Some(alias) = alias {
+            items.push(FromItem {
+                name: Some(Text::new(&alias.text)),
+                columns: merged.clone(),
+                qualified_only: true,
+                ..FromItem::default()
+            });
+        }
+        items.push(FromItem { columns: [merged, left, right].concat(), ..FromItem::default() });
+        Ok(equalities)
+    }
+}
+
+fn open_columns(items: &[FromItem]) -> Vec<ScopeColumn> {
+    items.iter().filter(|item| !item.qualified_only).flat_map(|item| item.columns.iter().cloned()).collect()
+}

@@ -1,0 +1,254 @@
+//! Resolves names and types, and turns a syntax tree into a logical plan.
+//!
+//! This is where a dialect ends: everything it decides (coercions, overloads, what may be grouped) is
+//! spelled out in the plan.
+
+mod call;
+mod coerce;
+mod compare;
+mod cte;
+mod expr;
+mod from;
+mod group;
+mod overload;
+mod scope;
+mod select;
+mod set_operation;
+mod stored;
+mod window;
+mod write;
+
+pub use coerce::resolve_type;
+pub use stored::TableExprs;
+pub use write::{position_of, target_positions};
+
+use twill_catalog::{Binding, ObjectId};
+use twill_functions::Environment;
+use twill_plan::{ColumnId, Expr, ExprKind, OutputColumn, Plan};
+use twill_syntax::Dialect;
+use twill_syntax::ast::{self, RowStatement};
+use twill_types::{Result, Text, Type, bail};
+
+use crate::Namespace;
+use crate::columns::{Columns, is_fixed};
+use cte::Cte;
+use scope::{Level, Lockable};
+
+/// Views and CTEs multiply when they nest, so a short text can ask for a huge plan.
+const MAX_COLUMNS: usize = 1_000_000;
+
+/// What a statement is bound in.
+#[derive(Clone, Copy)]
+pub struct Binder<'a> {
+    pub namespace: Namespace<'a>,
+    pub environment: &'a Environment,
+    pub dialect: Dialect,
+}
+
+#[derive(Clone, Copy)]
+pub enum Parameters<'a> {
+    None,
+    /// `$n` is allowed. The types of those that are missing or `Unknown` here are inferred.
+    Declared(&'a [Type]),
+    /// The literals at these ascending offsets become parameters where the plan does not hang on them.
+    Lifted(&'a [usize]),
+}
+
+/// A statement with its names and types settled.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub outputs: Vec<OutputColumn>,
+    pub parameters: Vec<Type>,
+    /// With [`Parameters::Lifted`], the offset of each parameter's literal.
+    pub lifted: Vec<usize>,
+    /// The tables, views and sequences that it uses, and whether it changes or locks their rows.
+    pub relations: Vec<(ObjectId, bool)>,
+    pub(crate) plan: Plan,
+    pub(crate) columns: Columns,
+}
+
+/// The state of one binding.
+struct Session<'a> {
+    binder: Binder<'a>,
+    mode: Parameters<'a>,
+    columns: Columns,
+    /// The queries that enclose the expression at hand, outermost first.
+    levels: Vec<Level>,
+    ctes: Vec<Cte>,
+    cte_count: usize,
+    parameters: Vec<Type>,
+    lifted: Vec<usize>,
+    relations: Vec<(ObjectId, bool)>,
+    /// What the names of the text at hand mean. Stored text comes with them; other text collects them.
+    bindings: Vec<Binding>,
+    /// How many stored texts enclose the one at hand.
+    stored_depth: usize,
+}
+
+/// A bound query.
+struct Relation {
+    plan: Plan,
+    /// Columns of the plan, or untyped literals for the user of the query to give a type.
+    outputs: Vec<Target>,
+    lockable: Lockable,
+}
+
+#[derive(Clone)]
+struct Target {
+    name: Text,
+    expr: Expr,
+}
+
+impl<'a> Binder<'a> {
+    pub fn bind(self, statement: &RowStatement, parameters: Parameters) -> Result<Bound> {
+        let bound = Session::new(self, parameters).bind(statement)?;
+        let Parameters::Lifted(offsets) = parameters else { return Ok(bound) };
+        let folding = folding_parameters(&bound.plan);
+        if folding.is_empty() {
+            return Ok(bound);
+        }
+        let mut kept = offsets.to_vec();
+        kept.retain(|offset| !folding.iter().any(|number| bound.lifted[*number] == *offset));
+        Session::new(self, Parameters::Lifted(&kept)).bind(statement)
+    }
+}
+
+/// The parameters in expressions such as `1 = 1`, which the optimizer would have folded.
+fn folding_parameters(plan: &Plan) -> Vec<usize> {
+    let mut numbers = Vec::new();
+    plan.walk(&mut |plan| {
+        for expr in plan.exprs() {
+            expr.any(&mut |expr| {
+                if expr.children().len() > 1 && is_fixed(expr) {
+                    expr.any(&mut |expr| {
+                        numbers.extend(if let ExprKind::Param(number) = expr.kind {
+                            Some(number)
+                        } else {
+                            None
+                        });
+                        false
+                    });
+                }
+                false
+            });
+        }
+    });
+    numbers
+}
+
+impl<'a> Session<'a> {
+    fn new(binder: Binder<'a>, mode: Parameters<'a>) -> Self {
+        Self {
+            binder,
+            mode,
+            columns: Columns::default(),
+            levels: Vec::new(),
+            ctes: Vec::new(),
+            cte_count: 0,
+            parameters: if let Parameters::Declared(types) = mode { types.to_vec() } else { Vec::new() },
+            lifted: Vec::new(),
+            relations: Vec::new(),
+            bindings: Vec::new(),
+            stored_depth: 0,
+        }
+    }
+
+    fn bind(mut self, statement: &RowStatement) -> Result<Bound> {
+        let relation = match statement {
+            RowStatement::Query(query) => self.query(query)?,
+            RowStatement::Insert(insert) => self.with(insert.with.as_ref(), |this| this.insert(insert))?,
+            RowStatement::Update(update) => self.with(update.with.as_ref(), |this| this.update(update))?,
+            RowStatement::Delete(delete) => self.with(delete.with.as_ref(), |this| this.delete(delete))?,
+        };
+        let relation = self.settle(relation)?;
+        if let Some(number) = self.parameters.iter().position(|ty| *ty == Type::Unknown) {
+            bail!(INDETERMINATE_DATATYPE, "could not determine data type of parameter ${}", number + 1);
+        }
+        Ok(Bound {
+            outputs: relation.outputs.iter().map(Target::output).collect(),
+            parameters: self.parameters,
+            lifted: self.lifted,
+            relations: self.relations,
+            plan: relation.plan,
+            columns: self.columns,
+        })
+    }
+
+    /// Binds a query whose outputs are all typed columns.
+    fn settled_query(&mut self, query: &ast::Query) -> Result<Relation> {
+        let relation = self.query(query)?;
+        self.settle(relation)
+    }
+
+    /// Makes text of the literals that are still untyped.
+    fn settle(&mut self, mut relation: Relation) -> Result<Relation> {
+        let mut projection = Vec::new();
+        for target in relation.outputs.iter_mut().filter(|target| target.expr.ty == Type::Unknown) {
+            let expr = self.typed(target.expr.take())?;
+            let ty = expr.ty;
+            target.expr = Expr::column(self.columns.materialize(expr, &mut projection), ty);
+        }
+        if self.columns.0.len() > MAX_COLUMNS {
+            bail!(
+                STATEMENT_TOO_COMPLEX,
+                "statement uses more than {MAX_COLUMNS} columns once views are expanded"
+            );
+        }
+        Ok(Relation { plan: relation.plan.project(projection), ..relation })
+    }
+
+    fn note_relation(&mut self, id: ObjectId, writes: bool) {
+        match self.relations.iter_mut().find(|(known, _)| *known == id) {
+            Some((_, known)) => *known |= writes,
+            None => self.relations.push((id, writes)),
+        }
+    }
+}
+
+impl Target {
+    fn output(&self) -> OutputColumn {
+        OutputColumn { id: self.id(), name: self.name.clone(), ty: self.expr.ty }
+    }
+
+    fn id(&self) -> ColumnId {
+        self.expr.as_column().expect("a settled output is a column")
+    }
+}
+
+impl Relation {
+    fn ids(&self) -> Vec<ColumnId> {
+        self.outputs.iter().map(Target::id).collect()
+    }
+}
+
+/// Gathers expressions as columns of one projection over a plan.
+struct Projection {
+    available: twill_plan::ColumnSet,
+    exprs: Vec<(ColumnId, Expr)>,
+}
+
+impl Projection {
+    fn over(plan: &Plan) -> Self {
+        Self { available: plan.available_columns(), exprs: Vec::new() }
+    }
+
+    /// A column of an enclosing query is copied, since this one's operators may store or null it.
+    fn add(&mut self, expr: Expr, columns: &mut Columns) -> ColumnId {
+        if let Some(id) = expr.as_column().filter(|id| self.available.contains(id)) {
+            return id;
+        }
+        if let Some((id, _)) =
+            self.exprs.iter().find(|(_, known)| *known == expr).filter(|_| !expr.is_volatile())
+        {
+            return *id;
+        }
+        let id = columns.add("", expr.ty);
+        self.exprs.push((id, expr));
+        id
+    }
+
+    fn add_expr(&mut self, expr: Expr, columns: &mut Columns) -> Expr {
+        let ty = expr.ty;
+        Expr::column(self.add(expr, columns), ty)
+    }
+}

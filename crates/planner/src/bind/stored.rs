@@ -1,0 +1,181 @@
+//! Binds the SQL that the catalog stores: views, defaults and checks.
+
+use twill_catalog::{Binding, Column, Object, StoredSql, Table};
+use twill_plan::{CheckConstraint, ColumnId, Expr, OutputColumn};
+use twill_syntax::ast::{self, Sourced};
+use twill_types::{Error, Result, Type, bail};
+
+use super::scope::Clause;
+use super::{Binder, Parameters, Session};
+use crate::rewrite::Simplifier;
+
+const MAX_VIEW_DEPTH: usize = 100;
+
+/// A table's defaults and checks, for writing rows without a plan. A column's id is its position.
+pub struct TableExprs {
+    pub defaults: Vec<Expr>,
+    pub checks: Vec<CheckConstraint>,
+    /// The size of the frame that they need.
+    pub column_count: usize,
+}
+
+fn binding_of(written: Vec<String>, object: &Object) -> Binding {
+    match object {
+        Object::Table(table) => table_binding(written, table),
+        Object::View(view) => {
+            let columns = view.columns.iter().map(|(name, _)| Some(name.clone())).collect();
+            Binding { written, object: view.id, columns, used: Vec::new() }
+        }
+        _ => Binding { written, object: object.id(), columns: Vec::new(), used: Vec::new() },
+    }
+}
+
+fn table_binding(written: Vec<String>, table: &Table) -> Binding {
+    let columns = table.columns.iter().map(|column| (!column.dropped).then(|| column.name.clone())).collect();
+    Binding { written, object: table.id, columns, used: Vec::new() }
+}
+
+impl Binder<'_> {
+    pub fn store_query(self, query: &Sourced<ast::Query>) -> Result<(StoredSql, Vec<OutputColumn>)> {
+        let mut session = Session::new(self, Parameters::None);
+        let relation = session.settled_query(&query.node)?;
+        let outputs = relation.outputs.iter().map(super::Target::output).collect();
+        Ok((StoredSql { text: query.text.clone(), bindings: session.bindings }, outputs))
+    }
+
+    pub fn store_default(self, default: &Sourced<ast::Expr>, column: &Column) -> Result<StoredSql> {
+        let mut session = Session::new(self, Parameters::None);
+        session.default_from(&default.node, column)?;
+        Ok(StoredSql { text: default.text.clone(), bindings: session.bindings })
+    }
+
+    /// The table is the first binding.
+    pub fn store_check(self, check: &Sourced<ast::Expr>, table: &Table) -> Result<StoredSql> {
+        let mut session = Session::new(self, Parameters::None);
+        session.bindings.push(table_binding(vec![table.name.clone()], table));
+        let row = session.row_columns(table, &table.name);
+        session.check_from(&check.node, &row)?;
+        Ok(StoredSql { text: check.text.clone(), bindings: session.bindings })
+    }
+
+    pub fn table_exprs(self, table: &Table) -> Result<TableExprs> {
+        let mut session = Session::new(self, Parameters::None);
+        let row = session.row_columns(table, &table.name);
+        let mut defaults =
+            table.columns.iter().map(|column| session.default(column)).collect::<Result<Vec<_>>>()?;
+        let mut checks = session.checks(table, &row)?;
+        let simplifier = Simplifier { environment: self.environment, params: None };
+        // An error here belongs to the rows that use the expression, and there may be none.
+        for expr in defaults.iter_mut().chain(checks.iter_mut().map(|check| &mut check.condition)) {
+            let mut simple = expr.clone();
+            if simplifier.expr(&mut simple).is_ok() {
+                *expr = simple;
+            }
+        }
+        let mut all = defaults.iter().chain(checks.iter().map(|check| &check.condition));
+        if all.any(Expr::has_subquery) {
+            return Err(Error::unsupported(
+                "a default or check that reuses a volatile or very large operand",
+            ));
+        }
+        Ok(TableExprs { defaults, checks, column_count: session.columns.0.len() })
+    }
+
+    /// The new value of a column whose type changes, in terms of the old row.
+    pub fn conversion(
+        self,
+        table: &Table,
+        position: usize,
+        to: Type,
+        using: Option<&ast::Expr>,
+    ) -> Result<Expr> {
+        let mut session = Session::new(self, Parameters::None);
+        session.bindings.push(table_binding(vec![table.name.clone()], table));
+        let row = session.row_columns(table, &table.name);
+        let item = session.row_item(0, &table.name, &row);
+        let value = match using {
+            Some(using) => {
+                session.in_level(vec![item], |this| this.in_clause(Clause::Check, |this| this.expr(using)))?
+            }
+            None => session.columns.expr(row[position]),
+        };
+        session.assign(value, &Column::new(table.columns[position].name.clone(), to))
+    }
+
+    /// An argument of EXECUTE.
+    pub fn constant(self, source: &ast::Expr, ty: Type) -> Result<Expr> {
+        Session::new(self, Parameters::None).default_from(source, &Column::new("parameter".to_owned(), ty))
+    }
+}
+
+impl<'a> Session<'a> {
+    /// Finds a relation, and its place in the bindings.
+    pub(super) fn relation(&mut self, name: &ast::ObjectName, writes: bool) -> Result<(&'a Object, usize)> {
+        let written: Vec<_> = name.schema.iter().chain([&name.name]).cloned().collect();
+        let namespace = self.binder.namespace;
+        let place = match self.bindings.iter().position(|binding| binding.written == written) {
+            Some(place) if name.database.is_none() || self.stored_depth > 0 => place,
+            _ => {
+                self.bindings.push(binding_of(written, namespace.relation(name)?));
+                self.bindings.len() - 1
+            }
+        };
+        let id = self.bindings[place].object;
+        self.note_relation(id, writes);
+        Ok((namespace.catalog.get(id).ok_or_else(|| Error::internal(format!("\"{name}\" is gone")))?, place))
+    }
+
+    /// Binds stored text, which sees its own names and nothing of the statement around it.
+    pub(super) fn in_stored<T>(
+        &mut self,
+        sql: &StoredSql,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        if self.stored_depth >= MAX_VIEW_DEPTH {
+            bail!(STATEMENT_TOO_COMPLEX, "views are nested more than {MAX_VIEW_DEPTH} deep");
+        }
+        let outer = (std::mem::take(&mut self.levels), std::mem::take(&mut self.ctes));
+        let bindings = std::mem::replace(&mut self.bindings, sql.bindings.clone());
+        self.stored_depth += 1;
+        let result = work(self);
+        self.stored_depth -= 1;
+        ((self.levels, self.ctes), self.bindings) = (outer, bindings);
+        result.map_err(Error::without_position)
+    }
+
+    fn stored_expr(
+        &mut self,
+        sql: &StoredSql,
+        bind: impl FnOnce(&mut Self, &ast::Expr) -> Result<Expr>,
+    ) -> Result<Expr> {
+        self.in_stored(sql, |this| bind(this, &twill_syntax::parse_expr(&sql.text, this.binder.dialect)?))
+    }
+
+    pub(super) fn default(&mut self, column: &Column) -> Result<Expr> {
+        let Some(sql) = &column.default else { return Ok(Expr::null(column.ty)) };
+        self.stored_expr(sql, |this, source| this.default_from(source, column))
+    }
+
+    fn default_from(&mut self, source: &ast::Expr, column: &Column) -> Result<Expr> {
+        let value =
+            self.in_level(Vec::new(), |this| this.in_clause(Clause::Default, |this| this.expr(source)))?;
+        self.assign(value, column).map_err(|error| error.at(source.offset))
+    }
+
+    /// A table's checks on a row, in the order of their names, as PostgreSQL tests them.
+    pub(super) fn checks(&mut self, table: &Table, row: &[ColumnId]) -> Result<Vec<CheckConstraint>> {
+        let mut checks = Vec::new();
+        for check in &table.checks {
+            let condition =
+                self.stored_expr(&check.condition, |this, source| this.check_from(source, row))?;
+            checks.push(CheckConstraint { name: check.name.clone(), condition });
+        }
+        checks.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(checks)
+    }
+
+    fn check_from(&mut self, source: &ast::Expr, row: &[ColumnId]) -> Result<Expr> {
+        let item = self.row_item(0, &self.bindings[0].written[0], row);
+        self.in_level(vec![item], |this| this.condition(Clause::Check, source))
+    }
+}

@@ -1,0 +1,353 @@
+//! Binds INSERT, UPDATE and DELETE.
+
+use std::sync::Arc;
+
+use twill_catalog::{Identity, IndexKind, Object, Table};
+use twill_plan::{
+    ColumnId, ConflictUpdate, Delete, Expr, Insert, OnConflict, Op, Plan, SubqueryKind, Update,
+};
+use twill_syntax::ast::{self, ConflictAction, ConflictTarget, ExprKind as Ast, Overriding, QueryBody};
+use twill_types::{Error, Result, bail, error};
+
+use super::expr::subquery;
+use super::from::TableItem;
+use super::scope::{Clause, Lockable};
+use super::select::check_row_lengths;
+use super::{Projection, Relation, Session};
+
+/// The positions of the named columns, or of all columns if none is named.
+pub fn target_positions(table: &Table, names: &[ast::Name]) -> Result<Vec<usize>> {
+    if names.is_empty() {
+        return Ok(table.live_columns().map(|(position, _)| position).collect());
+    }
+    let mut positions = Vec::new();
+    for name in names {
+        let position = position_of(table, name)?;
+        if positions.contains(&position) {
+            return Err(
+                error!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once").at(name.offset)
+            );
+        }
+        positions.push(position);
+    }
+    Ok(positions)
+}
+
+pub fn position_of(table: &Table, name: &ast::Name) -> Result<usize> {
+    let missing = || {
+        error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name)
+            .at(name.offset)
+    };
+    table.position(&name.text).ok_or_else(missing)
+}
+
+impl<'a> Session<'a> {
+    fn target_table(&mut self, name: &ast::ObjectName) -> Result<(&'a Arc<Table>, usize)> {
+        match self.relation(name, true)? {
+            (Object::Table(table), binding) => Ok((table, binding)),
+            (Object::View(_), _) => Err(Error::unsupported("writing to a view").at(name.offset)),
+            (object, _) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", object.name()),
+        }
+    }
+
+    /// Whether changing these positions could break a foreign key, from either end.
+    fn touches_foreign_key(&self, table: &Table, changes: &dyn Fn(&usize) -> bool) -> bool {
+        let mut incoming = self.binder.namespace.catalog.references_to(table.id);
+        table.foreign_keys.iter().any(|key| key.columns.iter().any(changes))
+            || incoming.any(|(_, key)| key.referenced_columns.iter().any(changes))
+    }
+
+    fn returning(&mut self, plan: Plan, items: &[ast::SelectItem]) -> Result<Relation> {
+        let mut outputs = self.in_clause(Clause::Returning, |this| this.select_list(items))?;
+        for target in &mut outputs {
+            target.expr = self.typed(target.expr.take())?;
+        }
+        Ok(self.project_outputs(Relation { plan, outputs, lockable: Lockable::default() }))
+    }
+
+    pub(super) fn insert(&mut self, insert: &ast::Insert) -> Result<Relation> {
+        let (table, binding) = self.target_table(&insert.table)?;
+        let alias = insert.alias.as_ref().map_or(&insert.table.name, |alias| &alias.text);
+        let row = self.row_columns(table, alias);
+        let input = self.in_level(Vec::new(), |this| this.inserted_rows(insert, table, &row))?;
+        let on_conflict = insert
+            .on_conflict
+            .as_ref()
+            .map(|clause| self.on_conflict(clause, table, binding, alias, &row))
+            .transpose()?;
+        let assignments =
+            on_conflict.iter().flat_map(|clause| &clause.update).flat_map(|update| &update.assignments);
+        let updated: Vec<_> = assignments.map(|(position, _)| *position).collect();
+        let observed = !table.foreign_keys.is_empty()
+            || self.touches_foreign_key(table, &|position| updated.contains(position));
+        let (checks, item) = (self.checks(table, &row)?, self.row_item(binding, alias, &row));
+        let plan = Plan::new(Op::Insert(Box::new(Insert {
+            input,
+            table: table.clone(),
+            row,
+            checks,
+            on_conflict,
+            observed,
+        })));
+        self.in_level(vec![item], |this| this.returning(plan, &insert.returning))
+    }
+
+    /// A plan that sets every column of `row`.
+    fn inserted_rows(&mut self, insert: &ast::Insert, table: &Table, row: &[ColumnId]) -> Result<Plan> {
+        let mut positions = target_positions(table, &insert.columns)?;
+        let mut fit = |count: usize| {
+            if count > positions.len() {
+                bail!(SYNTAX_ERROR, "INSERT has more expressions than target columns");
+            }
+            if count < insert.columns.len() {
+                bail!(SYNTAX_ERROR, "INSERT has more target columns than expressions");
+            }
+            positions.truncate(count);
+            Ok(positions.clone())
+        };
+        let mut projection = Vec::new();
+        let (plan, given) = match &insert.source {
+            None => (Plan::unit(), Vec::new()),
+            Some(ast::Query {
+                body: QueryBody::Values(rows),
+                with: None,
+                limit: None,
+                skip: None,
+                order_by,
+                ..
+            }) if order_by.is_empty() => {
+                check_row_lengths(rows)?;
+                let positions = fit(rows[0].len())?;
+                self.level().clause = Clause::Values;
+                let mut value = |source: &ast::Expr, position: usize| {
+                    let value = if source.kind == Ast::Default { None } else { Some(self.expr(source)?) };
+                    self.inserted_value(value, table, position, insert.overriding)
+                        .map_err(|error| error.at(source.offset))
+                };
+                let rows = rows.iter().map(|row| {
+                    row.iter().zip(&positions).map(|(source, position)| value(source, *position)).collect()
+                });
+                let rows = rows.collect::<Result<_>>()?;
+                (
+                    Plan::new(Op::Values {
+                        columns: positions.iter().map(|position| row[*position]).collect(),
+                        rows,
+                    }),
+                    positions,
+                )
+            }
+            Some(query) => {
+                let relation = self.query(query)?;
+                let positions = fit(relation.outputs.len())?;
+                for (target, position) in relation.outputs.into_iter().zip(&positions) {
+                    projection.push((
+                        row[*position],
+                        self.inserted_value(Some(target.expr), table, *position, insert.overriding)?,
+                    ));
+                }
+                (relation.plan, positions)
+            }
+        };
+        for (position, column) in
+            table.columns.iter().enumerate().filter(|(position, _)| !given.contains(position))
+        {
+            projection.push((row[position], self.default(column)?));
+        }
+        Ok(plan.project(projection))
+    }
+
+    fn inserted_value(
+        &mut self,
+        value: Option<Expr>,
+        table: &Table,
+        position: usize,
+        overriding: Option<Overriding>,
+    ) -> Result<Expr> {
+        let column = &table.columns[position];
+        let Some(value) = value else { return self.default(column) };
+        let value = self.assign(value, column)?;
+        match (column.identity, overriding) {
+            (Some(_), Some(Overriding::UserValue)) => self.default(column),
+            (Some(Identity::Always), None) => Err(error!(
+                GENERATED_ALWAYS,
+                "cannot insert a non-DEFAULT value into column \"{}\"", column.name
+            )
+            .detail(format!("Column \"{}\" is an identity column defined as GENERATED ALWAYS.", column.name))
+            .hint("Use OVERRIDING SYSTEM VALUE to override.")),
+            _ => Ok(value),
+        }
+    }
+
+    fn on_conflict(
+        &mut self,
+        clause: &ast::OnConflict,
+        table: &Table,
+        binding: usize,
+        alias: &str,
+        proposed: &[ColumnId],
+    ) -> Result<OnConflict> {
+        let arbiters = arbiters(clause, table)?;
+        let ConflictAction::Update { assignments, filter } = &clause.action else {
+            return Ok(OnConflict { arbiters, update: None });
+        };
+        if clause.target.is_none() {
+            return Err(error!(
+                SYNTAX_ERROR,
+                "ON CONFLICT DO UPDATE requires inference specification or constraint name"
+            )
+            .at(clause.offset));
+        }
+        let existing = self.row_columns(table, alias);
+        let items =
+            vec![self.row_item(binding, alias, &existing), self.row_item(binding, "excluded", proposed)];
+        self.in_level(items, |this| {
+            let assignments = this.assignments(assignments, table)?;
+            let condition =
+                filter.as_ref().map(|filter| this.condition(Clause::Where, filter)).transpose()?;
+            Ok(OnConflict { arbiters, update: Some(ConflictUpdate { existing, condition, assignments }) })
+        })
+    }
+
+    fn assignments(&mut self, assignments: &[ast::Assignment], table: &Table) -> Result<Vec<(usize, Expr)>> {
+        self.level().clause = Clause::Set;
+        let mut values = Vec::new();
+        for assignment in assignments {
+            match assignment {
+                ast::Assignment::Column(name, source) if source.kind == Ast::Default => {
+                    values.push((name, None))
+                }
+                ast::Assignment::Column(name, source) => values.push((name, Some(self.expr(source)?))),
+                ast::Assignment::Subquery(names, query) => {
+                    let Relation { plan, outputs, .. } = self.subquery(query)?;
+                    if outputs.len() != names.len() {
+                        bail!(SYNTAX_ERROR, "number of columns does not match number of values");
+                    }
+                    // It is run for each column, which only a volatile function could tell.
+                    if names.len() > 1 && plan.is_volatile() {
+                        return Err(Error::unsupported("setting several columns from one volatile subquery"));
+                    }
+                    let fields = outputs.iter().map(|target| {
+                        subquery(SubqueryKind::Scalar(target.id()), plan.clone(), target.expr.ty)
+                    });
+                    values.extend(names.iter().zip(fields.map(Some)));
+                }
+            }
+        }
+        let mut bound: Vec<(usize, Expr)> = Vec::new();
+        for (name, value) in values {
+            let position = position_of(table, name)?;
+            let column = &table.columns[position];
+            if bound.iter().any(|(known, _)| *known == position) {
+                bail!(SYNTAX_ERROR, "multiple assignments to same column \"{name}\"");
+            }
+            let value = match value {
+                Some(_) if column.identity == Some(Identity::Always) => {
+                    bail!(GENERATED_ALWAYS, "column \"{name}\" can only be updated to DEFAULT")
+                }
+                Some(value) => self.assign(value, column).map_err(|error| error.at(name.offset))?,
+                None => self.default(column)?,
+            };
+            bound.push((position, value));
+        }
+        Ok(bound)
+    }
+
+    /// The rows that UPDATE or DELETE acts on, and their locator.
+    fn rows_to_change(
+        &mut self,
+        table: &Arc<Table>,
+        binding: usize,
+        alias: &str,
+        others: &[ast::TableRef],
+        filter: Option<&ast::Expr>,
+    ) -> Result<(Plan, ColumnId)> {
+        let TableItem { plan, item, locator } = self.table_item(table, binding, alias);
+        let plan = self.from_clause(Some(plan), others)?;
+        self.add_item(item)?;
+        self.level().items.rotate_right(1);
+        Ok((self.where_clause(plan, filter)?, locator))
+    }
+
+    pub(super) fn update(&mut self, update: &ast::Update) -> Result<Relation> {
+        let (table, binding) = self.target_table(&update.table)?;
+        let alias = update.alias.as_ref().map_or(&update.table.name, |alias| &alias.text);
+        self.in_level(Vec::new(), |this| {
+            let (plan, locator) =
+                this.rows_to_change(table, binding, alias, &update.from, update.filter.as_ref())?;
+            let mut projection = Projection::over(&plan);
+            let values = this.assignments(&update.assignments, table)?.into_iter();
+            let assignments: Vec<_> = values
+                .map(|(position, value)| (position, projection.add(value, &mut this.columns)))
+                .collect();
+
+            // From here on, the table's names mean the new row.
+            let mut row = vec![locator; table.columns.len()];
+            for column in &mut this.level().items[0].columns {
+                let (_, position) = column.source.expect("a table's column has a position");
+                if let Some((_, new)) = assignments.iter().find(|(assigned, _)| *assigned == position) {
+                    column.expr = Expr::column(*new, column.expr.ty);
+                }
+                row[position] = column.expr.as_column().expect("a table's column is a column");
+            }
+            let checks = this.checks(table, &row)?;
+            let observed = this.touches_foreign_key(table, &|position| {
+                assignments.iter().any(|(assigned, _)| assigned == position)
+            });
+            let input = plan.project(projection.exprs);
+            let plan = Plan::new(Op::Update(Box::new(Update {
+                input,
+                table: table.clone(),
+                locator,
+                assignments,
+                checks,
+                observed,
+            })));
+            this.returning(plan, &update.returning)
+        })
+    }
+
+    pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Relation> {
+        let (table, binding) = self.target_table(&delete.table)?;
+        let alias = delete.alias.as_ref().map_or(&delete.table.name, |alias| &alias.text);
+        self.in_level(Vec::new(), |this| {
+            let (input, locator) =
+                this.rows_to_change(table, binding, alias, &delete.using, delete.filter.as_ref())?;
+            let observed = this.binder.namespace.catalog.references_to(table.id).next().is_some();
+            let plan =
+                Plan::new(Op::Delete(Box::new(Delete { input, table: table.clone(), locator, observed })));
+            this.returning(plan, &delete.returning)
+        })
+    }
+}
+
+/// The unique indexes that an ON CONFLICT clause names.
+fn arbiters(clause: &ast::OnConflict, table: &Table) -> Result<Vec<usize>> {
+    let unique = table.indexes.iter().enumerate().filter(|(_, index)| index.is_unique());
+    let (places, missing): (Vec<_>, _) = match &clause.target {
+        None => return Ok(unique.map(|(place, _)| place).collect()),
+        Some(ConflictTarget::Constraint(name)) => (
+            unique
+                .filter(|(_, index)| index.name == name.text && index.kind != IndexKind::Unique)
+                .map(|(place, _)| place)
+                .collect(),
+            error!(UNDEFINED_OBJECT, "constraint \"{name}\" for table \"{}\" does not exist", table.name),
+        ),
+        Some(ConflictTarget::Columns(names)) => {
+            let named = names
+                .iter()
+                .map(|name| position_of(table, name))
+                .collect::<Result<std::collections::BTreeSet<_>>>()?;
+            (
+                unique
+                    .filter(|(_, index)| named == index.positions().collect())
+                    .map(|(place, _)| place)
+                    .collect(),
+                error!(
+                    INVALID_COLUMN_REFERENCE,
+                    "there is no unique or exclusion constraint matching the ON CONFLICT specification"
+                ),
+            )
+        }
+    };
+    if places.is_empty() { Err(missing) } else { Ok(places) }
+}

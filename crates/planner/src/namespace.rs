@@ -1,0 +1,90 @@
+//! Finds what a name means in a session's database.
+
+use twill_catalog::{Catalog, Object, ObjectId};
+use twill_syntax::ast::ObjectName;
+use twill_types::{Error, Result, Type, bail, error};
+
+/// A relation whose rows the session computes.
+#[derive(Debug)]
+pub struct SystemView {
+    pub schema: &'static str,
+    pub name: &'static str,
+    pub columns: &'static [(&'static str, Type)],
+}
+
+#[derive(Clone, Copy)]
+pub struct Namespace<'a> {
+    pub catalog: &'a Catalog,
+    pub database: ObjectId,
+    /// Schema names, of which some may not exist.
+    pub search_path: &'a [String],
+    pub system_views: &'static [SystemView],
+}
+
+impl<'a> Namespace<'a> {
+    pub fn schema(&self, name: &str) -> Option<ObjectId> {
+        self.catalog.find(self.database, name).map(Object::id)
+    }
+
+    fn check_database(&self, name: &ObjectName) -> Result<()> {
+        let own = self.catalog.get(self.database).map(Object::name);
+        if name.database.as_deref().is_some_and(|database| Some(database) != own) {
+            let message =
+                error!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: \"{name}\"");
+            return Err(message.at(name.offset));
+        }
+        Ok(())
+    }
+
+    /// The object that holds a name, which for an index is its table.
+    pub fn find(&self, name: &ObjectName) -> Result<Option<&'a Object>> {
+        self.check_database(name)?;
+        let schemas = name.schema.as_ref().map_or(self.search_path, std::slice::from_ref);
+        Ok(schemas.iter().find_map(|schema| self.catalog.find(self.schema(schema)?, &name.name)))
+    }
+
+    /// A table, view or sequence.
+    pub fn relation(&self, name: &ObjectName) -> Result<&'a Object> {
+        match self.find(name)? {
+            Some(object) if object.name() == name.name => Ok(object),
+            Some(_) => Err(error!(WRONG_OBJECT_TYPE, "\"{}\" is an index", name.name).at(name.offset)),
+            None if is_catalog_name(name) => {
+                Err(Error::unsupported(format!("the system catalog {name}")).at(name.offset))
+            }
+            None => Err(error!(UNDEFINED_TABLE, "relation \"{name}\" does not exist").at(name.offset)),
+        }
+    }
+
+    pub fn system_view(&self, name: &ObjectName) -> Option<&'static SystemView> {
+        let schema = name.schema.as_deref().unwrap_or("pg_catalog");
+        self.system_views.iter().find(|view| view.schema == schema && view.name == name.name)
+    }
+
+    /// The schema in which an object of this name is created.
+    pub fn target_schema(&self, name: &ObjectName) -> Result<ObjectId> {
+        self.check_database(name)?;
+        let found = match &name.schema {
+            Some(schema) if self.is_reserved(schema) => {
+                bail!(INSUFFICIENT_PRIVILEGE, "permission denied for schema {schema}")
+            }
+            Some(schema) => self
+                .schema(schema)
+                .ok_or_else(|| error!(UNDEFINED_SCHEMA, "schema \"{schema}\" does not exist")),
+            None => {
+                let first = self.search_path.iter().find_map(|schema| self.schema(schema));
+                first.ok_or_else(|| error!(UNDEFINED_SCHEMA, "no schema has been selected to create in"))
+            }
+        };
+        found.map_err(|error| error.at(name.offset))
+    }
+
+    pub fn is_reserved(&self, schema: &str) -> bool {
+        schema == "information_schema" || self.system_views.iter().any(|view| view.schema == schema)
+    }
+}
+
+fn is_catalog_name(name: &ObjectName) -> bool {
+    name.schema
+        .as_deref()
+        .map_or(name.name.starts_with("pg_"), |schema| matches!(schema, "pg_catalog" | "information_schema"))
+}

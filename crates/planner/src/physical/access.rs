@@ -1,0 +1,286 @@
+//! Chooses how a table is read: by which index, or from its column copy.
+
+use twill_catalog::{Columnar, Index};
+use twill_plan::{Access, Bound, ColumnId, CompareOp, Engine, Expr, ExprKind, Op, Plan, Scan, SortKey};
+use twill_types::{Type, Value};
+
+use super::cost::{CROSSING, Cost, Goal, Physical, Rates, SEEK};
+use super::estimate::Estimator;
+use super::{Mode, Optimizer, runs_on_columns};
+use crate::rewrite::may_fail;
+
+/// The most key ranges that IN lists on several columns may multiply into.
+const MAX_RANGES: usize = 100_000;
+
+struct Candidate {
+    access: Access,
+    /// The places of the conditions that it ensures.
+    ensured: Vec<usize>,
+    cost: Cost,
+    ordered: bool,
+}
+
+impl Optimizer<'_> {
+    pub(super) fn scan(&mut self, mut scan: Box<Scan>, goal: Goal) -> Physical {
+        let mut conditions = std::mem::take(&mut scan.filter);
+        let matches: Vec<_> =
+            (0..scan.table.indexes.len()).map(|index| match_index(&scan, index, &conditions)).collect();
+        // A lookup by key needs no statistics, and nothing beats it.
+        let by_key = matches.iter().position(|(access, _)| is_single_row(&scan, access));
+        let rows = if by_key.is_some() { 1.0 } else { self.scan_rows(&scan, &conditions) };
+        let candidates =
+            matches.into_iter().enumerate().filter(|(index, _)| by_key.is_none_or(|key| key == *index));
+        let effort =
+            |candidate: &Candidate| goal.effort(candidate.cost, rows, candidate.ordered, Engine::Row);
+        let best = candidates
+            .map(|(_, (access, ensured))| self.candidate(&scan, access, ensured, conditions.len(), goal))
+            .min_by(|a, b| effort(a).total_cmp(&effort(b)))
+            .expect("a table has a clustered index");
+
+        let rates = Rates::of(Engine::Column);
+        let per_row = rates.scan + rates.expression * (conditions.len() + scan.columns.len()) as f64;
+        let cost = Cost {
+            startup: rates.setup,
+            total: rates.setup + self.estimator.table_rows(&scan.table) * per_row,
+        };
+        let on_columns = scan.locator.is_none()
+            && scan.table.columnar != Columnar::Off
+            && match self.mode {
+                Mode::Rows => false,
+                // A small table is read as columns too, since they are what the joins above want.
+                Mode::Mixed => {
+                    let is_whole_table = best.ensured.is_empty() && !best.ordered;
+                    is_whole_table
+                        || goal.effort(cost, rows, false, Engine::Column)
+                            < effort(&best) + rows.min(goal.rows) * CROSSING
+                }
+                Mode::Columns => true,
+            };
+        if on_columns {
+            let for_rows = conditions.extract_if(.., |condition| !runs_on_columns(condition)).collect();
+            scan.filter = self.in_testing_order(conditions);
+            let plan = Plan { rows, ..Plan::new(Op::Scan(scan)) };
+            let physical = Physical { plan, cost, engine: Engine::Column, ordered: false, sorted: false };
+            return self.filtered(physical, for_rows, rows);
+        }
+        let rest = conditions.into_iter().enumerate().filter(|(place, _)| !best.ensured.contains(place));
+        let rest = rest.map(|(_, condition)| condition).collect();
+        scan.filter = if by_key.is_some() { rest } else { self.in_testing_order(rest) };
+        scan.access = best.access;
+        let plan = Plan { rows, ..Plan::new(Op::Scan(scan)) };
+        Physical { plan, cost: best.cost, engine: Engine::Row, ordered: best.ordered, sorted: false }
+    }
+
+    fn scan_rows(&self, scan: &Scan, conditions: &[Expr]) -> f64 {
+        (self.estimator.table_rows(&scan.table) * self.estimator.selectivity(conditions)).max(1.0)
+    }
+
+    /// Cheap and selective conditions go first. Those that can fail keep their order, after the rest,
+    /// as `x <> 0 AND 1 / x > 2` relies on.
+    fn in_testing_order(&self, conditions: Vec<Expr>) -> Vec<Expr> {
+        if conditions.len() < 2 {
+            return conditions;
+        }
+        let column_of = |condition: &Expr| condition.children().first().and_then(Expr::as_column);
+        let rank = |condition: &Expr| {
+            if may_fail(condition) {
+                return f64::from(u8::from(condition.has_subquery())) + 100.0;
+            }
+            // The bounds of one range rank together.
+            let is_bound = |other: &Expr| matches!(&other.kind, ExprKind::Compare(_, pair) if pair[1].as_constant().is_some());
+            let together = |other: &&Expr| is_bound(other) && column_of(other) == column_of(condition);
+            let share = if is_bound(condition) && conditions.len() < 32 {
+                self.estimator.selectivity(conditions.iter().filter(together))
+            } else {
+                self.estimator.selectivity([condition])
+            };
+            let is_slow =
+                condition.any(&mut |expr| matches!(expr.kind, ExprKind::Call(..) | ExprKind::Or(_)));
+            share + f64::from(u8::from(is_slow))
+        };
+        let ranks: Vec<_> = conditions.iter().map(rank).collect();
+        let mut ranked: Vec<_> = ranks.into_iter().zip(conditions).collect();
+        ranked.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+        ranked.into_iter().map(|(_, condition)| condition).collect()
+    }
+
+    fn candidate(
+        &self,
+        scan: &Scan,
+        mut access: Access,
+        ensured: Vec<usize>,
+        conditions: usize,
+        goal: Goal,
+    ) -> Candidate {
+        let direction = direction_for(scan, &access, goal.order);
+        access.reverse = direction == Some(true);
+        let rates = Rates::of(Engine::Row);
+        let fetch = if access.index == 0 { 0.0 } else { SEEK };
+        let per_row = rates.scan + fetch + rates.expression * (conditions - ensured.len()) as f64;
+        let seeks = access.equal.iter().map(Vec::len).product::<usize>() as f64;
+        // On a tie, the index that does more of the filtering stays good as the table grows.
+        let total = seeks * SEEK + rows_read(&self.estimator, scan, &access) * per_row - ensured.len() as f64;
+        Candidate {
+            access,
+            ensured,
+            cost: Cost { startup: SEEK.min(total), total },
+            ordered: direction.is_some(),
+        }
+    }
+}
+
+pub(crate) fn is_single_row(scan: &Scan, access: &Access) -> bool {
+    let index = &scan.table.indexes[access.index];
+    index.is_unique()
+        && access.equal.len() == index.columns.len()
+        && access.equal.iter().all(|values| values.len() == 1)
+}
+
+/// The index entries that an access path visits.
+pub(crate) fn rows_read(estimator: &Estimator, scan: &Scan, access: &Access) -> f64 {
+    let index = &scan.table.indexes[access.index];
+    if index.is_unique() && access.equal.len() == index.columns.len() {
+        return access.equal.iter().map(Vec::len).product::<usize>() as f64;
+    }
+    let mut columns = index.positions().map_while(|position| column_at(scan, position));
+    let mut rows = estimator.table_rows(&scan.table);
+    for (values, column) in access.equal.iter().zip(&mut columns) {
+        rows *= values
+            .iter()
+            .map(|value| estimator.share_equal(column, estimator.peek(value).as_ref()))
+            .sum::<f64>()
+            .min(1.0);
+    }
+    let [low, high] =
+        [&access.low, &access.high].map(|bound| bound.as_ref().map(|bound| (&bound.value, bound.inclusive)));
+    if let Some(column) = columns.next().filter(|_| low.or(high).is_some()) {
+        rows *= estimator.share_in_range(column, low, high);
+    }
+    rows.max(1.0)
+}
+
+fn column_at(scan: &Scan, position: usize) -> Option<ColumnId> {
+    scan.columns.iter().find(|(_, own)| *own == position).map(|(id, _)| *id)
+}
+
+/// Uses as many of an index's leading columns as the conditions allow.
+fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<usize>) {
+    let mut access = Access { index, ..Access::default() };
+    let (mut ensured, mut ranges) = (Vec::new(), 1);
+    for column in scan.table.indexes[index].positions().map_while(|position| column_at(scan, position)) {
+        let lists = conditions
+            .iter()
+            .enumerate()
+            .filter_map(|(place, c)| Some((place, allowed_values(scan, c, column)?)));
+        let shortest = lists.min_by_key(|(_, values)| values.len());
+        if let Some((place, values)) =
+            shortest.filter(|(_, values)| ranges == 1 || ranges * values.len() <= MAX_RANGES)
+        {
+            ranges *= values.len();
+            access.equal.push(values);
+            ensured.push(place);
+            continue;
+        }
+        for (place, condition) in conditions.iter().enumerate() {
+            let Some((op, value)) = comparison_of(scan, condition, column) else { continue };
+            let bound = match op {
+                CompareOp::Gt | CompareOp::Ge => &mut access.low,
+                CompareOp::Lt | CompareOp::Le => &mut access.high,
+                _ => continue,
+            };
+            if bound.is_none() {
+                *bound = Some(Bound {
+                    value: value.clone(),
+                    inclusive: matches!(op, CompareOp::Ge | CompareOp::Le),
+                });
+                ensured.push(place);
+            }
+        }
+        if ensured.len() == access.equal.len()
+            && let Some([low, high]) =
+                conditions.iter().find_map(|condition| like_prefix_range(condition, column))
+        {
+            (access.low, access.high) = (Some(low), Some(high));
+        }
+        break;
+    }
+    (access, ensured)
+}
+
+/// Reads a condition as `column op value`, where the value is known before the scan starts.
+fn comparison_of<'e>(scan: &Scan, condition: &'e Expr, column: ColumnId) -> Option<(CompareOp, &'e Expr)> {
+    let ExprKind::Compare(op, pair) = &condition.kind else { return None };
+    let (op, value) = match pair.each_ref().map(|side| side.as_column() == Some(column)) {
+        [true, false] => (*op, &pair[1]),
+        [false, true] => (op.flipped(), &pair[0]),
+        _ => return None,
+    };
+    let used = value.columns();
+    (!scan.columns.iter().any(|(id, _)| used.contains(id)) && !value.is_volatile()).then_some((op, value))
+}
+
+fn allowed_values(scan: &Scan, condition: &Expr, column: ColumnId) -> Option<Vec<Expr>> {
+    match &condition.kind {
+        ExprKind::InSet(input, set) if input.as_column() == Some(column) && !set.values.is_empty() => {
+            Some(set.values.iter().map(|value| Expr::constant(value.clone(), input.ty)).collect())
+        }
+        ExprKind::Or(arms) => {
+            let lists: Option<Vec<_>> = arms.iter().map(|arm| allowed_values(scan, arm, column)).collect();
+            Some(lists?.into_iter().flatten().collect())
+        }
+        _ => comparison_of(scan, condition, column)
+            .filter(|(op, _)| *op == CompareOp::Eq)
+            .map(|(_, value)| vec![value.clone()]),
+    }
+}
+
+/// `name LIKE 'ab%'` can match only from `ab` up to `ac`.
+fn like_prefix_range(condition: &Expr, column: ColumnId) -> Option<[Bound; 2]> {
+    let ExprKind::Call(function, arguments) = &condition.kind else { return None };
+    if function.signature.name != "~~" || arguments[0].as_column() != Some(column) {
+        return None;
+    }
+    let Value::Text(pattern) = arguments[1].as_constant()? else { return None };
+    let prefix = pattern.split(['%', '_', '\\']).next()?;
+    let mut after = prefix.to_owned();
+    let last = after.pop()?;
+    after.push(char::from_u32(u32::from(last) + 1)?);
+    let bound =
+        |text: &str, inclusive| Bound { value: Expr::constant(Value::text(text), Type::Text), inclusive };
+    Some([bound(prefix, true), bound(&after, false)])
+}
+
+/// Whether the index must be read backwards to give this order, or `None` if it cannot give it.
+fn direction_for(scan: &Scan, access: &Access, order: &[SortKey]) -> Option<bool> {
+    if order.is_empty() || is_single_row(scan, access) {
+        return (!order.is_empty()).then_some(false);
+    }
+    let index: &Index = &scan.table.indexes[access.index];
+    let is_pinned = |place: usize| access.equal.get(place).is_some_and(|values| values.len() == 1);
+    let pinned: Vec<_> = index
+        .positions()
+        .enumerate()
+        .filter(|(place, _)| is_pinned(*place))
+        .map(|(_, p)| column_at(scan, p))
+        .collect();
+    let mut varying = index.columns.iter().enumerate().filter(|(place, _)| !is_pinned(*place));
+    let mut reverse = None;
+    for key in order.iter().filter(|key| !pinned.contains(&Some(key.column))) {
+        let Some((place, column)) = varying.next() else {
+            // After a whole primary key there are no ties left to order.
+            return reverse.filter(|_| access.index == 0);
+        };
+        let backwards = key.order.descending != column.order.descending;
+        let bounded = place < access.equal.len() + usize::from(access.low.is_some() || access.high.is_some());
+        let nulls_agree = (key.order.nulls_first != column.order.nulls_first) == backwards
+            || bounded
+            || scan.table.columns[column.position].not_null;
+        if column_at(scan, column.position) != Some(key.column)
+            || !nulls_agree
+            || *reverse.get_or_insert(backwards) != backwards
+        {
+            return None;
+        }
+    }
+    Some(reverse.unwrap_or(false))
+}
