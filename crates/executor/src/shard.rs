@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use twill_catalog::Table;
+use twill_columnengine::ColumnEngine;
+use twill_columnstore::ColumnStore;
 use twill_functions::Context;
 use twill_plan::{ColumnId, Flow, Frame, Profile, Query, Sink};
 use twill_txn::Statement;
@@ -41,8 +43,16 @@ pub struct RowChange {
 }
 
 /// The shard in this process.
-#[derive(Default)]
-pub struct LocalShard {}
+pub struct LocalShard {
+    pub(crate) column_store: Arc<ColumnStore>,
+    pub(crate) column_engine: ColumnEngine,
+}
+
+impl LocalShard {
+    pub fn new(column_store: Arc<ColumnStore>) -> Self {
+        Self { column_store, column_engine: ColumnEngine::new() }
+    }
+}
 
 impl Shard for LocalShard {
     fn execute(&self, fragment: Fragment, frame: &mut Frame, sink: Sink) -> Result<Outcome> {

@@ -4,6 +4,7 @@
 //! with the values in the one [`Frame`]. An operator returns [`Flow::Enough`] only if its own sink did.
 
 mod aggregate;
+mod column;
 mod join;
 mod modify;
 mod rows;
@@ -14,12 +15,13 @@ mod window;
 mod window_frames;
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
+use twill_columnengine::ColumnState;
 use twill_functions::TableFunction;
 use twill_plan::{ColumnId, CteId, Engine, Expr, Flow, Frame, Measured, Op, Plan, Profile, Sink};
 use twill_types::{Error, Result, Value, bail};
@@ -48,6 +50,7 @@ pub struct Run<'a> {
     kept: RefCell<Option<HashMap<usize, Rc<dyn Any>>>>,
     /// The CTEs in scope, innermost last.
     ctes: RefCell<Vec<(CteId, Rc<Rows>)>>,
+    column_state: OnceCell<Box<ColumnState>>,
     pub changes: RefCell<Vec<RowChange>>,
 }
 
@@ -68,6 +71,7 @@ impl<'a> Run<'a> {
             fragment,
             kept: RefCell::default(),
             ctes: RefCell::default(),
+            column_state: OnceCell::new(),
             changes: RefCell::default(),
         }
     }
@@ -144,10 +148,7 @@ impl<'a> Run<'a> {
             Op::Update(update) => self.update(update, frame, sink),
             Op::Delete(delete) => self.delete(delete, frame, sink),
             Op::Engine { engine: Engine::Row, input } => self.run(input, frame, sink),
-            Op::Engine { engine: Engine::Column, input } => {
-                let _ = self.shard;
-                self.run(input, frame, sink)
-            }
+            Op::Engine { engine: Engine::Column, input } => self.run_on_columns(input, frame, sink),
         }
     }
 

@@ -1,0 +1,38 @@
+//! The seam between the two engines.
+
+use std::sync::Arc;
+
+use twill_catalog::Table;
+use twill_columnengine::{RowEngine, Statement};
+use twill_columnstore::{OwnWrites, TableView};
+use twill_plan::{Flow, Frame, Plan, Sink};
+use twill_types::Result;
+
+use super::Run;
+
+impl Run<'_> {
+    pub(super) fn run_on_columns(&self, plan: &Plan, frame: &mut Frame, sink: Sink) -> Result<Flow> {
+        let statement = Statement {
+            host: self,
+            state: self.column_state.get_or_init(Box::default),
+            columns: &self.fragment.query.columns,
+            interrupt: self.fragment.statement.interrupt(),
+            profile: self.fragment.profile,
+        };
+        self.shard.column_engine.run(&statement, plan, frame, sink)
+    }
+}
+
+impl RowEngine for Run<'_> {
+    fn run(&self, plan: &Plan, frame: &mut Frame, sink: Sink) -> Result<Flow> {
+        Run::run(self, plan, frame, sink)
+    }
+
+    fn read(&self, table: &Arc<Table>) -> Result<TableView> {
+        let (statement, partition) = (self.fragment.statement, table.clustered().partition);
+        statement.note_full_read(partition);
+        let own_writes: OwnWrites = &|visit| statement.own_writes(partition, visit);
+        let own_writes = statement.has_written(partition).then_some(own_writes);
+        self.shard.column_store.read(table, &statement.snapshot()?, own_writes, statement.interrupt())
+    }
+}
