@@ -8,6 +8,7 @@ use twill_types::Value;
 /// Values kept for each column. They serve as its histogram and as rows to try predicates on.
 const KEPT_VALUES: usize = 1024;
 const KEPT_TEXT_BYTES: usize = 256;
+const NEIGHBOURS: usize = 512;
 
 /// The session's view of the stored tables.
 pub trait StatisticsSource {
@@ -64,16 +65,9 @@ impl ColumnStatistics {
     fn new(mut values: Vec<Value>, total_rows: f64) -> Self {
         let sampled = values.len().max(1) as f64;
         values.retain(|value| !value.is_null());
+        let (present, distinct) =
+            (values.len() as f64, distinct_values(&values, sampled / total_rows.max(sampled)));
         values.sort_unstable();
-        let present = values.len() as f64;
-        let (mut seen, mut seen_once) = (0.0, 0.0);
-        for run in values.chunk_by(|a, b| a == b) {
-            seen += 1.0;
-            seen_once += f64::from(run.len() == 1);
-        }
-        // Values that were seen once stand for those that were missed (the first-order jackknife).
-        let missed_share = (1.0 - sampled / total_rows.max(sampled)) * seen_once / present.max(1.0);
-        let distinct = (seen / (1.0 - missed_share)).max(1.0);
         let kept = values.len().min(KEPT_VALUES);
         let spaced = (0..kept).map(|place| values[place * (values.len() - 1) / (kept - 1).max(1)].clone());
         Self { distinct, null_fraction: 1.0 - present / sampled, values: spaced.collect() }
@@ -110,6 +104,23 @@ impl ColumnStatistics {
         };
         (place as f64 - 1.0 + within) / (self.values.len() - 1) as f64
     }
+}
+
+/// Values that were seen once stand for those that were missed (the first-order jackknife).
+///
+/// A sample comes in short runs of neighbouring rows, where the lines of one order repeat its number.
+/// Such repeats say nothing of the rest of the table, so they count as one sighting.
+fn distinct_values(values: &[Value], sampled_share: f64) -> f64 {
+    let stretches = values.chunks(NEIGHBOURS).flat_map(|neighbours| neighbours.chunk_by(|a, b| a == b));
+    let mut sightings: Vec<_> = stretches.map(|equal| &equal[0]).collect();
+    sightings.sort_unstable();
+    let (mut seen, mut seen_once) = (0.0, 0.0);
+    for equal in sightings.chunk_by(|a, b| a == b) {
+        seen += 1.0;
+        seen_once += f64::from(equal.len() == 1);
+    }
+    let missed_share = (1.0 - sampled_share) * seen_once / sightings.len().max(1) as f64;
+    f64::max(seen / (1.0 - missed_share), 1.0)
 }
 
 fn magnitude(value: &Value) -> Option<f64> {

@@ -1,1 +1,34 @@
-//! The life of a statement.
+//! The life of a statement, between a wire protocol above and the planner and executor below.
+//!
+//! An [`Instance`] is the running database. Each connection has a [`Session`] on its own thread, and
+//! hands it a [`Client`] to receive results. A call that fails has already undone the statement and
+//! marked the transaction, so a protocol only reports the error.
+
+mod catalog_store;
+mod client;
+mod command;
+mod copy;
+mod ddl;
+mod foreign_key;
+mod host;
+mod instance;
+mod plan_cache;
+mod portal;
+mod prepared;
+mod run;
+mod schema;
+mod sequences;
+mod session;
+mod settings;
+mod statistics;
+mod system_views;
+mod transaction;
+
+pub use client::{Client, Completion, Notice, Row, Severity};
+pub use instance::{Config, Instance, SUPERUSER};
+pub use portal::Portal;
+pub use prepared::Prepared;
+pub use session::Session;
+pub use transaction::TransactionStatus;
+pub use twill_plan::OutputColumn;
+pub use twill_syntax::Dialect;

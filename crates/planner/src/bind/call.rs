@@ -153,10 +153,10 @@ impl Session<'_> {
         if arguments.is_empty() && !call.star {
             bail!(WRONG_OBJECT_TYPE, "{name}(*) must be used to call a parameterless aggregate function");
         }
-        if let ("min" | "max", [argument]) = (name.as_str(), &*arguments) {
-            if matches!(argument.ty, Type::Bool | Type::Jsonb | Type::Void) {
-                return Err(Mismatch::None.of_function(name, arguments));
-            }
+        if let ("min" | "max", [argument]) = (name.as_str(), &*arguments)
+            && matches!(argument.ty, Type::Bool | Type::Jsonb | Type::Void)
+        {
+            return Err(Mismatch::None.of_function(name, arguments));
         }
         Ok((function, self.pass_arguments(&function.signature, arguments)?))
     }

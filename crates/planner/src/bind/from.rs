@@ -44,7 +44,7 @@ pub(super) fn numbered(input: Plan, partition: Vec<ColumnId>, output: ColumnId) 
 
 impl Session<'_> {
     /// Joins the tables to `first`, and adds their names to the current query.
-    pub(super) fn from_clause(&mut self, first: Option<Plan>, tables: &[TableRef]) -> Result<Plan> {
+    pub(super) fn joined_tables(&mut self, first: Option<Plan>, tables: &[TableRef]) -> Result<Plan> {
         let mut plan = first;
         for table in tables {
             let right = self.table_ref(table)?;

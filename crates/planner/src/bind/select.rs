@@ -138,7 +138,7 @@ impl Session<'_> {
     }
 
     fn select(&mut self, query: &ast::Query, select: &ast::Select) -> Result<Relation> {
-        let mut plan = self.from_clause(None, &select.from)?;
+        let mut plan = self.joined_tables(None, &select.from)?;
         self.define_windows(&select.windows)?;
         self.level().clause = Clause::Select;
         let all = self.select_list(&select.items)?;

@@ -247,7 +247,9 @@ impl Session<'_> {
             ty if ty.repr() == Repr::Float => (Type::Float8, Type::Float8),
             Type::Numeric(_) => (Type::NUMERIC, Type::NUMERIC),
             ty => {
-                return Err(Error::unsupported(format!("RANGE with offset PRECEDING/FOLLOWING on type {ty}")));
+                return Err(Error::unsupported(format!(
+                    "RANGE with offset PRECEDING/FOLLOWING on type {ty}"
+                )));
             }
         };
         let offset = self.range_offset(source, offset_type)?;

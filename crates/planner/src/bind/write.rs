@@ -262,7 +262,7 @@ impl<'a> Session<'a> {
         filter: Option<&ast::Expr>,
     ) -> Result<(Plan, ColumnId)> {
         let TableItem { plan, item, locator } = self.table_item(table, binding, alias);
-        let plan = self.from_clause(Some(plan), others)?;
+        let plan = self.joined_tables(Some(plan), others)?;
         self.add_item(item)?;
         self.level().items.rotate_right(1);
         Ok((self.where_clause(plan, filter)?, locator))

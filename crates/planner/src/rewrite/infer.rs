@@ -98,8 +98,9 @@ fn is_null_with(expr: &Expr, columns: &ColumnSet) -> bool {
 pub(crate) fn may_fail(expr: &Expr) -> bool {
     expr.any(&mut |expr| match &expr.kind {
         ExprKind::Call(function, arguments) => {
-            !(function.signature.name.contains("~~") && arguments[1].as_constant().is_some())
-                && !is_fixed(expr)
+            let is_fixed_like =
+                function.signature.name.contains("~~") && arguments[1].as_constant().is_some();
+            !is_fixed_like && !is_fixed(expr)
         }
         ExprKind::Cast { input, .. } => {
             let widens = input.ty.is_integer() && expr.ty == expr.ty.base() && expr.ty.repr() != Repr::Int;

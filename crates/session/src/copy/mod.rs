@@ -1,0 +1,197 @@
+//! COPY to and from the client, in PostgreSQL's text and CSV formats.
+
+mod options;
+mod reader;
+mod writer;
+
+use std::sync::Arc;
+
+use twill_catalog::{Object, Table};
+use twill_executor::{RowChange, TableWriter};
+use twill_functions::Context;
+use twill_plan::{Flow, Frame};
+use twill_planner::{Parameters, target_positions};
+use twill_syntax::ast::{self, CopyDirection, CopyStatement, RowStatement};
+use twill_txn::TableLock;
+use twill_types::{Error, Result, Value, bail, error, text};
+
+use crate::session::State;
+use crate::{Client, Completion};
+use options::{Format, Header};
+use reader::{Fields, Records};
+
+const SHOWN_BYTES: usize = 100;
+/// Rows whose foreign keys are checked together, when none can refer to a later one.
+const CHECKED_TOGETHER: usize = 10_000;
+
+fn shown(text: &str) -> String {
+    let cut = text.floor_char_boundary(SHOWN_BYTES);
+    format!("\"{}{}\"", &text[..cut], if cut < text.len() { "..." } else { "" })
+}
+
+impl State {
+    pub fn copy(&self, copy: &CopyStatement, client: &mut dyn Client) -> Result<Completion> {
+        let rows = match &copy.direction {
+            CopyDirection::From { table, columns } => self.copy_in(table, columns, &copy.options, client),
+            CopyDirection::To(statement) => self.copy_out(statement, &copy.options, client),
+        };
+        Ok(Completion::counted("COPY", rows?))
+    }
+
+    fn copy_out(
+        &self,
+        statement: &RowStatement,
+        options: &[ast::NamedOption],
+        client: &mut dyn Client,
+    ) -> Result<u64> {
+        let compiled = self.compile_and_lock(statement, Parameters::None)?;
+        if !compiled.returns_rows() {
+            bail!(FEATURE_NOT_SUPPORTED, "COPY query must have a RETURNING clause");
+        }
+        let planned = self.plan(&compiled, &[])?;
+        let columns = &planned.query.outputs;
+        let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
+        let format = Format::new(options, &names, false)?;
+        client.start_copy_out(columns.len())?;
+        let mut line = writer::Line::new(&format, columns.len());
+        if format.header != Header::None {
+            client.write_copy(line.header(&names))?;
+        }
+        let settings = self.settings();
+        let rows = self.run_query(&planned.query, compiled.command, Vec::new(), None, &mut |frame| {
+            let values = columns.iter().map(|column| (&frame.columns[column.id], column.ty));
+            client.write_copy(line.row(values, &settings.time_zone)).map(|()| Flow::More)
+        })?;
+        client.end_copy_out().map(|()| rows)
+    }
+
+    fn copy_in(
+        &self,
+        name: &ast::ObjectName,
+        columns: &[ast::Name],
+        options: &[ast::NamedOption],
+        client: &mut dyn Client,
+    ) -> Result<u64> {
+        self.check_writable("COPY FROM")?;
+        let table = self.locking(|binder| match binder.namespace.relation(name)? {
+            Object::Table(table) => Ok((table.clone(), vec![(table.id, TableLock::Write)])),
+            other => bail!(WRONG_OBJECT_TYPE, "cannot copy to {} \"{}\"", other.kind(), other.name()),
+        })?;
+        let positions = target_positions(&table, columns)?;
+        let names: Vec<_> = positions.iter().map(|position| table.columns[*position].name.as_str()).collect();
+        let format = Format::new(options, &names, true)?;
+        client.start_copy_in(positions.len())?;
+        let mut records = Records::new(&format);
+        let rows =
+            self.load(&table, &positions, &format, &mut records, client).map_err(|error| {
+                match error.context {
+                    Some(_) => error,
+                    None => error.context(format!("COPY {}, line {}", table.name, records.line)),
+                }
+            })?;
+        self.note_added_rows(table.clustered().partition, rows);
+        Ok(rows)
+    }
+
+    fn load(
+        &self,
+        table: &Arc<Table>,
+        positions: &[usize],
+        format: &Format,
+        records: &mut Records,
+        client: &mut dyn Client,
+    ) -> Result<u64> {
+        let exprs = self.with_binder(|binder| binder.table_exprs(table))?;
+        let defaulted: Vec<_> =
+            (0..table.columns.len()).filter(|position| !positions.contains(position)).collect();
+        let environment = self.environment();
+        let context = Context { environment: &environment, host: Some(self) };
+        self.transaction().has_run_query = true;
+        let statement = self.txn().statement()?;
+        let writer = TableWriter::new(&statement, table, &environment);
+        let mut frame = Frame { columns: vec![Value::Null; exprs.column_count], params: Vec::new() };
+        let (mut fields, mut row, mut changes, mut count) = (Fields::default(), Vec::new(), Vec::new(), 0);
+        let refers_to_itself = table.foreign_keys.iter().any(|key| key.referenced_table == table.id);
+
+        if format.header != Header::None
+            && let Some((_, record)) = records.next(client)?
+            && format.header == Header::Match
+        {
+            fields.split(record, format)?;
+            check_header(table, positions, &fields, record)?;
+        }
+        while let Some((line, record)) = records.next(client)? {
+            self.handle.interrupt.check()?;
+            let in_line =
+                |error: Error| error.context(format!("COPY {}, line {line}: {}", table.name, shown(record)));
+            fields.split(record, format).map_err(in_line)?;
+            if fields.count() > positions.len() && !(positions.is_empty() && record.is_empty()) {
+                return Err(in_line(error!(BAD_COPY_FORMAT, "extra data after last expected column")));
+            }
+            for (place, position) in positions.iter().enumerate() {
+                let column = &table.columns[*position];
+                if place == fields.count() {
+                    return Err(in_line(error!(
+                        BAD_COPY_FORMAT,
+                        "missing data for column \"{}\"", column.name
+                    )));
+                }
+                frame.columns[*position] = match fields.get(place, record) {
+                    None => Value::Null,
+                    Some(field) => {
+                        text::parse(field, column.ty, &environment.time_zone).map_err(|error| {
+                            error.context(format!(
+                                "COPY {}, line {line}, column {}: {}",
+                                table.name,
+                                column.name,
+                                shown(field)
+                            ))
+                        })?
+                    }
+                };
+            }
+            for position in &defaulted {
+                frame.columns[*position] = exprs.defaults[*position].eval(&mut frame, &context)?;
+            }
+            table.layout().encode(&frame.columns[..table.columns.len()], &mut row);
+            twill_executor::check_constraints(table, &exprs.checks, &row, &mut frame, &context)
+                .map_err(in_line)?;
+            writer.insert(&row).map_err(in_line)?;
+            count += 1;
+            if !table.foreign_keys.is_empty() {
+                changes.push(RowChange { table: table.clone(), old: None, new: Some(row.clone()) });
+                if changes.len() == CHECKED_TOGETHER && !refers_to_itself {
+                    self.check_loaded(table, std::mem::take(&mut changes))?;
+                }
+            }
+        }
+        self.check_loaded(table, changes).map(|()| count)
+    }
+
+    fn check_loaded(&self, table: &Table, changes: Vec<RowChange>) -> Result<()> {
+        self.enforce_foreign_keys(changes).map_err(|error| error.context(format!("COPY {}", table.name)))
+    }
+}
+
+fn check_header(table: &Table, positions: &[usize], fields: &Fields, record: &str) -> Result<()> {
+    if fields.count() != positions.len() {
+        bail!(
+            BAD_COPY_FORMAT,
+            "wrong number of fields in header line: got {}, expected {}",
+            fields.count(),
+            positions.len()
+        );
+    }
+    for (place, position) in positions.iter().enumerate() {
+        let (found, expected) =
+            (fields.get(place, record).unwrap_or_default(), &table.columns[*position].name);
+        if found != expected {
+            bail!(
+                BAD_COPY_FORMAT,
+                "column name mismatch in header line field {}: got \"{found}\", expected \"{expected}\"",
+                place + 1
+            );
+        }
+    }
+    Ok(())
+}

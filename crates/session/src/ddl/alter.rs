@@ -1,0 +1,295 @@
+//! ALTER TABLE.
+
+use twill_catalog::{Column, Columnar, Object, ObjectId, Table};
+use twill_functions::Context;
+use twill_plan::Frame;
+use twill_planner::{position_of, resolve_type};
+use twill_syntax::ast::{self, AlterTableAction as Action, ColumnChange, Name, ObjectKind, ObjectName};
+use twill_txn::TableLock;
+use twill_types::{Error, Result, Type, bail, error};
+
+use super::constraint::{check_comparable, check_constraint_name, check_indexable, has_constraint};
+use super::table::{check_storable, set_option};
+use crate::session::State;
+
+fn duplicate_column(table: &Table, name: &Name) -> Error {
+    error!(DUPLICATE_COLUMN, "column \"{name}\" of relation \"{}\" already exists", table.name)
+}
+
+impl State {
+    pub(super) fn alter_table(&self, name: &ObjectName, if_exists: bool, actions: &[Action]) -> Result<()> {
+        if let [Action::OwnerTo(role)] = actions {
+            // Dumps say this of views and sequences too.
+            self.with_binder(|binder| binder.namespace.relation(name).map(drop))
+                .or_else(|error| self.skip_or_fail(if_exists, error))?;
+            return self.check_role(role);
+        }
+        let Some(object) = self.find_locked(ObjectKind::Table, name, if_exists, TableLock::Exclusive)? else {
+            return Ok(());
+        };
+        actions.iter().try_for_each(|action| self.alter(object.id(), action))
+    }
+
+    fn check_role(&self, role: &Name) -> Result<()> {
+        if self.schema().catalog.find(Object::ROLES, &role.text).is_none() {
+            bail!(UNDEFINED_OBJECT, "role \"{role}\" does not exist");
+        }
+        Ok(())
+    }
+
+    fn alter(&self, id: ObjectId, action: &Action) -> Result<()> {
+        let table = self.table(id);
+        match action {
+            Action::AddColumn { column, if_not_exists, .. }
+                if table.position(&column.name.text).is_some() =>
+            {
+                self.skip_or_fail(*if_not_exists, duplicate_column(&table, &column.name))
+            }
+            Action::AddColumn { column, constraints, .. } => {
+                self.add_column(&table, column)?;
+                self.add_constraints(id, constraints, false)
+            }
+            Action::DropColumn { name, if_exists, cascade } => match position_of(&table, name) {
+                Ok(position) => self.drop_column(&table, position, *cascade),
+                Err(missing) => self.skip_or_fail(*if_exists, missing),
+            },
+            Action::AlterColumn { name, change } => {
+                self.alter_column(&table, position_of(&table, name)?, change)
+            }
+            Action::AddConstraint(constraint) => self.add_constraint(id, constraint, false),
+            Action::DropConstraint { name, if_exists, cascade } => {
+                self.drop_constraint(id, name, *if_exists, *cascade)
+            }
+            Action::RenameColumn { from, to } => {
+                let position = position_of(&table, from)?;
+                if table.position(&to.text).is_some() {
+                    return Err(duplicate_column(&table, to));
+                }
+                self.edit_table(id, |table| table.columns[position].name.clone_from(&to.text))
+            }
+            Action::RenameConstraint { from, to } => self.rename_constraint(&table, from, to),
+            Action::SetOptions(options) => {
+                self.change_table(id, |table| {
+                    options.iter().try_for_each(|option| set_option(table, option))
+                })?;
+                let table = self.table(id);
+                match table.columnar {
+                    Columnar::On => self.instance.columns.load(&table, &self.handle.interrupt),
+                    Columnar::Off => {
+                        self.instance.columns.drop_copy(table.clustered().partition);
+                        Ok(())
+                    }
+                    Columnar::Auto => Ok(()),
+                }
+            }
+            Action::ResetOptions(names) if names.iter().any(|name| name.text == "columnar") => {
+                self.edit_table(id, |table| table.columnar = Columnar::Auto)
+            }
+            Action::ResetOptions(_) => Ok(()),
+            Action::OwnerTo(role) => self.check_role(role),
+        }
+    }
+
+    /// Old rows get the default without being touched, unless it differs for each.
+    fn add_column(&self, table: &Table, definition: &ast::ColumnDefinition) -> Result<()> {
+        let (mut changed, position) = (table.clone(), table.columns.len());
+        self.define_column(&mut changed, definition)?;
+        let default = self.with_binder(|binder| binder.table_exprs(&changed))?.defaults.remove(position);
+        if default.is_volatile() {
+            return self.rewrite(changed, &[(position, default)]);
+        }
+        let value = default.eval(&mut Frame::default(), &Context::without_host(&self.environment()))?;
+        let must_be_empty = value.is_null() && changed.columns[position].not_null;
+        changed.columns[position].set_missing(value);
+        self.edit_table(table.id, |table| *table = changed)?;
+        if must_be_empty { self.validate_not_null(&self.table(table.id), position) } else { Ok(()) }
+    }
+
+    fn validate_not_null(&self, table: &Table, position: usize) -> Result<()> {
+        self.for_each_row(table, 0, &mut |frame, _| {
+            if !frame.columns[position].is_null() {
+                return Ok(());
+            }
+            let column = &table.columns[position].name;
+            Err(error!(
+                NOT_NULL_VIOLATION,
+                "column \"{column}\" of relation \"{}\" contains null values", table.name
+            )
+            .table(&table.name)
+            .column(column))
+        })
+    }
+
+    fn views_using(&self, table: ObjectId, position: usize) -> Vec<Object> {
+        let uses =
+            |object: &&Object| matches!(object, Object::View(view) if view.query.uses(table, Some(position)));
+        self.schema().catalog.dependents(table).filter(uses).cloned().collect()
+    }
+
+    fn drop_column(&self, table: &Table, position: usize, cascade: bool) -> Result<()> {
+        let views = self.views_using(table.id, position);
+        for view in &views {
+            self.allow_cascade(
+                cascade,
+                &format!("column {} of table {}", table.columns[position].name, table.name),
+                &format!("view {}", view.name()),
+            )?;
+        }
+        self.change_table(table.id, |table| {
+            let id = table.id;
+            table.checks.retain(|check| !check.condition.uses(id, Some(position)));
+            table.foreign_keys.retain(|key| !key.columns.contains(&position));
+            Ok(())
+        })?;
+        self.drop_indexes(table.id, &|index| index.positions().any(|own| own == position), cascade)?;
+        self.change_table(table.id, |table| {
+            let column = &mut table.columns[position];
+            *column = Column::new(String::new(), column.ty);
+            column.dropped = true;
+            Ok(())
+        })?;
+        let sequences = self.owned_sequences(table.id, Some(position));
+        self.drop_objects(
+            views.iter().map(Object::id).chain(sequences.iter().map(|sequence| sequence.id)).collect(),
+            cascade,
+        )
+    }
+
+    fn alter_column(&self, table: &Table, position: usize, change: &ColumnChange) -> Result<()> {
+        let column = &table.columns[position];
+        let subject = format!("column \"{}\" of relation \"{}\"", column.name, table.name);
+        let update = |change: &dyn Fn(&mut Column)| {
+            self.edit_table(table.id, |table| change(&mut table.columns[position]))
+        };
+        match change {
+            ColumnChange::Default(_) | ColumnChange::NotNull(false) if column.identity.is_some() => {
+                bail!(SYNTAX_ERROR, "{subject} is an identity column")
+            }
+            ColumnChange::Default(default) => {
+                let default = default
+                    .as_ref()
+                    .map(|default| self.store_sql(|binder| binder.store_default(default, column)))
+                    .transpose()?;
+                update(&|column| column.default.clone_from(&default))
+            }
+            ColumnChange::NotNull(false)
+                if table.primary_key().is_some_and(|key| key.positions().any(|own| own == position)) =>
+            {
+                bail!(INVALID_TABLE_DEFINITION, "column \"{}\" is in a primary key", column.name)
+            }
+            ColumnChange::NotNull(not_null) => {
+                if *not_null && !column.not_null {
+                    self.validate_not_null(table, position)?;
+                }
+                update(&|column| column.not_null = *not_null)
+            }
+            ColumnChange::Type { type_name, using } => self.change_type(
+                table,
+                position,
+                resolve_type(type_name)?,
+                using.as_ref().map(|using| &using.node),
+            ),
+            ColumnChange::AddIdentity(_) if !column.not_null => {
+                bail!(OBJECT_NOT_READY, "{subject} must be declared NOT NULL before identity can be added")
+            }
+            ColumnChange::AddIdentity(_) if column.default.is_some() => {
+                bail!(OBJECT_NOT_READY, "{subject} already has a default value or an identity")
+            }
+            ColumnChange::AddIdentity(identity) => {
+                self.change_table(table.id, |table| self.add_identity(table, position, identity))
+            }
+            ColumnChange::DropIdentity { if_exists } if column.identity.is_none() => {
+                self.skip_or_fail(*if_exists, error!(OBJECT_NOT_READY, "{subject} is not an identity column"))
+            }
+            ColumnChange::DropIdentity { .. } => {
+                update(&|column| (column.identity, column.default) = (None, None))?;
+                self.drop_objects(
+                    self.owned_sequences(table.id, Some(position))
+                        .iter()
+                        .map(|sequence| sequence.id)
+                        .collect(),
+                    false,
+                )
+            }
+        }
+    }
+
+    fn change_type(&self, table: &Table, position: usize, ty: Type, using: Option<&ast::Expr>) -> Result<()> {
+        let column = &table.columns[position];
+        check_storable(&column.name, ty)?;
+        if let Some(view) = self.views_using(table.id, position).first() {
+            return Err(error!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot alter type of a column used by a view or rule"
+            )
+            .detail(format!("View {} uses it.", view.name())));
+        }
+        if table.indexes.iter().any(|index| index.positions().any(|own| own == position)) {
+            check_indexable(ty)?;
+        }
+        if column.identity.is_some() {
+            for sequence in self.owned_sequences(table.id, Some(position)) {
+                let name = ast::TypeName {
+                    name: super::sequence::type_name(ty)?.to_owned(),
+                    modifiers: Vec::new(),
+                    offset: 0,
+                };
+                self.change_sequence(sequence.id, &[ast::SequenceOption::As(name)])?;
+            }
+        }
+        let mut changed = table.clone();
+        changed.columns[position].ty = ty;
+        changed.columns[position].set_missing(twill_types::Value::Null);
+        // The default and the checks must bind with the new type too.
+        let conversion = self.with_binder(|binder| {
+            binder.table_exprs(&changed).and_then(|_| binder.conversion(table, position, ty, using))
+        })?;
+        self.rewrite(changed, &[(position, conversion)])?;
+
+        let (table, schema) = (self.table(table.id), self.schema());
+        if !table.checks.is_empty() {
+            self.validate_checks(&table)?;
+        }
+        let outgoing =
+            table.foreign_keys.iter().filter(|key| key.columns.contains(&position)).map(|key| (&table, key));
+        let incoming = schema
+            .catalog
+            .references_to(table.id)
+            .filter(|(_, key)| key.referenced_columns.contains(&position));
+        for (child, key) in outgoing.chain(incoming) {
+            [child.id, key.referenced_table]
+                .into_iter()
+                .try_for_each(|id| self.lock(id, TableLock::Share))?;
+            let parent = self.table(key.referenced_table);
+            for (own, referenced) in key.columns.iter().zip(&key.referenced_columns) {
+                check_comparable(&key.name, child.columns[*own].ty, parent.columns[*referenced].ty)?;
+            }
+            self.validate_foreign_key(child, key, &parent)?;
+        }
+        Ok(())
+    }
+
+    fn rename_constraint(&self, table: &Table, from: &Name, to: &Name) -> Result<()> {
+        if !has_constraint(table, &from.text) {
+            bail!(UNDEFINED_OBJECT, "constraint \"{from}\" for table \"{}\" does not exist", table.name);
+        }
+        check_constraint_name(table, to)?;
+        if table.indexes.iter().any(|index| index.name == from.text) {
+            self.claim_name(table.schema, &to.text, false)?;
+        }
+        self.change_table(table.id, |table| {
+            let indexes = table.indexes.iter_mut().map(|index| &mut index.name);
+            let others = table
+                .checks
+                .iter_mut()
+                .map(|check| &mut check.name)
+                .chain(table.foreign_keys.iter_mut().map(|key| &mut key.name));
+            others
+                .chain(indexes)
+                .filter(|name| **name == from.text)
+                .take(1)
+                .for_each(|name| name.clone_from(&to.text));
+            Ok(())
+        })
+    }
+}

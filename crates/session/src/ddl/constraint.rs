@@ -1,0 +1,330 @@
+//! Indexes, keys, checks and foreign keys, each checked against the rows that are already there.
+
+use twill_catalog::{Check, ForeignKey, Index, IndexColumn, IndexKind, ObjectId, ReferentialAction, Table};
+use twill_planner::position_of;
+use twill_syntax::ast::{self, ConstraintKind, Name, Sourced};
+use twill_txn::TableLock;
+use twill_types::key::Order;
+use twill_types::{Error, Repr, Result, Type, Value, bail, error};
+
+use super::choose_name;
+use crate::session::State;
+
+const MAX_INDEX_COLUMNS: usize = 32;
+
+fn is_constraint(index: &Index) -> bool {
+    matches!(index.kind, IndexKind::Primary | IndexKind::UniqueConstraint)
+}
+
+pub(super) fn has_constraint(table: &Table, name: &str) -> bool {
+    table.checks.iter().any(|check| check.name == name)
+        || table.foreign_keys.iter().any(|key| key.name == name)
+        || table.indexes.iter().any(|index| is_constraint(index) && index.name == name)
+}
+
+pub(super) fn check_constraint_name(table: &Table, name: &Name) -> Result<()> {
+    if has_constraint(table, &name.text) {
+        bail!(DUPLICATE_OBJECT, "constraint \"{name}\" for relation \"{}\" already exists", table.name);
+    }
+    Ok(())
+}
+
+fn column_names<'a>(table: &'a Table, positions: &[usize]) -> Vec<&'a str> {
+    positions.iter().map(|position| table.columns[*position].name.as_str()).collect()
+}
+
+fn constraint_name(table: &Table, given: Option<&Name>, positions: &[usize], label: &str) -> Result<String> {
+    match given {
+        Some(name) => check_constraint_name(table, name).map(|()| name.text.clone()),
+        None => choose_name(&table.name, &column_names(table, positions), label, |name| {
+            Ok(!has_constraint(table, name))
+        }),
+    }
+}
+
+/// Whether an index makes exactly these columns unique, in any order.
+pub(super) fn is_key_on(index: &Index, positions: &[usize]) -> bool {
+    index.is_unique()
+        && index.columns.len() == positions.len()
+        && index.positions().all(|position| positions.contains(&position))
+}
+
+/// Its values are equal whatever their trailing spaces, but its keys would not be.
+pub(super) fn check_indexable(ty: Type) -> Result<()> {
+    if ty == Type::Char(None) {
+        Err(Error::unsupported("an index on bpchar without a length"))
+    } else {
+        Ok(())
+    }
+}
+
+pub(super) fn check_comparable(name: &str, own: Type, referenced: Type) -> Result<()> {
+    let converts = own.base() == referenced.base()
+        || (own.is_integer() && referenced.is_integer())
+        || (own.repr() == Repr::Float && referenced.repr() == Repr::Float)
+        || twill_functions::coercion(own, referenced) == Some(twill_functions::Coercion::Implicit);
+    if !converts {
+        return Err(error!(DATATYPE_MISMATCH, "foreign key constraint \"{name}\" cannot be implemented")
+            .detail(format!(
+                "The key columns are of incompatible types: {} and {}.",
+                own.base(),
+                referenced.base()
+            )));
+    }
+    Ok(())
+}
+
+impl State {
+    pub(super) fn create_index(&self, create: &ast::CreateIndex) -> Result<()> {
+        // Readers go on, and writers wait.
+        let id = self.locked_table(&create.table, TableLock::Share)?.id;
+        self.lock_definition(id)?;
+        let table = self.table(id);
+        // Included columns could only save a lookup.
+        create.include.iter().try_for_each(|name| position_of(&table, name).map(drop))?;
+        let column = |column: &ast::IndexColumn| {
+            let order = Order { descending: column.descending, nulls_first: column.nulls_first };
+            Ok(IndexColumn { position: position_of(&table, &column.name)?, order })
+        };
+        let columns = create.columns.iter().map(column).collect::<Result<_>>()?;
+        if let Some(name) = &create.name
+            && !self.claim_name(table.schema, &name.text, create.if_not_exists)?
+        {
+            return Ok(());
+        }
+        self.add_index(
+            &table,
+            create.name.as_ref(),
+            if create.unique { IndexKind::Unique } else { IndexKind::Plain },
+            columns,
+            false,
+        )
+    }
+
+    fn add_index(
+        &self,
+        table: &Table,
+        name: Option<&Name>,
+        kind: IndexKind,
+        columns: Vec<IndexColumn>,
+        is_new: bool,
+    ) -> Result<()> {
+        if columns.len() > MAX_INDEX_COLUMNS {
+            bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_INDEX_COLUMNS} columns in an index");
+        }
+        let positions: Vec<_> = columns.iter().map(|column| column.position).collect();
+        positions.iter().try_for_each(|position| check_indexable(table.columns[*position].ty))?;
+        let (label, named) = match kind {
+            IndexKind::Primary => ("pkey", Vec::new()),
+            IndexKind::UniqueConstraint => ("key", column_names(table, &positions)),
+            _ => ("idx", column_names(table, &positions)),
+        };
+        let name = match name {
+            Some(name) => name.text.clone(),
+            None => choose_name(&table.name, &named, label, |name| {
+                Ok(self.reserve_name(table.schema, name)? && !has_constraint(table, name))
+            })?,
+        };
+        if kind == IndexKind::Primary {
+            let mut keyed = table.clone();
+            positions.iter().for_each(|position| keyed.columns[*position].not_null = true);
+            keyed.indexes[0] = Index { name, kind, columns, partition: table.clustered().partition };
+            return if is_new {
+                self.edit_table(table.id, |table| *table = keyed)
+            } else {
+                self.rewrite(keyed, &[])
+            };
+        }
+        let index = Index { name, kind, columns, partition: self.new_partition(table.id, !is_new)? };
+        self.edit_table(table.id, |table| table.indexes.push(index))?;
+        let table = self.table(table.id);
+        twill_executor::build_index(
+            &self.txn().latest_statement()?,
+            &table,
+            table.indexes.len() - 1,
+            &self.environment(),
+        )
+    }
+
+    /// `is_new` says that the table is still being created, and so has no rows.
+    pub(super) fn add_constraint(
+        &self,
+        id: ObjectId,
+        constraint: &ast::Constraint,
+        is_new: bool,
+    ) -> Result<()> {
+        let (table, name) = (self.table(id), constraint.name.as_ref());
+        let (names, kind) = match &constraint.kind {
+            ConstraintKind::Check(condition) => return self.add_check(&table, name, condition),
+            ConstraintKind::ForeignKey(key) => return self.add_foreign_key(&table, name, key, is_new),
+            ConstraintKind::PrimaryKey(_) if table.primary_key().is_some() => {
+                let message = error!(
+                    INVALID_TABLE_DEFINITION,
+                    "multiple primary keys for table \"{}\" are not allowed", table.name
+                );
+                return Err(message.at(constraint.offset));
+            }
+            ConstraintKind::PrimaryKey(names) => (names, IndexKind::Primary),
+            ConstraintKind::Unique(names) => (names, IndexKind::UniqueConstraint),
+        };
+        let positions = twill_planner::target_positions(&table, names)?;
+        if let Some(name) = name {
+            self.claim_name(table.schema, &name.text, false)?;
+            check_constraint_name(&table, name)?;
+        } else if is_new && table.indexes.iter().any(|index| index.positions().eq(positions.iter().copied()))
+        {
+            return Ok(());
+        }
+        let columns = positions.into_iter().map(|position| IndexColumn { position, order: Order::default() });
+        self.add_index(&table, name, kind, columns.collect(), is_new)
+    }
+
+    fn add_check(&self, table: &Table, name: Option<&Name>, condition: &Sourced<ast::Expr>) -> Result<()> {
+        let condition = self.store_sql(|binder| binder.store_check(condition, table))?;
+        let used = &condition.bindings[0].used;
+        let name = constraint_name(table, name, if used.len() == 1 { used } else { &[] }, "check")?;
+        self.edit_table(table.id, |table| table.checks.push(Check { name, condition }))?;
+        self.validate_checks(&self.table(table.id))
+    }
+
+    pub(super) fn validate_checks(&self, table: &Table) -> Result<()> {
+        let exprs = self.with_binder(|binder| binder.table_exprs(table))?;
+        self.for_each_row(table, exprs.column_count, &mut |frame, context| {
+            for check in &exprs.checks {
+                if check.condition.eval(frame, context)? == Value::Bool(false) {
+                    let error = error!(
+                        CHECK_VIOLATION,
+                        "check constraint \"{}\" of relation \"{}\" is violated by some row",
+                        check.name,
+                        table.name
+                    );
+                    return Err(error.table(&table.name).constraint(&check.name));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn add_foreign_key(
+        &self,
+        table: &Table,
+        name: Option<&Name>,
+        written: &ast::ForeignKey,
+        is_new: bool,
+    ) -> Result<()> {
+        let parent = self.locked_table(&written.table, TableLock::Share)?;
+        let positions = |table, names: &[Name]| {
+            names.iter().map(|name| position_of(table, name)).collect::<Result<Vec<_>>>()
+        };
+        let columns = positions(table, &written.columns)?;
+        let referenced_columns = match parent.primary_key() {
+            _ if !written.referenced_columns.is_empty() => positions(&parent, &written.referenced_columns)?,
+            Some(key) => key.positions().collect(),
+            None => {
+                bail!(UNDEFINED_OBJECT, "there is no primary key for referenced table \"{}\"", parent.name)
+            }
+        };
+        if !parent.indexes.iter().any(|index| is_key_on(index, &referenced_columns)) {
+            bail!(
+                INVALID_FOREIGN_KEY,
+                "there is no unique constraint matching given keys for referenced table \"{}\"",
+                parent.name
+            );
+        }
+        if columns.len() != referenced_columns.len() {
+            bail!(
+                INVALID_FOREIGN_KEY,
+                "number of referencing and referenced columns for foreign key disagree"
+            );
+        }
+        let name = constraint_name(table, name, &columns, "fkey")?;
+        for (own, referenced) in columns.iter().zip(&referenced_columns) {
+            check_comparable(&name, table.columns[*own].ty, parent.columns[*referenced].ty)?;
+        }
+        let [on_delete, on_update] = [written.on_delete, written.on_update].map(|action| {
+            use ReferentialAction::*;
+            [NoAction, Restrict, Cascade, SetNull, SetDefault][action as usize]
+        });
+        let key = ForeignKey {
+            name,
+            columns,
+            referenced_table: parent.id,
+            referenced_columns,
+            match_full: written.match_full,
+            on_delete,
+            on_update,
+        };
+        if !is_new {
+            self.validate_foreign_key(table, &key, &parent)?;
+        }
+        self.edit_table(table.id, |table| table.foreign_keys.push(key))
+    }
+
+    pub(super) fn drop_constraint(
+        &self,
+        id: ObjectId,
+        name: &Name,
+        if_exists: bool,
+        cascade: bool,
+    ) -> Result<()> {
+        let table = self.table(id);
+        if !has_constraint(&table, &name.text) {
+            return self.skip_or_fail(
+                if_exists,
+                error!(
+                    UNDEFINED_OBJECT,
+                    "constraint \"{name}\" of relation \"{}\" does not exist", table.name
+                ),
+            );
+        }
+        self.drop_indexes(id, &|index| is_constraint(index) && index.name == name.text, cascade)?;
+        self.change_table(id, |table| {
+            table.checks.retain(|check| check.name != name.text);
+            table.foreign_keys.retain(|key| key.name != name.text);
+            Ok(())
+        })
+    }
+
+    pub(super) fn drop_index(&self, table: &Table, name: &str, cascade: bool) -> Result<()> {
+        if table.indexes.iter().any(|index| index.name == name && is_constraint(index)) {
+            return Err(error!(
+                DEPENDENT_OBJECTS,
+                "cannot drop index {name} because constraint {name} on table {} requires it", table.name
+            )
+            .hint("Drop the constraint instead."));
+        }
+        self.drop_indexes(table.id, &|index| index.name == name, cascade)
+    }
+
+    /// Also drops, or refuses for, the foreign keys that no other index would serve.
+    pub(super) fn drop_indexes(
+        &self,
+        id: ObjectId,
+        is_dropped: &dyn Fn(&Index) -> bool,
+        cascade: bool,
+    ) -> Result<()> {
+        let (table, schema) = (self.table(id), self.schema());
+        for (child, key) in schema.catalog.references_to(id) {
+            if !table
+                .indexes
+                .iter()
+                .any(|index| !is_dropped(index) && is_key_on(index, &key.referenced_columns))
+            {
+                self.allow_cascade(
+                    cascade,
+                    &format!("a key of table {}", table.name),
+                    &format!("constraint {} on table {}", key.name, child.name),
+                )?;
+                self.lock(child.id, TableLock::Exclusive)?;
+                self.edit_table(child.id, |child| child.foreign_keys.retain(|other| other.name != key.name))?;
+            }
+        }
+        let mut changed = Table::clone(&self.table(id));
+        changed.indexes.retain(|index| index.kind == IndexKind::Primary || !is_dropped(index));
+        if changed.primary_key().is_some_and(is_dropped) {
+            changed.indexes[0] = Index::hidden(0);
+            return self.rewrite(changed, &[]);
+        }
+        self.edit_table(id, |table| *table = changed)
+    }
+}

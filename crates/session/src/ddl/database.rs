@@ -1,0 +1,89 @@
+//! Databases and schemas.
+
+use std::sync::Arc;
+
+use twill_catalog::{Object, Schema};
+use twill_syntax::ast::{Name, NamedOption, OptionValue};
+use twill_txn::TableLock;
+use twill_types::{Error, Result, bail, error};
+
+use crate::instance::new_database;
+use crate::session::State;
+
+impl State {
+    pub(super) fn create_database(&self, name: &Name, options: &[NamedOption]) -> Result<()> {
+        self.check_outside_block("CREATE DATABASE")?;
+        for option in options {
+            let value = if let OptionValue::Text(value) = &option.value {
+                value.to_ascii_lowercase().replace('-', "")
+            } else {
+                String::new()
+            };
+            let is_what_twill_has = match option.name.text.as_str() {
+                "encoding" => value == "utf8",
+                "template" => matches!(value.as_str(), "template0" | "template1"),
+                "locale" | "lc_collate" | "lc_ctype" | "builtin_locale" => {
+                    matches!(value.as_str(), "c" | "c.utf8" | "posix")
+                }
+                "locale_provider" => matches!(value.as_str(), "builtin" | "libc"),
+                "owner" => value == self.user,
+                _ => false,
+            };
+            if !is_what_twill_has {
+                return Err(Error::unsupported(format!(
+                    "this value of the database option \"{}\"",
+                    option.name
+                ))
+                .at(option.name.offset));
+            }
+        }
+        if !self.reserve_name(Object::DATABASES, &name.text)? {
+            bail!(DUPLICATE_DATABASE, "database \"{name}\" already exists");
+        }
+        new_database(&name.text, [self.new_id()?, self.new_id()?])
+            .into_iter()
+            .for_each(|object| self.put(object));
+        self.commit()
+    }
+
+    pub(super) fn drop_database(&self, name: &Name, if_exists: bool, force: bool) -> Result<()> {
+        self.check_outside_block("DROP DATABASE")?;
+        self.reserve_name(Object::DATABASES, &name.text)?;
+        let Some(database) = self.schema().catalog.find(Object::DATABASES, &name.text).cloned() else {
+            return self
+                .skip_or_fail(if_exists, error!(UNDEFINED_DATABASE, "database \"{name}\" does not exist"));
+        };
+        if database.id() == self.handle.database {
+            bail!(OBJECT_IN_USE, "cannot drop the currently open database");
+        }
+        self.instance.with_database_closed(&database, force, || {
+            self.lock(database.id(), TableLock::Exclusive)?;
+            self.drop_objects(vec![database.id()], true)?;
+            self.commit()
+        })
+    }
+
+    pub(super) fn claim_schema_name(&self, name: &Name, if_not_exists: bool) -> Result<bool> {
+        if name.text.starts_with("pg_") {
+            return Err(error!(RESERVED_NAME, "unacceptable schema name \"{name}\"")
+                .detail("The prefix \"pg_\" is reserved for system schemas."));
+        }
+        let is_free = self.reserve_name(self.handle.database, &name.text)?
+            && !self.with_binder(|binder| binder.namespace.is_reserved(&name.text));
+        if !is_free {
+            self.skip_or_fail(if_not_exists, error!(DUPLICATE_SCHEMA, "schema \"{name}\" already exists"))?;
+        }
+        Ok(is_free)
+    }
+
+    pub(super) fn create_schema(&self, name: &Name, if_not_exists: bool) -> Result<()> {
+        if self.claim_schema_name(name, if_not_exists)? {
+            self.put(Object::Schema(Arc::new(Schema {
+                id: self.new_id()?,
+                database: self.handle.database,
+                name: name.text.clone(),
+            })));
+        }
+        Ok(())
+    }
+}

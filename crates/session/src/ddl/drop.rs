@@ -1,0 +1,101 @@
+//! DROP, and what goes with a dropped object.
+
+use twill_catalog::{Object, ObjectId, Table};
+use twill_syntax::ast::{ObjectKind, ObjectName};
+use twill_txn::TableLock;
+use twill_types::{Error, Result, SqlState, error};
+
+use crate::Severity;
+use crate::session::State;
+
+fn described(object: &Object) -> String {
+    format!("{} {}", object.kind(), object.name())
+}
+
+impl State {
+    pub(super) fn allow_cascade(&self, cascade: bool, dropped: &str, dependent: &str) -> Result<()> {
+        if !cascade {
+            return Err(error!(
+                DEPENDENT_OBJECTS,
+                "cannot drop {dropped} because other objects depend on it"
+            )
+            .detail(format!("{dependent} depends on {dropped}"))
+            .hint("Use DROP ... CASCADE to drop the dependent objects too."));
+        }
+        self.notify(Severity::Notice, Error::new(SqlState::SUCCESS, format!("drop cascades to {dependent}")));
+        Ok(())
+    }
+
+    pub(super) fn drop_named(
+        &self,
+        kind: ObjectKind,
+        names: &[ObjectName],
+        if_exists: bool,
+        cascade: bool,
+    ) -> Result<()> {
+        let mut ids = Vec::new();
+        for name in names {
+            match self.find_locked(kind, name, if_exists, TableLock::Exclusive)? {
+                Some(Object::Table(table)) if kind == ObjectKind::Index => {
+                    self.drop_index(&table, &name.name, cascade)?
+                }
+                found => ids.extend(found.as_ref().map(Object::id)),
+            }
+        }
+        self.drop_objects(ids, cascade)
+    }
+
+    pub(super) fn drop_objects(&self, mut ids: Vec<ObjectId>, cascade: bool) -> Result<()> {
+        let mut known: foldhash::HashSet<_> = ids.iter().copied().collect();
+        // Tables that stay, but lose a foreign key, default or check.
+        let mut affected = Vec::new();
+        let mut place = 0;
+        while let Some(&id) = ids.get(place) {
+            place += 1;
+            self.lock(id, TableLock::Exclusive)?;
+            let schema = self.schema();
+            let Some(object) = schema.catalog.get(id) else { continue };
+            let is_quiet =
+                schema.catalog.get(ids[0]).is_some_and(|first| matches!(first, Object::Database(_)));
+            for dependent in schema.catalog.children(id).chain(schema.catalog.dependents(id)) {
+                if matches!(dependent, Object::Table(_)) && dependent.parent() != id {
+                    affected.push((dependent.id(), described(object)));
+                } else if known.insert(dependent.id()) {
+                    let is_owned = matches!(dependent, Object::Sequence(_)) && dependent.parent() != id;
+                    if !is_owned && !is_quiet {
+                        self.allow_cascade(cascade, &described(object), &described(dependent))?;
+                    }
+                    ids.push(dependent.id());
+                }
+            }
+        }
+        for (id, dropped) in affected.into_iter().filter(|(id, _)| !known.contains(id)) {
+            self.lock(id, TableLock::Exclusive)?;
+            let Some(table) = self.schema().catalog.table(id).cloned() else { continue };
+            self.allow_cascade(
+                cascade,
+                &dropped,
+                &format!("a constraint or default of table {}", table.name),
+            )?;
+            self.change_table(id, |table| forget(table, &|id| known.contains(&id), &dropped))?;
+        }
+        ids.into_iter().for_each(|id| self.remove(id));
+        Ok(())
+    }
+}
+
+fn forget(table: &mut Table, is_dropped: &dyn Fn(ObjectId) -> bool, dropped: &str) -> Result<()> {
+    let is_broken =
+        |sql: &twill_catalog::StoredSql| sql.bindings.iter().any(|binding| is_dropped(binding.object));
+    table.foreign_keys.retain(|key| !is_dropped(key.referenced_table));
+    table.checks.retain(|check| !is_broken(&check.condition));
+    for column in &mut table.columns {
+        if column.default.take_if(|default| is_broken(default)).is_some() && column.identity.is_some() {
+            return Err(error!(
+                DEPENDENT_OBJECTS,
+                "cannot drop {dropped} because column {} of table {} requires it", column.name, table.name
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,239 @@
+//! Statements that change the schema. Each works on the transaction's own copy of the catalog.
+
+mod alter;
+mod constraint;
+mod database;
+mod drop;
+mod rewrite;
+mod sequence;
+mod table;
+mod view;
+
+use std::sync::Arc;
+
+use twill_catalog::{Object, ObjectId, Table};
+use twill_syntax::ast::{self, Ddl, ObjectKind, ObjectName};
+use twill_txn::TableLock;
+use twill_types::{Error, Result, SqlState, bail, error};
+
+use crate::session::State;
+use crate::{Completion, Severity};
+
+const MAX_NAME_BYTES: usize = 63;
+
+fn command_of(ddl: &Ddl) -> &'static str {
+    match ddl {
+        Ddl::CreateDatabase { .. } => "CREATE DATABASE",
+        Ddl::DropDatabase { .. } => "DROP DATABASE",
+        Ddl::CreateSchema { .. } => "CREATE SCHEMA",
+        Ddl::CreateTable(_) => "CREATE TABLE",
+        Ddl::CreateTableAs(_) => "CREATE TABLE AS",
+        Ddl::CreateIndex(_) => "CREATE INDEX",
+        Ddl::CreateView(_) => "CREATE VIEW",
+        Ddl::CreateSequence { .. } => "CREATE SEQUENCE",
+        Ddl::AlterTable { .. } => "ALTER TABLE",
+        Ddl::AlterSequence { .. } => "ALTER SEQUENCE",
+        Ddl::Rename { kind, .. } => {
+            ["ALTER SCHEMA", "ALTER TABLE", "ALTER INDEX", "ALTER VIEW", "ALTER SEQUENCE"][*kind as usize]
+        }
+        Ddl::Drop { kind, .. } => {
+            ["DROP SCHEMA", "DROP TABLE", "DROP INDEX", "DROP VIEW", "DROP SEQUENCE"][*kind as usize]
+        }
+        Ddl::Truncate { .. } => "TRUNCATE TABLE",
+    }
+}
+
+fn kind_name(kind: ObjectKind) -> &'static str {
+    ["schema", "table", "index", "view", "sequence"][kind as usize]
+}
+
+fn refuse_temporary(temporary: bool) -> Result<()> {
+    if temporary { Err(Error::unsupported("a temporary table or view")) } else { Ok(()) }
+}
+
+/// `table_columns_label`, with the first two cut until it fits, and a number if that name is taken.
+fn choose_name(
+    table: &str,
+    columns: &[&str],
+    label: &str,
+    is_free: impl Fn(&str) -> Result<bool>,
+) -> Result<String> {
+    for attempt in 0.. {
+        let suffix = if attempt == 0 { label.to_owned() } else { format!("{label}{attempt}") };
+        let mut parts = [table.to_owned(), columns.join("_")];
+        while parts.iter().filter(|part| !part.is_empty()).map(|part| part.len() + 1).sum::<usize>()
+            + suffix.len()
+            > MAX_NAME_BYTES
+        {
+            parts[usize::from(parts[1].len() >= parts[0].len())].pop();
+        }
+        let name =
+            parts.into_iter().filter(|part| !part.is_empty()).chain([suffix]).collect::<Vec<_>>().join("_");
+        if is_free(&name)? {
+            return Ok(name);
+        }
+    }
+    unreachable!("some number is free")
+}
+
+impl State {
+    pub fn run_ddl(&self, ddl: &Ddl) -> Result<Completion> {
+        let command = command_of(ddl);
+        self.check_writable(command)?;
+        // Holds off DROP DATABASE until this transaction's objects can be seen.
+        self.lock(self.handle.database, TableLock::Read)?;
+        match ddl {
+            Ddl::CreateDatabase { name, options } => self.create_database(name, options),
+            Ddl::DropDatabase { name, if_exists, force } => self.drop_database(name, *if_exists, *force),
+            Ddl::CreateSchema { name, if_not_exists } => self.create_schema(name, *if_not_exists),
+            Ddl::CreateTable(create) => self.create_table(create),
+            Ddl::CreateTableAs(create) => {
+                return Ok(self
+                    .create_table_as(create)?
+                    .map_or(Completion::of(command), |rows| Completion::counted("SELECT", rows)));
+            }
+            Ddl::CreateIndex(create) => self.create_index(create),
+            Ddl::CreateView(create) => self.create_view(create),
+            Ddl::CreateSequence { name, if_not_exists, options } => {
+                self.create_sequence(name, *if_not_exists, options)
+            }
+            Ddl::AlterTable { name, if_exists, actions } => self.alter_table(name, *if_exists, actions),
+            Ddl::AlterSequence { name, if_exists, options } => self.alter_sequence(name, *if_exists, options),
+            Ddl::Rename { kind, name, if_exists, to } => self.rename(*kind, name, *if_exists, to),
+            Ddl::Drop { kind, names, if_exists, cascade } => {
+                self.drop_named(*kind, names, *if_exists, *cascade)
+            }
+            Ddl::Truncate { tables, restart_identity, cascade } => {
+                self.truncate(tables, *restart_identity, *cascade)
+            }
+        }?;
+        Ok(Completion::of(command))
+    }
+
+    /// Fails with the error, unless the statement said IF [NOT] EXISTS, which makes it a notice.
+    fn skip_or_fail(&self, skip: bool, error: Error) -> Result<()> {
+        if !skip {
+            return Err(error);
+        }
+        self.notify(Severity::Notice, Error::new(SqlState::SUCCESS, format!("{error}, skipping")));
+        Ok(())
+    }
+
+    /// The schema for a new relation, with the name reserved in it. `None` if the statement is to be skipped.
+    fn place_for(&self, name: &ObjectName, if_not_exists: bool) -> Result<Option<ObjectId>> {
+        let schema = self.locking(|binder| {
+            binder.namespace.target_schema(name).map(|id| (id, vec![(id, TableLock::Read)]))
+        })?;
+        Ok(self.claim_name(schema, &name.name, if_not_exists)?.then_some(schema))
+    }
+
+    fn claim_name(&self, schema: ObjectId, name: &str, if_not_exists: bool) -> Result<bool> {
+        let is_free = self.reserve_name(schema, name)?;
+        if !is_free {
+            self.skip_or_fail(if_not_exists, error!(DUPLICATE_TABLE, "relation \"{name}\" already exists"))?;
+        }
+        Ok(is_free)
+    }
+
+    /// Finds and locks an object. For an index that is its table. `None` if the statement is to be skipped.
+    fn find_locked(
+        &self,
+        kind: ObjectKind,
+        name: &ObjectName,
+        if_exists: bool,
+        mode: TableLock,
+    ) -> Result<Option<Object>> {
+        let (found, has_schema) = self.locking(|binder| {
+            let namespace = binder.namespace;
+            let found = if kind == ObjectKind::Schema {
+                namespace.catalog.find(namespace.database, &name.name)
+            } else {
+                namespace.find(name)?
+            };
+            let has_schema = name.schema.as_ref().is_none_or(|schema| namespace.schema(schema).is_some());
+            Ok(((found.cloned(), has_schema), found.map(|object| (object.id(), mode)).into_iter().collect()))
+        })?;
+        let (expected, own) = (kind_name(kind), &name.name);
+        let Some(object) = found else {
+            let missing = match kind {
+                _ if !has_schema => error!(
+                    UNDEFINED_SCHEMA,
+                    "schema \"{}\" does not exist",
+                    name.schema.as_deref().unwrap_or_default()
+                ),
+                ObjectKind::Schema => error!(UNDEFINED_SCHEMA, "schema \"{own}\" does not exist"),
+                ObjectKind::Index => error!(UNDEFINED_OBJECT, "index \"{own}\" does not exist"),
+                _ => error!(UNDEFINED_TABLE, "{expected} \"{own}\" does not exist"),
+            };
+            return self.skip_or_fail(if_exists, missing).map(|()| None);
+        };
+        if expected != if object.name() == own { object.kind() } else { "index" } {
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "\"{own}\" is not {} {expected}",
+                if kind == ObjectKind::Index { "an" } else { "a" }
+            );
+        }
+        Ok(Some(object))
+    }
+
+    fn locked_table(&self, name: &ObjectName, mode: TableLock) -> Result<Arc<Table>> {
+        let object = self.find_locked(ObjectKind::Table, name, false, mode)?;
+        Ok(object.as_ref().and_then(Object::as_table).expect("its kind was checked").clone())
+    }
+
+    /// The current definition of a table that is locked.
+    fn table(&self, id: ObjectId) -> Arc<Table> {
+        self.schema().catalog.table(id).expect("a locked table stays").clone()
+    }
+
+    fn change_table<T>(&self, id: ObjectId, change: impl FnOnce(&mut Table) -> Result<T>) -> Result<T> {
+        let mut table = Table::clone(&self.table(id));
+        let result = change(&mut table)?;
+        // A clone, since the change may have used the row layout before it was done.
+        self.put(Object::Table(Arc::new(table.clone())));
+        Ok(result)
+    }
+
+    fn edit_table(&self, id: ObjectId, edit: impl FnOnce(&mut Table)) -> Result<()> {
+        self.change_table(id, |table| {
+            edit(table);
+            Ok(())
+        })
+    }
+
+    /// Binds stored SQL, and keeps what it uses from being dropped.
+    fn store_sql(
+        &self,
+        bind: impl Fn(twill_planner::Binder) -> Result<twill_catalog::StoredSql>,
+    ) -> Result<twill_catalog::StoredSql> {
+        self.locking(|binder| {
+            let sql = bind(binder)?;
+            let locks = sql.bindings.iter().map(|binding| (binding.object, TableLock::Read)).collect();
+            Ok((sql, locks))
+        })
+    }
+
+    fn rename(&self, kind: ObjectKind, name: &ObjectName, if_exists: bool, to: &ast::Name) -> Result<()> {
+        let Some(mut object) = self.find_locked(kind, name, if_exists, TableLock::Exclusive)? else {
+            return Ok(());
+        };
+        match kind {
+            ObjectKind::Schema => self.claim_schema_name(to, false),
+            _ => self.claim_name(object.parent(), &to.text, false),
+        }?;
+        *match &mut object {
+            Object::Table(table) if kind == ObjectKind::Index => {
+                let mut indexes = Arc::make_mut(table).indexes.iter_mut();
+                &mut indexes.find(|index| index.name == name.name).expect("the table holds the name").name
+            }
+            Object::Table(table) => &mut Arc::make_mut(table).name,
+            Object::View(view) => &mut Arc::make_mut(view).name,
+            Object::Sequence(sequence) => &mut Arc::make_mut(sequence).name,
+            Object::Schema(schema) => &mut Arc::make_mut(schema).name,
+            Object::Role(_) | Object::Database(_) => unreachable!("no statement renames these"),
+        } = to.text.clone();
+        self.put(object);
+        Ok(())
+    }
+}

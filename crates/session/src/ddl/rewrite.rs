@@ -1,0 +1,107 @@
+//! The DDL that reads all of a table's rows or replaces them.
+
+use std::sync::Arc;
+
+use twill_catalog::{Object, ObjectId, Table};
+use twill_executor::TableWriter;
+use twill_functions::Context;
+use twill_plan::{Expr, Frame};
+use twill_syntax::ast::ObjectName;
+use twill_txn::TableLock;
+use twill_types::{Result, SqlState, Value, error};
+
+use crate::Severity;
+use crate::session::State;
+
+impl State {
+    /// Visits every current row, in a frame whose first columns are the table's positions.
+    pub(super) fn for_each_row(
+        &self,
+        table: &Table,
+        frame_size: usize,
+        visit: &mut dyn FnMut(&mut Frame, &Context) -> Result<()>,
+    ) -> Result<()> {
+        let environment = self.environment();
+        let context = Context { environment: &environment, host: Some(self) };
+        let mut frame =
+            Frame { columns: vec![Value::Null; frame_size.max(table.columns.len())], params: Vec::new() };
+        self.txn().latest_statement()?.scan_all(table.clustered().partition, &mut |_, row| {
+            self.handle.interrupt.check()?;
+            table
+                .live_columns()
+                .for_each(|(position, _)| frame.columns[position] = table.layout().get(row, position));
+            visit(&mut frame, &context)
+        })
+    }
+
+    fn with_new_partitions(&self, mut table: Table) -> Result<Arc<Table>> {
+        for index in &mut table.indexes {
+            index.partition = self.new_partition(table.id, true)?;
+        }
+        Ok(Arc::new(table.clone()))
+    }
+
+    /// Copies a table's rows under a new definition, with some positions computed from the old row.
+    pub(super) fn rewrite(&self, changed: Table, computed: &[(usize, Expr)]) -> Result<()> {
+        let (old, new, environment) =
+            (self.table(changed.id), self.with_new_partitions(changed)?, self.environment());
+        let statement = self.txn().latest_statement()?;
+        let (writer, mut values, mut row, mut count) =
+            (TableWriter::new(&statement, &new, &environment), Vec::new(), Vec::new(), 0);
+        self.for_each_row(&old, new.columns.len(), &mut |frame, context| {
+            values.clone_from(&frame.columns);
+            for (position, expr) in computed {
+                values[*position] = expr.eval(frame, context)?;
+            }
+            new.layout().encode(&values, &mut row);
+            count += 1;
+            writer.insert(&row)
+        })?;
+        self.note_added_rows(new.clustered().partition, count);
+        self.put(Object::Table(new));
+        Ok(())
+    }
+
+    pub(super) fn truncate(&self, names: &[ObjectName], restart_identity: bool, cascade: bool) -> Result<()> {
+        let mut ids: Vec<ObjectId> = names
+            .iter()
+            .map(|name| Ok(self.locked_table(name, TableLock::Exclusive)?.id))
+            .collect::<Result<_>>()?;
+        let mut place = 0;
+        while let Some(&id) = ids.get(place) {
+            place += 1;
+            self.lock(id, TableLock::Exclusive)?;
+            let schema = self.schema();
+            let Some(table) = schema.catalog.table(id) else { continue };
+            for (child, _) in schema.catalog.references_to(id) {
+                if ids.contains(&child.id) {
+                    continue;
+                }
+                if !cascade {
+                    return Err(error!(
+                        FEATURE_NOT_SUPPORTED,
+                        "cannot truncate a table referenced in a foreign key constraint"
+                    )
+                    .detail(format!("Table \"{}\" references \"{}\".", child.name, table.name))
+                    .hint(format!(
+                        "Truncate table \"{}\" at the same time, or use TRUNCATE ... CASCADE.",
+                        child.name
+                    )));
+                }
+                self.notify(
+                    Severity::Notice,
+                    twill_types::Error::new(
+                        SqlState::SUCCESS,
+                        format!("truncate cascades to table \"{}\"", child.name),
+                    ),
+                );
+                ids.push(child.id);
+            }
+            self.put(Object::Table(self.with_new_partitions(Table::clone(table))?));
+            for sequence in self.owned_sequences(id, None).iter().filter(|_| restart_identity) {
+                self.change_sequence(sequence.id, &[twill_syntax::ast::SequenceOption::Restart(None)])?;
+            }
+        }
+        Ok(())
+    }
+}

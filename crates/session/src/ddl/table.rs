@@ -1,0 +1,174 @@
+//! CREATE TABLE, and the columns and options that ALTER TABLE adds too.
+
+use std::sync::Arc;
+
+use twill_catalog::{Column, Columnar, Object, ObjectId, Table};
+use twill_executor::TableWriter;
+use twill_plan::Flow;
+use twill_planner::{Parameters, resolve_type};
+use twill_syntax::ast::{self, ConstraintKind, NamedOption, OptionValue, RowStatement};
+use twill_types::{Error, Result, Type, bail, error};
+
+use super::refuse_temporary;
+use crate::session::State;
+
+const MAX_COLUMNS: usize = 1600;
+
+pub(super) fn check_storable(name: &str, ty: Type) -> Result<()> {
+    match ty {
+        Type::Jsonb => Err(Error::unsupported("a column of type jsonb")),
+        Type::Void | Type::Unknown => {
+            bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn push_column(table: &mut Table, column: Column) -> Result<()> {
+    check_storable(&column.name, column.ty)?;
+    if table.position(&column.name).is_some() {
+        bail!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", column.name);
+    }
+    if table.columns.len() == MAX_COLUMNS {
+        bail!(TOO_MANY_COLUMNS, "tables can have at most {MAX_COLUMNS} columns");
+    }
+    table.columns.push(column);
+    Ok(())
+}
+
+/// PostgreSQL's storage parameters tune a heap that Twill does not have, and change no answer.
+pub(super) fn set_option(table: &mut Table, option: &NamedOption) -> Result<()> {
+    let value = if let OptionValue::Text(value) = &option.value {
+        value.to_ascii_lowercase()
+    } else {
+        "on".to_owned()
+    };
+    match (option.name.text.as_str(), value.as_str()) {
+        ("columnar", "auto") => table.columnar = Columnar::Auto,
+        ("columnar", "on" | "true") => table.columnar = Columnar::On,
+        ("columnar", "off" | "false") => table.columnar = Columnar::Off,
+        ("columnar", _) => {
+            return Err(error!(INVALID_PARAMETER_VALUE, "invalid value for option \"columnar\": {value}")
+                .hint("Use 'auto', 'on' or 'off'."));
+        }
+        ("fillfactor" | "parallel_workers" | "toast_tuple_target" | "vacuum_truncate", _)
+        | ("oids", "false") => {}
+        (name, _) if name.starts_with("autovacuum_") || name.starts_with("toast.") => {}
+        (name, _) => bail!(INVALID_PARAMETER_VALUE, "unrecognized parameter \"{name}\""),
+    }
+    Ok(())
+}
+
+fn serial_type(name: &ast::TypeName) -> Option<Type> {
+    match name.name.as_str() {
+        "smallserial" | "serial2" => Some(Type::Int2),
+        "serial" | "serial4" => Some(Type::Int4),
+        "bigserial" | "serial8" => Some(Type::Int8),
+        _ => None,
+    }
+}
+
+impl State {
+    /// Adds a table with no columns, unless the statement is to be skipped.
+    fn new_table(
+        &self,
+        name: &ast::ObjectName,
+        if_not_exists: bool,
+        options: &[NamedOption],
+    ) -> Result<Option<ObjectId>> {
+        let Some(schema) = self.place_for(name, if_not_exists)? else { return Ok(None) };
+        let id = self.new_id()?;
+        let mut table = Table::new(id, schema, name.name.clone(), self.new_partition(id, false)?);
+        options.iter().try_for_each(|option| set_option(&mut table, option))?;
+        self.put(Object::Table(Arc::new(table)));
+        Ok(Some(id))
+    }
+
+    pub(super) fn create_table(&self, create: &ast::CreateTable) -> Result<()> {
+        refuse_temporary(create.temporary)?;
+        let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options)? else {
+            return Ok(());
+        };
+        self.change_table(id, |table| {
+            create.columns.iter().try_for_each(|definition| self.define_column(table, definition))
+        })?;
+        self.add_constraints(id, &create.constraints, true)
+    }
+
+    /// Keys come before foreign keys, which may refer to them.
+    pub(super) fn add_constraints(
+        &self,
+        table: ObjectId,
+        constraints: &[ast::Constraint],
+        is_new: bool,
+    ) -> Result<()> {
+        let mut ordered: Vec<_> = constraints.iter().collect();
+        ordered.sort_by_key(|constraint| match constraint.kind {
+            ConstraintKind::PrimaryKey(_) => 0,
+            ConstraintKind::Unique(_) | ConstraintKind::Check(_) => 1,
+            ConstraintKind::ForeignKey(_) => 2,
+        });
+        ordered.into_iter().try_for_each(|constraint| self.add_constraint(table, constraint, is_new))
+    }
+
+    pub(super) fn define_column(&self, table: &mut Table, definition: &ast::ColumnDefinition) -> Result<()> {
+        let serial = serial_type(&definition.type_name);
+        let mut column = Column::new(
+            definition.name.text.clone(),
+            serial.map_or_else(|| resolve_type(&definition.type_name), Ok)?,
+        );
+        column.not_null = definition.not_null || serial.is_some() || definition.identity.is_some();
+        if serial.is_some() && (definition.default.is_some() || definition.identity.is_some()) {
+            bail!(
+                SYNTAX_ERROR,
+                "multiple default values specified for column \"{}\" of table \"{}\"",
+                column.name,
+                table.name
+            );
+        }
+        if let Some(default) = &definition.default {
+            column.default = Some(self.store_sql(|binder| binder.store_default(default, &column))?);
+        }
+        push_column(table, column)?;
+        let position = table.columns.len() - 1;
+        match &definition.identity {
+            Some(identity) => self.add_identity(table, position, identity),
+            None if serial.is_some() => self.generate_column(table, position, &[]),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns the number of rows, if it ran the query.
+    pub(super) fn create_table_as(&self, create: &ast::CreateTableAs) -> Result<Option<u64>> {
+        refuse_temporary(create.temporary)?;
+        let compiled =
+            self.compile_and_lock(&RowStatement::Query(Box::new(create.query.clone())), Parameters::None)?;
+        let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options)? else {
+            return Ok(None);
+        };
+        if create.columns.len() > compiled.bound.outputs.len() {
+            bail!(SYNTAX_ERROR, "too many column names were specified");
+        }
+        self.change_table(id, |table| {
+            compiled.bound.outputs.iter().enumerate().try_for_each(|(place, output)| {
+                let name = create.columns.get(place).map_or(output.name.as_str(), |name| &name.text);
+                push_column(table, Column::new(name.to_owned(), output.ty))
+            })
+        })?;
+        if !create.with_data {
+            return Ok(None);
+        }
+        let (table, planned, environment) = (self.table(id), self.plan(&compiled, &[])?, self.environment());
+        let statement = self.txn().statement()?;
+        let (writer, mut values, mut row) =
+            (TableWriter::new(&statement, &table, &environment), Vec::new(), Vec::new());
+        let rows = self.run_query(&planned.query, compiled.command, Vec::new(), None, &mut |frame| {
+            values.clear();
+            values.extend(planned.query.outputs.iter().map(|output| frame.columns[output.id].clone()));
+            table.layout().encode(&values, &mut row);
+            writer.insert(&row).map(|()| Flow::More)
+        })?;
+        self.note_added_rows(table.clustered().partition, rows);
+        Ok(Some(rows))
+    }
+}

@@ -1,0 +1,72 @@
+//! CREATE VIEW.
+
+use std::sync::Arc;
+
+use twill_catalog::{Catalog, Object, ObjectId, View};
+use twill_syntax::ast::{CreateView, ObjectKind, ObjectName};
+use twill_txn::TableLock;
+use twill_types::{Result, Type, bail};
+
+use super::refuse_temporary;
+use crate::session::State;
+
+impl State {
+    pub(super) fn create_view(&self, create: &CreateView) -> Result<()> {
+        refuse_temporary(create.temporary)?;
+        let (query, outputs) = self.locking(|binder| {
+            let (query, outputs) = binder.store_query(&create.query)?;
+            let locks = query.bindings.iter().map(|binding| (binding.object, TableLock::Read)).collect();
+            Ok(((query, outputs), locks))
+        })?;
+        if create.columns.len() > outputs.len() {
+            bail!(SYNTAX_ERROR, "CREATE VIEW specifies more column names than columns");
+        }
+        let mut columns: Vec<(String, Type)> = Vec::new();
+        for (place, output) in outputs.iter().enumerate() {
+            let name = create.columns.get(place).map_or(output.name.as_str(), |name| &name.text);
+            if columns.iter().any(|(known, _)| known == name) {
+                bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
+            }
+            columns.push((name.to_owned(), output.ty));
+        }
+
+        let name = &create.name;
+        let schema = self.locking(|binder| {
+            binder.namespace.target_schema(name).map(|id| (id, vec![(id, TableLock::Read)]))
+        })?;
+        let id = if create.or_replace && !self.reserve_name(schema, &name.name)? {
+            let own_schema = self.schema().catalog.get(schema).map(|schema| schema.name().to_owned());
+            let exact = ObjectName { schema: own_schema, ..name.clone() };
+            let Some(Object::View(old)) =
+                self.find_locked(ObjectKind::View, &exact, false, TableLock::Exclusive)?
+            else {
+                unreachable!("its kind was checked")
+            };
+            if !columns.starts_with(&old.columns) {
+                bail!(
+                    INVALID_TABLE_DEFINITION,
+                    "cannot drop, rename or retype the columns of view \"{}\"",
+                    old.name
+                );
+            }
+            if query.bindings.iter().any(|binding| reaches(&self.schema().catalog, binding.object, old.id)) {
+                bail!(
+                    INVALID_OBJECT_DEFINITION,
+                    "view \"{}\" cannot be defined in terms of itself",
+                    old.name
+                );
+            }
+            old.id
+        } else {
+            self.claim_name(schema, &name.name, false)?;
+            self.new_id()?
+        };
+        self.put(Object::View(Arc::new(View { id, schema, name: name.name.clone(), columns, query })));
+        Ok(())
+    }
+}
+
+fn reaches(catalog: &Catalog, from: ObjectId, to: ObjectId) -> bool {
+    from == to
+        || matches!(catalog.get(from), Some(Object::View(view)) if view.query.bindings.iter().any(|binding| reaches(catalog, binding.object, to)))
+}

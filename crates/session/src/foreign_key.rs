@@ -1,0 +1,266 @@
+//! Enforces foreign keys at the end of a statement, with small queries that the plan cache keeps.
+//!
+//! A new reference takes a key-share lock on its parent row, which a delete or key change of that row
+//! waits for. So once the parent's own change is made, the latest snapshot has all of its children.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use twill_catalog::{ForeignKey, ObjectId, ReferentialAction, Table};
+use twill_executor::{Outcome, RowChange};
+use twill_plan::Flow;
+use twill_planner::Planned;
+use twill_types::{Error, Result, Type, Value, error, quote_identifier};
+
+use crate::run::Visibility;
+use crate::session::State;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Step {
+    FindParent,
+    FindChild,
+    DeleteChildren,
+    /// To the parent's new key, NULL or the default.
+    SetChildren(ReferentialAction),
+}
+
+/// One foreign key with the tables at its ends.
+#[derive(Clone, Copy)]
+struct Link<'a> {
+    child: &'a Table,
+    key: &'a ForeignKey,
+    parent: &'a Table,
+}
+
+struct Enforcer<'a> {
+    state: &'a State,
+    pending: VecDeque<RowChange>,
+    plans: HashMap<(ObjectId, String, Step), Rc<Planned>>,
+}
+
+fn values(table: &Table, positions: &[usize], row: &[u8]) -> Vec<Value> {
+    positions.iter().map(|position| table.layout().get(row, *position)).collect()
+}
+
+impl State {
+    pub fn enforce_foreign_keys(&self, changes: Vec<RowChange>) -> Result<()> {
+        let schema = self.schema();
+        let mut enforcer = Enforcer { state: self, pending: changes.into(), plans: HashMap::default() };
+        // Cascades join the queue, so a long chain of them needs no deep stack.
+        while let Some(RowChange { table, old, new }) = enforcer.pending.pop_front() {
+            let (old, new) = (old.as_deref(), new.as_deref());
+            for (child, key) in schema.catalog.references_to(table.id) {
+                old.map_or(Ok(()), |old| {
+                    enforcer.parent_changed(Link { child, key, parent: &table }, old, new)
+                })?;
+            }
+            for key in &table.foreign_keys {
+                let parent =
+                    schema.catalog.table(key.referenced_table).expect("a referenced table cannot be dropped");
+                let is_changed = |new: &&[u8]| {
+                    old.is_none_or(|old| {
+                        values(&table, &key.columns, old) != values(&table, &key.columns, new)
+                    })
+                };
+                new.filter(is_changed)
+                    .map_or(Ok(()), |new| enforcer.check_parent(Link { child: &table, key, parent }, new))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks a new foreign key against the rows that are already there.
+    pub fn validate_foreign_key(&self, child: &Table, key: &ForeignKey, parent: &Table) -> Result<()> {
+        let link = Link { child, key, parent };
+        let own: Vec<_> = names(child, &key.columns).map(|name| format!("c.{name}")).collect();
+        let present: Vec<_> = own.iter().map(|column| format!("{column} IS NOT NULL")).collect();
+        let equal: Vec<_> = names(parent, &key.referenced_columns)
+            .zip(&own)
+            .map(|(name, own)| format!("p.{name} = {own}"))
+            .collect();
+        let sql = format!(
+            "SELECT {} FROM {} c WHERE ({}) AND NOT EXISTS (SELECT FROM {} p WHERE {}) LIMIT 1",
+            own.join(", "),
+            self.qualified(child),
+            present.join(if key.match_full { " OR " } else { " AND " }),
+            self.qualified(parent),
+            equal.join(" AND "),
+        );
+        let planned = self.plan_internal(&sql, &[], &[])?;
+        let mut orphan = None;
+        self.execute(&planned.query, Vec::new(), Visibility::Latest, None, &mut |frame| {
+            orphan = Some(
+                planned
+                    .query
+                    .outputs
+                    .iter()
+                    .map(|output| frame.columns[output.id].clone())
+                    .collect::<Vec<_>>(),
+            );
+            Ok(Flow::More)
+        })?;
+        orphan.map_or(Ok(()), |values| Err(self.no_parent(link, &values)))
+    }
+
+    fn qualified(&self, table: &Table) -> String {
+        let schema = self.schema();
+        format!(
+            "{}.{}",
+            quote_identifier(schema.catalog.get(table.schema).expect("a table has a schema").name()),
+            quote_identifier(&table.name)
+        )
+    }
+
+    /// A plan that is right for any parameters.
+    fn plan_internal(&self, sql: &str, types: &[Type], params: &[Value]) -> Result<Rc<Planned>> {
+        let prepared = self.prepare_text(sql, types).map_err(Error::without_position)?;
+        self.generic_plan(&self.locked(&prepared)?.expect("it reads or changes rows"), params)
+    }
+
+    fn describe(&self, table: &Table, positions: &[usize], values: &[Value]) -> String {
+        let mut row = vec![Value::Null; table.columns.len()];
+        positions.iter().zip(values).for_each(|(position, value)| row[*position] = value.clone());
+        let mut encoded = Vec::new();
+        table.layout().encode(&row, &mut encoded);
+        twill_executor::describe_key(table, positions.iter().copied(), &encoded, &self.environment())
+    }
+
+    fn no_parent(&self, Link { child, key, parent }: Link, values: &[Value]) -> Error {
+        let detail = if values.iter().any(Value::is_null) {
+            "MATCH FULL does not allow mixing of null and nonnull key values.".to_owned()
+        } else {
+            format!(
+                "Key {} is not present in table \"{}\".",
+                self.describe(child, &key.columns, values),
+                parent.name
+            )
+        };
+        error!(
+            FOREIGN_KEY_VIOLATION,
+            "insert or update on table \"{}\" violates foreign key constraint \"{}\"", child.name, key.name
+        )
+        .detail(detail)
+        .table(&child.name)
+        .constraint(&key.name)
+    }
+}
+
+fn names<'a>(table: &'a Table, positions: &'a [usize]) -> impl Iterator<Item = Cow<'a, str>> {
+    positions.iter().map(|position| quote_identifier(&table.columns[*position].name))
+}
+
+impl Enforcer<'_> {
+    fn check_parent(&mut self, link: Link, row: &[u8]) -> Result<()> {
+        let values = values(link.child, &link.key.columns, row);
+        let nulls = values.iter().filter(|value| value.is_null()).count();
+        let holds = match nulls {
+            0 => self.run(link, Step::FindParent, values.clone())?.rows > 0,
+            _ => !link.key.match_full || nulls == values.len(),
+        };
+        if holds { Ok(()) } else { Err(self.state.no_parent(link, &values)) }
+    }
+
+    fn parent_changed(&mut self, link: Link, old: &[u8], new: Option<&[u8]>) -> Result<()> {
+        use ReferentialAction::*;
+        let Link { child, key, parent } = link;
+        let (before, after) = (
+            values(parent, &key.referenced_columns, old),
+            new.map(|new| values(parent, &key.referenced_columns, new)),
+        );
+        if before.iter().any(Value::is_null) || after.as_ref() == Some(&before) {
+            return Ok(());
+        }
+        let action = if after.is_some() { key.on_update } else { key.on_delete };
+        let outcome = match (action, after) {
+            (NoAction | Restrict, _) => None,
+            (Cascade, None) => Some(self.run(link, Step::DeleteChildren, before.clone())?),
+            (Cascade, Some(after)) => {
+                Some(self.run(link, Step::SetChildren(action), [before.clone(), after].concat())?)
+            }
+            (SetNull | SetDefault, _) => Some(self.run(link, Step::SetChildren(action), before.clone())?),
+        };
+        self.pending.extend(outcome.into_iter().flat_map(|outcome| outcome.changes));
+        // A default may be the very key that has gone.
+        if matches!(action, Cascade | SetNull) || self.run(link, Step::FindChild, before.clone())?.rows == 0 {
+            return Ok(());
+        }
+        let (subject, constraint) = (
+            format!("update or delete on table \"{}\" violates", parent.name),
+            format!("foreign key constraint \"{}\" on table \"{}\"", key.name, child.name),
+        );
+        let (error, still) = match action {
+            Restrict => (error!(RESTRICT_VIOLATION, "{subject} RESTRICT setting of {constraint}"), ""),
+            // Another row may have taken over the key.
+            _ if self
+                .run(Link { child: parent, key: &own_key(key), parent }, Step::FindParent, before.clone())?
+                .rows
+                > 0 =>
+            {
+                return Ok(());
+            }
+            _ => (error!(FOREIGN_KEY_VIOLATION, "{subject} {constraint}"), "still "),
+        };
+        let described = self.state.describe(parent, &key.referenced_columns, &before);
+        Err(error
+            .detail(format!("Key {described} is {still}referenced from table \"{}\".", child.name))
+            .table(&child.name)
+            .constraint(&key.name))
+    }
+
+    fn run(&mut self, link: Link, step: Step, params: Vec<Value>) -> Result<Outcome> {
+        let id = (link.child.id, link.key.name.clone(), step);
+        if !self.plans.contains_key(&id) {
+            let (sql, types) = self.statement(link, step);
+            self.plans.insert(id.clone(), self.state.plan_internal(&sql, &types, &params)?);
+        }
+        let visibility = if step == Step::FindParent { Visibility::Snapshot } else { Visibility::Latest };
+        self.state.execute(&self.plans[&id].query, params, visibility, None, &mut |_| Ok(Flow::More))
+    }
+
+    /// The statement, and the types of its parameters, which hold the key at the link's other end.
+    fn statement(&self, Link { child, key, parent }: Link, step: Step) -> (String, Vec<Type>) {
+        let mut ends = [(child, &key.columns), (parent, &key.referenced_columns)];
+        if step == Step::FindParent {
+            ends.reverse();
+        }
+        let [(table, columns), (other, other_columns)] = ends;
+        let mut types: Vec<_> = other_columns.iter().map(|position| other.columns[*position].ty).collect();
+        let equations = |value: &dyn Fn(usize) -> String| {
+            names(table, columns)
+                .zip(1..)
+                .map(|(name, n)| format!("{name} = {}", value(n)))
+                .collect::<Vec<_>>()
+        };
+        let (table, matching) =
+            (self.state.qualified(table), equations(&|number| format!("${number}")).join(" AND "));
+        let sql = match step {
+            Step::FindParent | Step::FindChild => {
+                format!("SELECT FROM {table} WHERE {matching} LIMIT 1 FOR KEY SHARE")
+            }
+            Step::DeleteChildren => format!("DELETE FROM {table} WHERE {matching}"),
+            Step::SetChildren(action) => {
+                let assignments = equations(&|number| match action {
+                    ReferentialAction::Cascade => format!("${}", number + columns.len()),
+                    ReferentialAction::SetNull => "NULL".to_owned(),
+                    _ => "DEFAULT".to_owned(),
+                });
+                if action == ReferentialAction::Cascade {
+                    types.extend_from_within(..);
+                }
+                format!("UPDATE {table} SET {} WHERE {matching}", assignments.join(", "))
+            }
+        };
+        (sql, types)
+    }
+}
+
+/// The key as if the parent referred to itself, to look a parent up by a parent's values.
+fn own_key(key: &ForeignKey) -> ForeignKey {
+    ForeignKey {
+        name: format!("{:?}", key.referenced_columns),
+        columns: key.referenced_columns.clone(),
+        ..key.clone()
+    }
+}

@@ -1,0 +1,132 @@
+//! What functions ask of their session.
+
+use std::sync::Arc;
+
+use twill_catalog::{Object, Sequence};
+use twill_functions::Host;
+use twill_txn::TableLock;
+use twill_types::{Error, Result, Value, bail, error};
+
+use crate::session::State;
+use crate::settings::{self, SERVER_VERSION, on_or_off};
+
+impl State {
+    /// A relation by name, or by id in digits.
+    fn relation_named(&self, text: &str) -> Result<Object> {
+        if let Ok(id) = text.parse() {
+            let found = self.schema().catalog.get(id).cloned();
+            return found.ok_or_else(|| error!(UNDEFINED_TABLE, "relation with OID {id} does not exist"));
+        }
+        let name = twill_syntax::parse_object_name(text, self.dialect).map_err(Error::without_position)?;
+        self.with_binder(|binder| binder.namespace.relation(&name).cloned()).map_err(Error::without_position)
+    }
+
+    fn sequence(&self, text: &str) -> Result<Arc<Sequence>> {
+        loop {
+            let stamp = self.current_stamp();
+            let sequence = match self.relation_named(text)? {
+                Object::Sequence(sequence) => sequence,
+                other => bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", other.name()),
+            };
+            self.lock(sequence.id, TableLock::Read)?;
+            if self.current_stamp() == stamp {
+                return Ok(sequence);
+            }
+        }
+    }
+
+    pub fn show(&self, name: &str) -> Option<String> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "transaction_isolation" => self.transaction().isolation.to_owned(),
+            "transaction_read_only" => on_or_off(self.transaction().read_only).to_owned(),
+            "session_authorization" => self.user.clone(),
+            _ => self.settings().get(name)?.to_owned(),
+        })
+    }
+
+    /// `None` goes back to the value at login.
+    pub fn set(&self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        let (current, initial) = (self.settings(), self.initial_settings.borrow().clone());
+        match name.to_ascii_lowercase().as_str() {
+            "transaction_isolation" => self.set_isolation(value.unwrap_or(current.isolation)),
+            "transaction_read_only" => self.set_read_only(
+                value.map_or(Ok(current.read_only), |value| settings::parse_bool(name, value))?,
+            ),
+            key => {
+                let value =
+                    value.or(initial.get(name)).unwrap_or(if key.starts_with("enable_") { "on" } else { "" });
+                self.change_settings(local, &|settings| settings.set(name, value, &self.user))
+            }
+        }
+    }
+}
+
+impl Host for State {
+    fn next_value(&self, sequence: &str) -> Result<i64> {
+        let sequence = self.sequence(sequence)?;
+        self.check_writable("nextval()")?;
+        let value = self.instance.sequences.next(&sequence, &self.client)?;
+        self.sequence_values.borrow_mut().insert(sequence.id, value);
+        self.last_sequence.set(Some(sequence.id));
+        Ok(value)
+    }
+
+    fn current_value(&self, sequence: Option<&str>) -> Result<i64> {
+        let sequence = sequence.map(|name| self.sequence(name)).transpose()?;
+        let id = sequence.as_ref().map(|sequence| sequence.id).or(self.last_sequence.get());
+        let value = id
+            .filter(|id| self.schema().catalog.get(*id).is_some())
+            .and_then(|id| self.sequence_values.borrow().get(&id).copied());
+        value.ok_or_else(|| match sequence {
+            Some(sequence) => error!(
+                OBJECT_NOT_READY,
+                "currval of sequence \"{}\" is not yet defined in this session", sequence.name
+            ),
+            None => error!(OBJECT_NOT_READY, "lastval is not yet defined in this session"),
+        })
+    }
+
+    fn set_value(&self, sequence: &str, value: i64, is_called: bool) -> Result<()> {
+        let sequence = self.sequence(sequence)?;
+        self.check_writable("setval()")?;
+        self.instance.sequences.set(&sequence, &self.client, value, is_called)?;
+        self.sequence_values.borrow_mut().extend(is_called.then_some((sequence.id, value)));
+        Ok(())
+    }
+
+    fn relation_id(&self, name: &str) -> Result<i64> {
+        self.relation_named(name).map(|object| object.id().cast_signed())
+    }
+
+    fn setting(&self, name: &str) -> Option<String> {
+        match name {
+            "current_user" => Some(self.user.clone()),
+            "current_database" => {
+                self.schema().catalog.get(self.handle.database).map(|database| database.name().to_owned())
+            }
+            "current_schema" => self.with_binder(|binder| {
+                binder
+                    .namespace
+                    .search_path
+                    .iter()
+                    .find(|name| binder.namespace.schema(name).is_some())
+                    .cloned()
+            }),
+            "version" => Some(format!("PostgreSQL {SERVER_VERSION} on {}", std::env::consts::ARCH)),
+            "backend_pid" => Some(self.handle.id.to_string()),
+            _ => self.show(name),
+        }
+    }
+
+    fn set_setting(&self, name: &str, value: &str, local: bool) -> Result<()> {
+        self.set(name, Some(value), local)
+    }
+
+    fn check_interrupt(&self) -> Result<()> {
+        self.handle.interrupt.check()
+    }
+
+    fn system_view(&self, name: &str) -> Result<Vec<Vec<Value>>> {
+        Ok(self.system_rows(name))
+    }
+}

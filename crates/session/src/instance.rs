@@ -1,0 +1,281 @@
+//! The running database, which all sessions share.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Arc, Once, Weak};
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use parking_lot::{Condvar, Mutex, RwLock};
+use twill_catalog::{Catalog, Database, Object, ObjectId, Role, Schema};
+use twill_columnstore::ColumnStore;
+use twill_executor::LocalShard;
+use twill_rowstore::Store;
+use twill_txn::{Isolation, Manager};
+use twill_types::{Interrupt, Result, bail, datetime, error};
+
+use crate::catalog_store::{self, FIRST_USER_ID};
+use crate::sequences::Sequences;
+use crate::statistics::Statistics;
+
+/// The first role, and the name of the first database.
+pub const SUPERUSER: &str = "twill";
+
+const TIMEOUT_TICK: Duration = Duration::from_millis(5);
+/// How long sessions get to end before a database that they use is called busy, or the server stops.
+const SESSION_EXIT_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Config {
+    pub data: PathBuf,
+    /// The folder for column segments.
+    pub storage: PathBuf,
+    pub memory_bytes: usize,
+}
+
+pub struct Instance {
+    pub(crate) store: Arc<Store>,
+    pub(crate) transactions: Arc<Manager>,
+    pub(crate) columns: Arc<ColumnStore>,
+    pub(crate) shard: LocalShard,
+    pub(crate) sequences: Sequences,
+    pub(crate) statistics: Statistics,
+    catalog: RwLock<Catalog>,
+    /// Lets a session see in one load that its copy of the catalog is current.
+    version: AtomicU64,
+    /// When each partition that DDL filled was committed. An older snapshot would find it empty.
+    rebuilt: RwLock<HashMap<ObjectId, u64>>,
+    last_rebuilt: AtomicU64,
+    sessions: Mutex<Sessions>,
+    session_ended: Condvar,
+    timeout_thread: Once,
+}
+
+#[derive(Default)]
+struct Sessions {
+    by_id: HashMap<u32, Arc<SessionHandle>>,
+    last_id: u32,
+    /// Databases that are being dropped.
+    closed: HashSet<ObjectId>,
+    stopping: bool,
+}
+
+/// The part of a session that other threads can reach.
+pub(crate) struct SessionHandle {
+    pub id: u32,
+    pub database: ObjectId,
+    pub interrupt: Arc<Interrupt>,
+    /// When its statement times out, or 0.
+    pub deadline: AtomicI64,
+}
+
+impl Instance {
+    pub fn open(config: &Config) -> Result<Arc<Self>> {
+        let column_bytes = config.memory_bytes / 4;
+        let options = twill_rowstore::Options { memory_bytes: config.memory_bytes / 2, ..Default::default() };
+        let store = Store::open(&config.data, options)?;
+        let transactions = Manager::new(store.clone());
+        let client = twill_txn::Client::new(transactions.clone(), Arc::default());
+        let txn = client.begin(Isolation::ReadCommitted);
+        let catalog = match catalog_store::load(&txn)? {
+            Some(catalog) => catalog,
+            None => {
+                catalog_store::stamp(&txn)?;
+                let mut catalog = Catalog::default();
+                for object in new_database(SUPERUSER, [FIRST_USER_ID - 2, FIRST_USER_ID - 1]) {
+                    catalog_store::write(&txn, object.id(), Some(&object))?;
+                    catalog.put(object);
+                }
+                catalog
+            }
+        };
+        Sequences::remove_unused(&txn, &catalog)?;
+        txn.commit(|_| {})?;
+
+        let columns = ColumnStore::open(store.clone(), &config.storage, column_bytes)?;
+        let instance = Self {
+            shard: LocalShard::new(columns.clone()),
+            store,
+            transactions,
+            columns,
+            sequences: Sequences::default(),
+            statistics: Statistics::default(),
+            catalog: RwLock::new(catalog.clone()),
+            version: AtomicU64::new(0),
+            rebuilt: RwLock::default(),
+            last_rebuilt: AtomicU64::new(0),
+            sessions: Mutex::default(),
+            session_ended: Condvar::new(),
+            timeout_thread: Once::new(),
+        };
+        // A crash can come between a commit and the removal of what it dropped.
+        let tables = catalog.objects().filter_map(Object::as_table);
+        let used: HashSet<_> = tables.flat_map(|table| &table.indexes).map(|index| index.partition).collect();
+        let stored = instance
+            .store
+            .partitions()
+            .into_iter()
+            .chain(instance.columns.status().into_iter().map(|copy| copy.partition));
+        for partition in stored.filter(|partition| *partition >= FIRST_USER_ID && !used.contains(partition)) {
+            instance.drop_partition(partition)?;
+        }
+        Ok(Arc::new(instance))
+    }
+
+    /// Ends all sessions, and leaves the folder so that the next start has nothing to replay.
+    pub fn shutdown(&self) -> Result<()> {
+        let mut sessions = self.sessions.lock();
+        sessions.stopping = true;
+        sessions.by_id.values().for_each(|session| session.interrupt.terminate());
+        drop(sessions);
+        self.sequences.save(&self.own_client())?;
+        self.columns.shutdown();
+        self.store.close()
+    }
+
+    fn own_client(&self) -> twill_txn::Client {
+        twill_txn::Client::new(self.transactions.clone(), Arc::default())
+    }
+
+    /// The stored SCRAM verifier of a role. A new instance has no role until one is set.
+    pub fn verifier(&self, role: &str) -> Option<String> {
+        if let Object::Role(role) = self.catalog.read().find(Object::ROLES, role)? {
+            Some(role.verifier.clone())
+        } else {
+            None
+        }
+    }
+
+    /// Creates a role, or changes its password. This is for start-up, before there are sessions.
+    pub fn set_verifier(&self, role: &str, verifier: String) -> Result<()> {
+        let client = self.own_client();
+        let known = self.catalog.read().find(Object::ROLES, role).map(Object::id);
+        let id = known.map_or_else(|| self.sequences.new_object_id(&client), Ok)?;
+        let role = Object::Role(Arc::new(Role { id, name: role.to_owned(), verifier }));
+        let txn = client.begin(Isolation::ReadCommitted);
+        catalog_store::write(&txn, id, Some(&role))?;
+        txn.commit(|_| self.publish(|catalog| catalog.put(role))).map(drop)
+    }
+
+    #[inline]
+    pub(crate) fn catalog_version(&self) -> u64 {
+        self.version.load(Acquire)
+    }
+
+    pub(crate) fn catalog(&self) -> (Catalog, u64) {
+        let catalog = self.catalog.read();
+        (catalog.clone(), self.catalog_version())
+    }
+
+    pub(crate) fn publish(&self, change: impl FnOnce(&mut Catalog)) {
+        let mut catalog = self.catalog.write();
+        change(&mut catalog);
+        self.version.fetch_add(1, Release);
+    }
+
+    pub(crate) fn drop_partition(&self, partition: ObjectId) -> Result<()> {
+        self.columns.drop_copy(partition);
+        self.statistics.forget(partition);
+        self.rebuilt.write().remove(&partition);
+        self.store.drop_partition(partition)
+    }
+
+    pub(crate) fn note_rebuilt(&self, partition: ObjectId, timestamp: u64) {
+        self.rebuilt.write().insert(partition, timestamp);
+        self.last_rebuilt.fetch_max(timestamp, Release);
+    }
+
+    /// Whether DDL filled this partition, or any if none is given, after a snapshot was taken.
+    pub(crate) fn rebuilt_after(&self, snapshot: u64, partition: Option<ObjectId>) -> bool {
+        self.last_rebuilt.load(Acquire) > snapshot
+            && partition.is_none_or(|id| self.rebuilt.read().get(&id).is_some_and(|at| *at > snapshot))
+    }
+
+    pub(crate) fn register(&self, database: &str) -> Result<Arc<SessionHandle>> {
+        let mut sessions = self.sessions.lock();
+        if sessions.stopping {
+            bail!(ADMIN_SHUTDOWN, "the database system is shutting down");
+        }
+        let found = self.catalog.read().find(Object::DATABASES, database).map(Object::id);
+        let Some(database) = found.filter(|id| !sessions.closed.contains(id)) else {
+            bail!(UNDEFINED_DATABASE, "database \"{database}\" does not exist");
+        };
+        let mut ids = (sessions.last_id + 1..i32::MAX as u32).chain(1..);
+        let id = ids.find(|id| !sessions.by_id.contains_key(id)).expect("there are fewer sessions than ids");
+        let handle =
+            Arc::new(SessionHandle { id, database, interrupt: Arc::default(), deadline: AtomicI64::new(0) });
+        sessions.last_id = id;
+        sessions.by_id.insert(id, handle.clone());
+        Ok(handle)
+    }
+
+    pub(crate) fn unregister(&self, id: u32) {
+        self.sessions.lock().by_id.remove(&id);
+        self.session_ended.notify_all();
+    }
+
+    pub(crate) fn session_count(&self) -> usize {
+        self.sessions.lock().by_id.len()
+    }
+
+    /// Runs `work` while a database has no sessions and takes no new ones. With `force`, its sessions
+    /// are told to end, which an idle one notices at its next statement.
+    pub(crate) fn with_database_closed(
+        &self,
+        database: &Object,
+        force: bool,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let id = database.id();
+        let mut sessions = self.sessions.lock();
+        let in_use = |sessions: &mut Sessions| sessions.by_id.values().any(|session| session.database == id);
+        if force {
+            sessions
+                .by_id
+                .values()
+                .filter(|session| session.database == id)
+                .for_each(|session| session.interrupt.terminate());
+        } else if self.session_ended.wait_while_for(&mut sessions, in_use, SESSION_EXIT_WAIT).timed_out() {
+            return Err(error!(
+                OBJECT_IN_USE,
+                "database \"{}\" is being accessed by other users",
+                database.name()
+            )
+            .hint("Close those sessions, or use DROP DATABASE ... WITH (FORCE)."));
+        }
+        sessions.closed.insert(id);
+        drop(sessions);
+        let result = work();
+        self.sessions.lock().closed.remove(&id);
+        result
+    }
+
+    /// Starts the thread that enforces `statement_timeout`, once some session wants it.
+    pub(crate) fn watch_deadlines(self: &Arc<Self>) {
+        self.timeout_thread.call_once(|| {
+            let weak = Arc::downgrade(self);
+            std::thread::spawn(move || enforce_deadlines(&weak));
+        });
+    }
+}
+
+fn enforce_deadlines(instance: &Weak<Instance>) {
+    while let Some(instance) = instance.upgrade() {
+        let now = datetime::now();
+        for session in instance.sessions.lock().by_id.values() {
+            if (1..=now).contains(&session.deadline.load(Relaxed)) {
+                session.interrupt.time_out();
+            }
+        }
+        drop(instance);
+        std::thread::sleep(TIMEOUT_TICK);
+    }
+}
+
+/// A database and its `public` schema.
+pub(crate) fn new_database(name: &str, [database, schema]: [ObjectId; 2]) -> [Object; 2] {
+    [
+        Object::Database(Arc::new(Database { id: database, name: name.to_owned() })),
+        Object::Schema(Arc::new(Schema { id: schema, database, name: "public".to_owned() })),
+    ]
+}

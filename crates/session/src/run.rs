@@ -1,0 +1,140 @@
+//! Sends a planned statement to its shard.
+
+use twill_executor::{Fragment, Outcome, Shard};
+use twill_functions::Context;
+use twill_plan::{Flow, Op, Profile, Query, Sink};
+use twill_types::{Result, Value, error};
+
+use crate::plan_cache::Compiled;
+use crate::session::State;
+use crate::{Client, Completion, Row};
+
+/// A statement that adds fewer rows cannot change a plan.
+const BULK_ROWS: u64 = 100;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Visibility {
+    /// What the isolation level says.
+    Snapshot,
+    /// Every committed row, which is what a constraint must hold for.
+    Latest,
+}
+
+impl State {
+    /// The statement's relations are already locked. With `describe`, the client is told its columns.
+    pub fn run_compiled(
+        &self,
+        compiled: &Compiled,
+        params: Vec<Value>,
+        client: &mut dyn Client,
+        describe: bool,
+    ) -> Result<Completion> {
+        let planned = self.plan(compiled, &params)?;
+        let columns = &planned.query.outputs;
+        if describe && compiled.returns_rows() {
+            client.columns(columns)?;
+        }
+        let settings = self.settings();
+        let rows = self.run_query(&planned.query, compiled.command, params, None, &mut |frame| {
+            client
+                .row(Row { columns, frame: &frame.columns, time_zone: &settings.time_zone })
+                .map(|()| Flow::More)
+        })?;
+        Ok(Completion::counted(compiled.command, rows))
+    }
+
+    /// Returns the number of rows.
+    pub fn run_query(
+        &self,
+        query: &Query,
+        command: &str,
+        params: Vec<Value>,
+        profile: Option<&Profile>,
+        sink: Sink,
+    ) -> Result<u64> {
+        if !query.locks_rows {
+            return Ok(self.execute(query, params, Visibility::Snapshot, profile, sink)?.rows);
+        }
+        self.check_writable(if command == "SELECT" { "SELECT FOR UPDATE" } else { command })?;
+        let (outcome, returned) = if !query.outputs.is_empty() && query.has_observed_write() {
+            // A portal may never be resumed after its first row, so foreign keys come before that.
+            let mut returned = Vec::new();
+            let outcome = self.execute(query, params, Visibility::Snapshot, profile, &mut |frame| {
+                returned.push(
+                    query.outputs.iter().map(|output| frame.columns[output.id].clone()).collect::<Vec<_>>(),
+                );
+                Ok(Flow::More)
+            });
+            (outcome?, returned)
+        } else {
+            (self.execute(query, params, Visibility::Snapshot, profile, sink)?, Vec::new())
+        };
+        if !outcome.changes.is_empty() {
+            self.enforce_foreign_keys(outcome.changes)?;
+        }
+        if let (Op::Insert(insert), BULK_ROWS..) = (&query.plan.op, outcome.rows) {
+            self.note_added_rows(insert.table.clustered().partition, outcome.rows);
+        }
+        let mut frame = twill_plan::Frame::default();
+        for row in returned {
+            frame.columns.resize(query.columns.len(), Value::Null);
+            query.outputs.iter().zip(row).for_each(|(output, value)| frame.columns[output.id] = value);
+            sink(&mut frame)?;
+        }
+        Ok(outcome.rows)
+    }
+
+    pub fn execute(
+        &self,
+        query: &Query,
+        params: Vec<Value>,
+        visibility: Visibility,
+        profile: Option<&Profile>,
+        sink: Sink,
+    ) -> Result<Outcome> {
+        let txn = {
+            let mut open = self.transaction();
+            open.has_run_query = true;
+            open.txn.clone()
+        };
+        let statement =
+            if visibility == Visibility::Latest { txn.latest_statement() } else { txn.statement() }?;
+        if self.instance.rebuilt_after(statement.timestamp(), None) {
+            self.check_not_rebuilt(query, statement.timestamp())?;
+        }
+        let environment = self.environment();
+        let context = Context { environment: &environment, host: Some(self) };
+        let mut frame = self.spare_frames.borrow_mut().pop().unwrap_or_default();
+        frame.params = params;
+        let outcome = self.instance.shard.execute(
+            Fragment { query, statement: &statement, context, profile },
+            &mut frame,
+            sink,
+        );
+        frame.columns.clear();
+        frame.params.clear();
+        self.spare_frames.borrow_mut().push(frame);
+        outcome
+    }
+
+    fn check_not_rebuilt(&self, query: &Query, snapshot: u64) -> Result<()> {
+        let mut rebuilt = None;
+        query.plan.walk(&mut |plan| {
+            if let Op::Scan(scan) = &plan.op
+                && self
+                    .instance
+                    .rebuilt_after(snapshot, Some(scan.table.indexes[scan.access.index].partition))
+            {
+                rebuilt = Some(&scan.table.name);
+            }
+        });
+        rebuilt.map_or(Ok(()), |table| {
+            Err(error!(
+                SERIALIZATION_FAILURE,
+                "could not serialize access due to a concurrent change to table \"{table}\""
+            )
+            .detail("The table was rewritten or indexed after this transaction's snapshot was taken.")
+            .hint("Retry the transaction."))
+        })
+    }
+}

@@ -1,0 +1,210 @@
+//! The catalog as one session sees it: the latest published version, with its transaction's own DDL on top.
+//!
+//! A statement finds its objects, locks them, and then looks again if the catalog has changed meanwhile.
+//! DDL publishes before it gives up its locks, so a locked object's definition is always the current one.
+
+use std::hash::BuildHasher;
+use std::rc::Rc;
+
+use twill_catalog::{Catalog, Object, ObjectId};
+use twill_planner::{Binder, Namespace};
+use twill_txn::{TableLock, Transaction};
+use twill_types::Result;
+
+use crate::catalog_store;
+use crate::session::State;
+use crate::system_views::SYSTEM_VIEWS;
+
+/// Lock ids that no object has: one kind for names, and one for changing a definition beside readers.
+const NAME_LOCKS: u64 = 1 << 63;
+const DEFINITION_LOCKS: u64 = 1 << 62;
+
+pub(crate) struct SchemaView {
+    pub catalog: Catalog,
+    pub version: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct SchemaChanges {
+    /// In order. `None` drops the object.
+    objects: Vec<(ObjectId, Option<Object>)>,
+    /// Tables with the partitions that they had or were given. Those left unused at the end are dropped.
+    partitions: Vec<(ObjectId, ObjectId)>,
+    /// New partitions that hold rows older than themselves.
+    rebuilt: Vec<ObjectId>,
+}
+
+impl SchemaChanges {
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.partitions.is_empty()
+    }
+
+    pub fn count(&self) -> usize {
+        self.objects.len()
+    }
+
+    /// Returns whether anything was undone.
+    pub fn truncate(&mut self, count: usize) -> bool {
+        self.objects.drain(count..).len() > 0
+    }
+
+    fn apply(&self, catalog: &mut Catalog) {
+        for (id, object) in &self.objects {
+            match object {
+                Some(object) => catalog.put(object.clone()),
+                None => catalog.remove(*id),
+            }
+        }
+    }
+}
+
+impl State {
+    /// A stamp that differs from every earlier one if a plan made then may be wrong now.
+    #[inline]
+    pub fn current_stamp(&self) -> u64 {
+        if self.schema.borrow().version != self.instance.catalog_version() {
+            self.reload_schema();
+        }
+        self.plan_stamp.get()
+    }
+
+    pub fn schema(&self) -> Rc<SchemaView> {
+        self.current_stamp();
+        self.schema.borrow().clone()
+    }
+
+    pub fn reload_schema(&self) {
+        let (mut catalog, version) = self.instance.catalog();
+        if let Some(open) = &*self.open.borrow() {
+            open.schema.apply(&mut catalog);
+        }
+        self.schema.replace(Rc::new(SchemaView { catalog, version }));
+        self.invalidate_plans();
+    }
+
+    pub fn with_binder<T>(&self, work: impl FnOnce(Binder) -> T) -> T {
+        let (schema, settings, environment) = (self.schema(), self.settings(), self.environment());
+        let namespace = Namespace {
+            catalog: &schema.catalog,
+            database: self.handle.database,
+            search_path: &settings.search_path,
+            system_views: SYSTEM_VIEWS,
+        };
+        work(Binder { namespace, environment: &environment, dialect: self.dialect })
+    }
+
+    pub fn lock(&self, id: ObjectId, mode: TableLock) -> Result<()> {
+        self.txn().lock_table(id, mode, false).map(drop)
+    }
+
+    /// Repeats `find` and locks what it names, until the catalog stays the same throughout.
+    pub fn locking<T>(&self, find: impl Fn(Binder) -> Result<(T, Vec<(ObjectId, TableLock)>)>) -> Result<T> {
+        loop {
+            let stamp = self.current_stamp();
+            let (found, locks) = self.with_binder(&find)?;
+            locks.into_iter().try_for_each(|(id, mode)| self.lock(id, mode))?;
+            if self.current_stamp() == stamp {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Waits for any other transaction that is creating this name, and tells whether it is free.
+    pub fn reserve_name(&self, parent: ObjectId, name: &str) -> Result<bool> {
+        self.lock(
+            foldhash::quality::FixedState::default().hash_one((parent, name)) | NAME_LOCKS,
+            TableLock::Exclusive,
+        )?;
+        Ok(self.schema().catalog.find(parent, name).is_none())
+    }
+
+    /// Keeps other DDL off an object whose own lock lets that in.
+    pub fn lock_definition(&self, id: ObjectId) -> Result<()> {
+        self.lock(id | DEFINITION_LOCKS, TableLock::Exclusive)
+    }
+
+    pub fn new_id(&self) -> Result<ObjectId> {
+        self.instance.sequences.new_object_id(&self.client)
+    }
+
+    /// `rebuilt` says that it will be filled from rows that are already there.
+    pub fn new_partition(&self, table: ObjectId, rebuilt: bool) -> Result<ObjectId> {
+        let partition = self.new_id()?;
+        let changes = &mut self.transaction().schema;
+        changes.partitions.push((table, partition));
+        changes.rebuilt.extend(rebuilt.then_some(partition));
+        Ok(partition)
+    }
+
+    pub fn put(&self, object: Object) {
+        self.change(object.id(), Some(object));
+    }
+
+    pub fn remove(&self, id: ObjectId) {
+        self.change(id, None);
+    }
+
+    fn change(&self, id: ObjectId, object: Option<Object>) {
+        let before = self.schema();
+        let mut catalog = before.catalog.clone();
+        let change = SchemaChanges { objects: vec![(id, object)], ..SchemaChanges::default() };
+        change.apply(&mut catalog);
+        let changes = &mut self.transaction().schema;
+        changes.partitions.extend(
+            before
+                .catalog
+                .table(id)
+                .iter()
+                .flat_map(|table| &table.indexes)
+                .map(|index| (id, index.partition)),
+        );
+        changes.objects.extend(change.objects);
+        self.schema.replace(Rc::new(SchemaView { catalog, version: before.version }));
+        self.invalidate_plans();
+    }
+
+    pub fn commit_schema(&self, txn: &Transaction, changes: &SchemaChanges) -> Result<()> {
+        let latest: foldhash::HashMap<_, _> =
+            changes.objects.iter().map(|(id, object)| (*id, object.as_ref())).collect();
+        latest
+            .into_iter()
+            .try_for_each(|(id, object)| catalog_store::write(txn, id, object))
+            .inspect_err(|_| txn.rollback())?;
+        let publish = |timestamp| {
+            changes.rebuilt.iter().for_each(|partition| self.instance.note_rebuilt(*partition, timestamp));
+            self.instance.publish(|catalog| changes.apply(catalog));
+        };
+        txn.commit(publish).map(drop)
+    }
+
+    /// Runs after the transaction has ended, either way.
+    pub fn clean_up_schema(&self, changes: &SchemaChanges) {
+        self.reload_schema();
+        let schema = self.schema();
+        let is_used = |(table, partition): &(ObjectId, ObjectId)| {
+            schema
+                .catalog
+                .table(*table)
+                .is_some_and(|table| table.indexes.iter().any(|index| index.partition == *partition))
+        };
+        let unused: foldhash::HashSet<_> = changes.partitions.iter().filter(|pair| !is_used(pair)).collect();
+        for (_, partition) in unused {
+            // The next start removes whatever is left.
+            let _ = self.instance.drop_partition(*partition);
+        }
+    }
+
+    pub fn row_count(&self, partition: ObjectId) -> u64 {
+        let open = self.open.borrow();
+        let added = open.iter().flat_map(|open| &open.added_rows).filter(|(own, _)| *own == partition);
+        self.instance.store.row_count(partition) + added.map(|(_, rows)| rows).sum::<u64>()
+    }
+
+    pub fn note_added_rows(&self, partition: ObjectId, rows: u64) {
+        let added = &mut self.transaction().added_rows;
+        match added.iter_mut().find(|(own, _)| *own == partition) {
+            Some((_, count)) => *count += rows,
+            None => added.push((partition, rows)),
+        }
+    }
+}

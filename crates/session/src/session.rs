@@ -1,0 +1,302 @@
+//! A connection's state, and the calls that a protocol makes on it.
+
+use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+use twill_catalog::ObjectId;
+use twill_functions::Environment;
+use twill_plan::Frame;
+use twill_syntax::Dialect;
+use twill_types::{Error, Interrupt, Result, TimeZone, Type, Value, datetime};
+
+use crate::instance::SessionHandle;
+use crate::plan_cache::TextCache;
+use crate::schema::SchemaView;
+use crate::settings::{DEFINITIONS, Settings};
+use crate::transaction::{Block, Open};
+use crate::{Client, Completion, Instance, Notice, Portal, Prepared, Severity, TransactionStatus};
+
+/// Dropping it rolls back its transaction.
+pub struct Session {
+    state: Rc<State>,
+    /// The settings as the client last heard them.
+    reported: Option<Rc<Settings>>,
+}
+
+/// Shared with the coroutines of suspended portals, hence the cells. None is borrowed across a call
+/// that runs a plan.
+pub(crate) struct State {
+    pub instance: Arc<Instance>,
+    pub handle: Arc<SessionHandle>,
+    pub client: twill_txn::Client,
+    pub user: String,
+    pub dialect: Dialect,
+
+    pub block: Cell<Block>,
+    pub open: RefCell<Option<Open>>,
+    /// Counts the transactions that have ended, and with them their portals.
+    pub transactions_ended: Cell<u64>,
+    pub statement_start: Cell<i64>,
+
+    pub settings: RefCell<Rc<Settings>>,
+    /// What RESET goes back to.
+    pub initial_settings: RefCell<Rc<Settings>>,
+    pub schema: RefCell<Rc<SchemaView>>,
+    /// Changes whenever something that plans depend on does.
+    pub plan_stamp: Cell<u64>,
+    pub named: RefCell<HashMap<String, Rc<Prepared>>>,
+    pub by_text: RefCell<TextCache>,
+    pub spare_frames: RefCell<Vec<Frame>>,
+    pub spare_stack: RefCell<Option<corosensei::stack::DefaultStack>>,
+    /// What `currval` and `lastval` return.
+    pub sequence_values: RefCell<HashMap<ObjectId, i64>>,
+    pub last_sequence: Cell<Option<ObjectId>>,
+    notices: RefCell<Vec<Notice>>,
+}
+
+impl Session {
+    /// The user has already been authenticated. `options` are settings from the login.
+    pub fn open(
+        instance: &Arc<Instance>,
+        dialect: Dialect,
+        user: &str,
+        database: &str,
+        options: &[(String, String)],
+    ) -> Result<Self> {
+        let mut settings = Settings::new(user);
+        for (name, value) in options {
+            settings.set(name, value, user)?;
+        }
+        let settings = Rc::new(settings);
+        let handle = instance.register(database)?;
+        let (catalog, version) = instance.catalog();
+        let state = State {
+            instance: instance.clone(),
+            client: twill_txn::Client::new(instance.transactions.clone(), handle.interrupt.clone()),
+            handle,
+            user: user.to_owned(),
+            dialect,
+            block: Cell::new(Block::None),
+            open: RefCell::default(),
+            transactions_ended: Cell::default(),
+            statement_start: Cell::default(),
+            settings: RefCell::new(settings.clone()),
+            initial_settings: RefCell::new(settings.clone()),
+            schema: RefCell::new(Rc::new(SchemaView { catalog, version })),
+            plan_stamp: Cell::default(),
+            named: RefCell::default(),
+            by_text: RefCell::default(),
+            spare_frames: RefCell::default(),
+            spare_stack: RefCell::default(),
+            sequence_values: RefCell::default(),
+            last_sequence: Cell::default(),
+            notices: RefCell::default(),
+        };
+        state.use_settings(settings);
+        Ok(Self { state: Rc::new(state), reported: None })
+    }
+
+    /// Unique among the open sessions.
+    pub fn id(&self) -> u32 {
+        self.state.handle.id
+    }
+
+    /// For another thread to cancel a statement with.
+    pub fn interrupt(&self) -> &Arc<Interrupt> {
+        &self.state.handle.interrupt
+    }
+
+    pub fn status(&self) -> TransactionStatus {
+        self.state.block.get().status()
+    }
+
+    pub fn time_zone(&self) -> TimeZone {
+        self.state.settings.borrow().time_zone.clone()
+    }
+
+    /// The notices since the last call. Statements hold the `Client`, so this takes `&self`.
+    pub fn take_notices(&self) -> Vec<Notice> {
+        self.state.notices.take()
+    }
+
+    /// Visits the settings that clients track, if they changed since the last call.
+    pub fn report_settings(&mut self, visit: &mut dyn FnMut(&str, &str)) {
+        let current = self.state.settings.borrow();
+        if self.reported.as_ref().is_some_and(|reported| Rc::ptr_eq(reported, &current)) {
+            return;
+        }
+        let before = self.reported.replace(current.clone());
+        if before.is_none() {
+            visit("session_authorization", &self.state.user);
+        }
+        for name in
+            DEFINITIONS.iter().filter(|definition| definition.reported).map(|definition| definition.name)
+        {
+            if let Some(value) = current
+                .get(name)
+                .filter(|value| before.as_ref().is_none_or(|before| before.get(name) != Some(value)))
+            {
+                visit(name, value);
+            }
+        }
+    }
+
+    /// Runs the statements in a text. Outside a transaction block they commit together at its end.
+    pub fn query(&self, sql: &str, client: &mut dyn Client) -> Result<()> {
+        self.guarded(|state| {
+            let completion = match state.run_cached_text(sql, client)? {
+                Some(completion) => completion,
+                None => state.run_text(sql, client)?,
+            };
+            state.end_implicit()?;
+            client.complete(completion)
+        })
+    }
+
+    /// The empty name is the unnamed statement, which a new one replaces. `Unknown` types are inferred.
+    pub fn prepare(&self, name: &str, sql: &str, types: &[Type]) -> Result<()> {
+        self.guarded(|state| {
+            if name.is_empty() {
+                state.named.borrow_mut().remove(name);
+            }
+            state.name_prepared(name, state.prepare_text(sql, types)?)
+        })
+    }
+
+    pub fn prepared(&self, name: &str) -> Result<Rc<Prepared>> {
+        self.state.prepared(name).inspect_err(|_| self.fail())
+    }
+
+    pub fn close_prepared(&self, name: &str) {
+        self.state.named.borrow_mut().remove(name);
+    }
+
+    /// There is one value for each of [`Prepared::parameters`].
+    pub fn bind(&self, prepared: Rc<Prepared>, params: Vec<Value>) -> Result<Portal> {
+        self.state.check_usable(prepared.statement.as_ref()).inspect_err(|_| self.fail())?;
+        Ok(Portal::new(prepared, params, self.state.transactions_ended.get()))
+    }
+
+    /// A portal ends with the transaction in which it was bound.
+    pub fn is_live(&self, portal: &Portal) -> bool {
+        portal.transaction == self.state.transactions_ended.get()
+    }
+
+    /// Runs a live portal. Returns false if it stopped at `max_rows` without completing. Outside a
+    /// transaction block, nothing commits until [`Self::sync`].
+    pub fn execute(
+        &self,
+        portal: &mut Portal,
+        max_rows: Option<u64>,
+        client: &mut dyn Client,
+    ) -> Result<bool> {
+        self.guarded(|_| match portal.execute(&self.state, max_rows, client)? {
+            Some(completion) => client.complete(completion).map(|()| true),
+            None => Ok(false),
+        })
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.state.catching(State::end_implicit)
+    }
+
+    /// Fails the transaction for an error that the protocol found, such as a bad parameter value.
+    pub fn fail(&self) {
+        self.state.fail();
+    }
+
+    fn guarded<T>(&self, work: impl FnOnce(&State) -> Result<T>) -> Result<T> {
+        let State { handle, statement_start, settings, .. } = &*self.state;
+        statement_start.set(datetime::now());
+        handle.interrupt.clear();
+        let timeout = settings.borrow().statement_timeout;
+        if let Some(timeout) = timeout {
+            handle.deadline.store(statement_start.get() + timeout.as_micros() as i64, Relaxed);
+        }
+        let result = self.state.catching(|state| handle.interrupt.check().and_then(|()| work(state)));
+        if timeout.is_some() {
+            handle.deadline.store(0, Relaxed);
+        }
+        result
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.state.rollback();
+        self.state.instance.unregister(self.id());
+    }
+}
+
+impl State {
+    /// Fails the transaction on an error. A panic is one too, so it ends only its statement.
+    fn catching<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let result = catch_unwind(AssertUnwindSafe(|| work(self))).unwrap_or_else(|panic| {
+            let message = panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or_else(|| panic.downcast_ref::<&str>().copied());
+            Err(Error::internal(format!("internal error: {}", message.unwrap_or("unknown cause"))))
+        });
+        result.inspect_err(|_| self.fail())
+    }
+
+    /// Returns the last statement's completion, which must wait for the commit.
+    fn run_text(&self, sql: &str, client: &mut dyn Client) -> Result<Completion> {
+        let statements = twill_syntax::parse(sql, self.dialect)?;
+        if let [only] = statements.as_slice()
+            && let Some(completion) = self.run_and_cache_text(sql, only, client)?
+        {
+            return Ok(completion);
+        }
+        let mut last = Completion::of("");
+        for (place, statement) in statements.iter().enumerate() {
+            if place > 0 {
+                client.complete(last)?;
+            }
+            if statements.len() > 1 && self.block.get() == Block::None {
+                self.block.set(Block::Implicit);
+            }
+            last = self.run_statement(statement, client, true)?;
+        }
+        Ok(last)
+    }
+
+    pub fn environment(&self) -> Environment {
+        let statement_start = self.statement_start.get();
+        let transaction_start = self.open.borrow().as_ref().map_or(statement_start, |open| open.start);
+        Environment {
+            time_zone: self.settings.borrow().time_zone.clone(),
+            transaction_start,
+            statement_start,
+        }
+    }
+
+    pub fn settings(&self) -> Rc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    pub fn use_settings(&self, settings: Rc<Settings>) {
+        self.client.set_lock_timeout(settings.lock_timeout);
+        if settings.statement_timeout.is_some() {
+            self.instance.watch_deadlines();
+        }
+        if !self.settings.replace(settings).plans_alike(&self.settings.borrow()) {
+            self.invalidate_plans();
+        }
+    }
+
+    pub fn invalidate_plans(&self) {
+        self.plan_stamp.set(self.plan_stamp.get() + 1);
+    }
+
+    pub fn notify(&self, severity: Severity, content: Error) {
+        if self.settings.borrow().least_notice.is_some_and(|least| severity >= least) {
+            self.notices.borrow_mut().push(Notice { severity, content });
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! SET and SHOW. A value that would change what statements mean in a way Twill lacks is refused.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use twill_planner::EngineChoice;
+use twill_txn::Isolation;
+use twill_types::{Error, Result, TimeZone, bail, datetime, error};
+
+use crate::Severity;
+
+pub(crate) const SERVER_VERSION: &str = concat!("18.0 (Twill ", env!("CARGO_PKG_VERSION"), ")");
+
+pub(crate) const ISOLATION_LEVELS: [(&str, Isolation); 4] = [
+    ("read committed", Isolation::ReadCommitted),
+    ("read uncommitted", Isolation::ReadCommitted),
+    ("repeatable read", Isolation::RepeatableRead),
+    ("serializable", Isolation::Serializable),
+];
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Fixed,
+    Text,
+    Bool,
+    Milliseconds,
+    Choice(&'static [&'static str]),
+    /// PostgreSQL has other values. These spellings, without punctuation, mean the one that Twill has.
+    Only(&'static [&'static str]),
+    /// Each of these gives the one behaviour that Twill has.
+    AnyOf(&'static [&'static str]),
+}
+
+pub(crate) struct Definition {
+    pub name: &'static str,
+    default: &'static str,
+    kind: Kind,
+    /// Clients are told when it changes.
+    pub reported: bool,
+}
+
+const fn setting(name: &'static str, default: &'static str, kind: Kind) -> Definition {
+    Definition { name, default, kind, reported: false }
+}
+
+const fn reported(name: &'static str, default: &'static str, kind: Kind) -> Definition {
+    Definition { name, default, kind, reported: true }
+}
+
+pub(crate) const DEFINITIONS: &[Definition] = &[
+    reported("application_name", "", Kind::Text),
+    setting("bytea_output", "hex", Kind::Only(&["hex"])),
+    setting("check_function_bodies", "on", Kind::Bool),
+    reported("client_encoding", "UTF8", Kind::Only(&["utf8", "unicode", "sqlascii"])),
+    setting(
+        "client_min_messages",
+        "notice",
+        Kind::Choice(&[
+            "debug5", "debug4", "debug3", "debug2", "debug1", "debug", "log", "info", "notice", "warning",
+            "error",
+        ]),
+    ),
+    reported("DateStyle", "ISO, MDY", Kind::Only(&["iso", "isomdy", "mdy", "isous"])),
+    setting("default_table_access_method", "heap", Kind::Only(&["heap"])),
+    setting("default_tablespace", "", Kind::Only(&["", "pgdefault"])),
+    setting("default_transaction_deferrable", "off", Kind::Bool),
+    setting(
+        "default_transaction_isolation",
+        "read committed",
+        Kind::Choice(&["read uncommitted", "read committed", "repeatable read", "serializable"]),
+    ),
+    reported("default_transaction_read_only", "off", Kind::Bool),
+    setting("default_with_oids", "off", Kind::Only(&["off", "false"])),
+    setting("engine", "auto", Kind::Choice(&["auto", "row", "column"])),
+    setting("escape_string_warning", "on", Kind::Bool),
+    setting("extra_float_digits", "1", Kind::AnyOf(&["1", "2", "3"])),
+    setting("idle_in_transaction_session_timeout", "0", Kind::Only(&["0"])),
+    reported("in_hot_standby", "off", Kind::Fixed),
+    reported("integer_datetimes", "on", Kind::Fixed),
+    reported("IntervalStyle", "postgres", Kind::Only(&["postgres"])),
+    reported("is_superuser", "on", Kind::Fixed),
+    setting("jit", "on", Kind::Bool),
+    setting("lock_timeout", "0", Kind::Milliseconds),
+    setting("maintenance_work_mem", "64MB", Kind::Text),
+    setting("max_identifier_length", "63", Kind::Fixed),
+    setting("row_security", "on", Kind::Bool),
+    reported("search_path", "\"$user\", public", Kind::Text),
+    reported("server_encoding", "UTF8", Kind::Fixed),
+    reported("server_version", SERVER_VERSION, Kind::Fixed),
+    setting("server_version_num", "180000", Kind::Fixed),
+    reported("standard_conforming_strings", "on", Kind::Only(&["on", "true"])),
+    setting("statement_timeout", "0", Kind::Milliseconds),
+    setting(
+        "synchronous_commit",
+        "on",
+        Kind::Choice(&["on", "off", "local", "remote_write", "remote_apply"]),
+    ),
+    reported("TimeZone", "UTC", Kind::Text),
+    setting("transaction_timeout", "0", Kind::Only(&["0"])),
+    setting("work_mem", "4MB", Kind::Text),
+    setting("xmloption", "content", Kind::Choice(&["content", "document"])),
+];
+
+const TIME_UNITS: [(&str, f64); 6] =
+    [("d", 86_400_000.0), ("h", 3_600_000.0), ("min", 60_000.0), ("s", 1000.0), ("ms", 1.0), ("us", 0.001)];
+
+/// One version of a session's settings, with those that statements use already parsed.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    /// By name in lower case.
+    changed: BTreeMap<String, String>,
+    pub time_zone: TimeZone,
+    pub search_path: Vec<String>,
+    pub engine: EngineChoice,
+    pub isolation: &'static str,
+    pub read_only: bool,
+    pub statement_timeout: Option<Duration>,
+    pub lock_timeout: Option<Duration>,
+    pub least_notice: Option<Severity>,
+}
+
+pub(crate) fn definition(name: &str) -> Option<&'static Definition> {
+    DEFINITIONS.iter().find(|definition| definition.name.eq_ignore_ascii_case(name))
+}
+
+pub(crate) fn unknown(name: &str) -> Error {
+    error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\"")
+}
+
+pub(crate) fn invalid(name: &str, value: &str) -> Error {
+    error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{value}\"")
+}
+
+pub(crate) fn parse_bool(name: &str, value: &str) -> Result<bool> {
+    let parsed = twill_types::text::parse(value, twill_types::Type::Bool, &TimeZone::UTC);
+    parsed
+        .map(|value| value.is_true())
+        .map_err(|_| error!(INVALID_PARAMETER_VALUE, "parameter \"{name}\" requires a Boolean value"))
+}
+
+pub(crate) fn on_or_off(value: bool) -> &'static str {
+    if value { "on" } else { "off" }
+}
+
+fn parse_milliseconds(value: &str) -> Option<u64> {
+    let (number, unit) =
+        value.trim().split_at(value.trim().find(char::is_alphabetic).unwrap_or(value.trim().len()));
+    let scale = if unit.is_empty() { 1.0 } else { TIME_UNITS.iter().find(|(known, _)| *known == unit)?.1 };
+    let milliseconds = (number.trim().parse::<f64>().ok()? * scale).round();
+    (0.0..=f64::from(i32::MAX)).contains(&milliseconds).then_some(milliseconds as u64)
+}
+
+/// Checks a value, and spells it as SHOW does.
+fn canonical(definition: &Definition, value: &str) -> Result<String> {
+    let name = definition.name;
+    let unsupported = || Error::unsupported(format!("{name} = \"{value}\""));
+    Ok(match definition.kind {
+        Kind::Fixed => bail!(CANNOT_CHANGE_SETTING, "parameter \"{name}\" cannot be changed"),
+        Kind::Text => value.to_owned(),
+        Kind::Bool => on_or_off(parse_bool(name, value)?).to_owned(),
+        Kind::Milliseconds => match parse_milliseconds(value).ok_or_else(|| invalid(name, value))? {
+            0 => "0".to_owned(),
+            count => {
+                let (unit, scale) = TIME_UNITS
+                    .iter()
+                    .find(|(_, scale)| count.is_multiple_of(*scale as u64))
+                    .expect("milliseconds divide it");
+                format!("{}{unit}", count / *scale as u64)
+            }
+        },
+        Kind::Choice(choices) => match choices.iter().find(|choice| choice.eq_ignore_ascii_case(value)) {
+            Some(choice) => (*choice).to_owned(),
+            None => {
+                return Err(invalid(name, value).hint(format!("Available values: {}.", choices.join(", "))));
+            }
+        },
+        Kind::Only(spellings) => {
+            let plain: String = value.chars().filter(char::is_ascii_alphanumeric).collect();
+            spellings
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(&plain))
+                .then(|| definition.default.to_owned())
+                .ok_or_else(unsupported)?
+        }
+        Kind::AnyOf(values) => values.contains(&value).then(|| value.to_owned()).ok_or_else(unsupported)?,
+    })
+}
+
+/// Splits `a, "B c"` into names.
+fn parse_names(list: &str) -> Vec<String> {
+    let mut quoted = false;
+    let items = list.split(|character| {
+        quoted ^= character == '"';
+        character == ',' && !quoted
+    });
+    let name = |item: &str| match item.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(inner) => inner.replace("\"\"", "\""),
+        None => item.to_ascii_lowercase(),
+    };
+    items.map(str::trim).map(name).collect()
+}
+
+impl Settings {
+    pub fn new(user: &str) -> Self {
+        Self {
+            changed: BTreeMap::new(),
+            time_zone: TimeZone::UTC,
+            search_path: vec![user.to_owned(), "public".to_owned()],
+            engine: EngineChoice::Auto,
+            isolation: ISOLATION_LEVELS[0].0,
+            read_only: false,
+            statement_timeout: None,
+            lock_timeout: None,
+            least_notice: Some(Severity::Notice),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.changed
+            .get(&name.to_ascii_lowercase())
+            .map(String::as_str)
+            .or_else(|| Some(definition(name)?.default))
+    }
+
+    pub fn set(&mut self, name: &str, value: &str, user: &str) -> Result<()> {
+        let key = name.to_ascii_lowercase();
+        let value = match definition(name) {
+            Some(definition) => canonical(definition, value)?,
+            // PostgreSQL's planner switches are hints, and never change an answer.
+            None if key.starts_with("enable_") => on_or_off(parse_bool(name, value)?).to_owned(),
+            None if name.contains('.') => value.to_owned(),
+            None => return Err(unknown(name)),
+        };
+        let timeout = || parse_milliseconds(&value).filter(|count| *count > 0).map(Duration::from_millis);
+        match (key.as_str(), value.as_str()) {
+            ("timezone", zone) => {
+                self.time_zone = datetime::time_zone(zone).map_err(|_| invalid("TimeZone", zone))?
+            }
+            ("search_path", list) => {
+                self.search_path = parse_names(list)
+                    .into_iter()
+                    .map(|name| if name == "$user" { user.to_owned() } else { name })
+                    .collect();
+            }
+            ("engine", "row") => self.engine = EngineChoice::Row,
+            ("engine", "column") => self.engine = EngineChoice::Column,
+            ("engine", _) => self.engine = EngineChoice::Auto,
+            ("default_transaction_isolation", level) => self.isolation = isolation_named(level)?.0,
+            ("default_transaction_read_only", value) => self.read_only = value == "on",
+            ("statement_timeout", _) => self.statement_timeout = timeout(),
+            ("lock_timeout", _) => self.lock_timeout = timeout(),
+            ("client_min_messages", "error") => self.least_notice = None,
+            ("client_min_messages", "warning") => self.least_notice = Some(Severity::Warning),
+            ("client_min_messages", _) => self.least_notice = Some(Severity::Notice),
+            _ => {}
+        }
+        self.changed.insert(key, value);
+        Ok(())
+    }
+
+    /// Whether a plan made under the other settings is right under these.
+    pub fn plans_alike(&self, other: &Self) -> bool {
+        (&self.time_zone, &self.search_path, self.engine)
+            == (&other.time_zone, &other.search_path, other.engine)
+    }
+}
+
+pub(crate) fn isolation_named(name: &str) -> Result<(&'static str, Isolation)> {
+    let found = ISOLATION_LEVELS.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    found.ok_or_else(|| invalid("transaction_isolation", name))
+}

@@ -1,0 +1,144 @@
+//! The relations that describe the database itself.
+
+use twill_catalog::{Catalog, Object, ObjectId};
+use twill_planner::SystemView;
+use twill_types::Type::{Bool, Int8, Text};
+use twill_types::Value;
+
+use crate::session::State;
+
+pub(crate) const SYSTEM_VIEWS: &[SystemView] = &[
+    SystemView { schema: "sys", name: "metrics", columns: &[("name", Text), ("value", Int8)] },
+    SystemView {
+        schema: "sys",
+        name: "partitions",
+        columns: &[
+            ("schema_name", Text),
+            ("table_name", Text),
+            ("index_name", Text),
+            ("partition_id", Int8),
+            ("shard", Int8),
+            ("rows", Int8),
+        ],
+    },
+    SystemView {
+        schema: "sys",
+        name: "column_tables",
+        columns: &[
+            ("schema_name", Text),
+            ("table_name", Text),
+            ("rows", Int8),
+            ("segments", Int8),
+            ("delta_rows", Int8),
+            ("bytes", Int8),
+            ("restored", Bool),
+        ],
+    },
+    SystemView { schema: "pg_catalog", name: "pg_database", columns: &[("oid", Int8), ("datname", Text)] },
+    SystemView { schema: "pg_catalog", name: "pg_namespace", columns: &[("oid", Int8), ("nspname", Text)] },
+    SystemView {
+        schema: "pg_catalog",
+        name: "pg_class",
+        columns: &[("oid", Int8), ("relname", Text), ("relnamespace", Int8), ("relkind", Text)],
+    },
+    SystemView {
+        schema: "pg_catalog",
+        name: "pg_tables",
+        columns: &[("schemaname", Text), ("tablename", Text)],
+    },
+];
+
+fn number(value: impl TryInto<i64>) -> Value {
+    Value::Int(value.try_into().unwrap_or(i64::MAX))
+}
+
+/// The tables, views and sequences of a database, each with its schema.
+pub(crate) fn relations(catalog: &Catalog, database: ObjectId) -> impl Iterator<Item = (&Object, &Object)> {
+    catalog
+        .children(database)
+        .flat_map(|schema| catalog.children(schema.id()).map(move |relation| (schema, relation)))
+}
+
+impl State {
+    pub fn system_rows(&self, view: &str) -> Vec<Vec<Value>> {
+        let (schema, instance) = (self.schema(), &self.instance);
+        let (catalog, database) = (&schema.catalog, self.handle.database);
+        let tables = relations(catalog, database).filter_map(|(schema, relation)| {
+            relation
+                .as_table()
+                .map(|table| (vec![Value::text(schema.name()), Value::text(&table.name)], table))
+        });
+        let named = |parent| {
+            catalog
+                .children(parent)
+                .map(|object| vec![number(object.id()), Value::text(object.name())])
+                .collect()
+        };
+        match view {
+            "metrics" => {
+                let own = vec![("sessions", instance.session_count() as u64)];
+                let all = [
+                    own,
+                    instance.transactions.metrics(),
+                    instance.store.metrics(),
+                    instance.columns.metrics(),
+                ];
+                all.into_iter()
+                    .flatten()
+                    .map(|(name, value)| vec![Value::text(name), number(value)])
+                    .collect()
+            }
+            "partitions" => (tables
+                .flat_map(|(names, table)| table.indexes.iter().map(move |index| (names.clone(), index))))
+            .map(|(names, index)| {
+                let name = if index.name.is_empty() { Value::Null } else { Value::text(&index.name) };
+                [
+                    names,
+                    vec![
+                        name,
+                        number(index.partition),
+                        number(0),
+                        number(instance.store.row_count(index.partition)),
+                    ],
+                ]
+                .concat()
+            })
+            .collect(),
+            "column_tables" => {
+                let copies = instance.columns.status();
+                let row = |(names, table): (Vec<Value>, &std::sync::Arc<twill_catalog::Table>)| {
+                    let copy = copies.iter().find(|copy| copy.partition == table.clustered().partition)?;
+                    let sizes = vec![
+                        number(copy.rows),
+                        number(copy.segments),
+                        number(copy.delta_rows),
+                        number(copy.bytes),
+                    ];
+                    Some([names, sizes, vec![Value::Bool(copy.restored)]].concat())
+                };
+                tables.filter_map(row).collect()
+            }
+            "pg_database" => named(Object::DATABASES),
+            "pg_namespace" => named(database),
+            "pg_class" => relations(catalog, database)
+                .flat_map(|(schema, relation)| classes(schema, relation))
+                .collect(),
+            _ => tables.map(|(names, _)| names).collect(),
+        }
+    }
+}
+
+fn classes(schema: &Object, relation: &Object) -> Vec<Vec<Value>> {
+    let row = |id: ObjectId, name: &str, kind| {
+        vec![number(id), Value::text(name), number(schema.id()), Value::text(kind)]
+    };
+    let kind = match relation {
+        Object::View(_) => "v",
+        Object::Sequence(_) => "S",
+        _ => "r",
+    };
+    let indexes = relation.as_table().into_iter().flat_map(|table| table.named_indexes());
+    std::iter::once(row(relation.id(), relation.name(), kind))
+        .chain(indexes.map(|index| row(index.partition, &index.name, "i")))
+        .collect()
+}
