@@ -1,1 +1,15 @@
-//! The PostgreSQL wire protocol.
+//! The PostgreSQL wire protocol, versions 3.0 and 3.2: bytes to session calls and back.
+//!
+//! Each connection has a blocking thread. A round trip costs one read and one write: requests are
+//! decoded in place in the input buffer, and results are encoded straight into the output buffer.
+
+mod connection;
+mod input;
+mod login;
+mod output;
+mod results;
+mod scram;
+mod server;
+
+pub use scram::{random_password, verifier};
+pub use server::Server;

@@ -128,6 +128,16 @@ impl<'a> Lexer<'a> {
         Ok(Token { kind, start, end })
     }
 
+    /// After an error, steps past it, unless it is an open quote or comment that more text could close.
+    pub fn skip_fault(&mut self) -> bool {
+        self.position += match (self.at(self.position), self.at(self.position + 1)) {
+            (b'"', b'"') if self.at(self.position + 2) != b'"' => 2,
+            (b'0'..=b'9' | b'.', _) | (b'$', b'0'..=b'9') => 1,
+            _ => return false,
+        };
+        true
+    }
+
     #[inline]
     fn skip_space(&mut self) -> Result<()> {
         loop {

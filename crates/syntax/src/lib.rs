@@ -8,9 +8,11 @@ mod fingerprint;
 mod lexer;
 mod literal;
 mod parser;
+mod split;
 
 pub use fingerprint::{Literal, LiteralClass, fingerprint};
 use parser::Parser;
+pub use split::Splitter;
 use twill_types::Result;
 
 /// Counts parentheses and subqueries, and also chains of operators, joins and set operations.

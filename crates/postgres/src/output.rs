@@ -1,0 +1,177 @@
+//! Collects the server's messages, and writes them when the client needs them or there are many.
+
+use std::io::{self, ErrorKind, Write};
+use std::net::TcpStream;
+
+use twill_session::{Notice, Severity};
+use twill_types::{Error, Interrupt, Result, SqlState, bail, error};
+
+use crate::input::KEPT_BYTES;
+
+/// A long result goes out in writes of about this size.
+const BATCH_BYTES: usize = 64 << 10;
+
+pub struct Output<'a> {
+    stream: &'a TcpStream,
+    buffer: Vec<u8>,
+    /// The length of the whole messages. A panic may have left part of another after them.
+    whole: usize,
+}
+
+#[cold]
+pub fn lost(cause: io::Error) -> Error {
+    error!(CONNECTION_FAILURE, "connection to client lost: {cause}")
+}
+
+pub trait Encode {
+    fn put_i16(&mut self, number: i16);
+    fn put_i32(&mut self, number: i32);
+    fn put_string(&mut self, text: &str);
+    /// Writes a length and then `body`. The length is the body's plus `extra`.
+    fn put_sized(&mut self, extra: usize, body: impl FnOnce(&mut Self));
+}
+
+impl Encode for Vec<u8> {
+    #[inline]
+    fn put_i16(&mut self, number: i16) {
+        self.extend_from_slice(&number.to_be_bytes());
+    }
+
+    #[inline]
+    fn put_i32(&mut self, number: i32) {
+        self.extend_from_slice(&number.to_be_bytes());
+    }
+
+    fn put_string(&mut self, text: &str) {
+        self.extend(text.bytes().filter(|&byte| byte != 0).chain([0]));
+    }
+
+    #[inline]
+    fn put_sized(&mut self, extra: usize, body: impl FnOnce(&mut Self)) {
+        self.put_i32(0);
+        let start = self.len();
+        body(self);
+        let length = (self.len() - start + extra) as i32;
+        self[start - 4..start].copy_from_slice(&length.to_be_bytes());
+    }
+}
+
+impl<'a> Output<'a> {
+    pub fn new(stream: &'a TcpStream) -> Self {
+        Self { stream, buffer: Vec::new(), whole: 0 }
+    }
+
+    /// The one reply that is not a message: a refusal of encryption.
+    pub fn byte(&mut self, byte: u8) {
+        self.buffer.push(byte);
+        self.whole += 1;
+    }
+
+    #[inline]
+    pub fn message(&mut self, kind: u8, body: impl FnOnce(&mut Vec<u8>)) {
+        self.buffer.truncate(self.whole);
+        self.buffer.push(kind);
+        self.buffer.put_sized(4, body);
+        self.whole = self.buffer.len();
+    }
+
+    #[inline]
+    pub fn empty_message(&mut self, kind: u8) {
+        self.message(kind, |_| {});
+    }
+
+    /// One of many messages. While the client is not reading, the statement can still be stopped.
+    #[inline]
+    pub fn stream_message(
+        &mut self,
+        kind: u8,
+        interrupt: &Interrupt,
+        body: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<()> {
+        let start = self.whole;
+        self.message(kind, body);
+        if self.whole < BATCH_BYTES {
+            return Ok(());
+        }
+        if self.whole - start > i32::MAX as usize {
+            self.whole = start;
+            bail!(PROGRAM_LIMIT_EXCEEDED, "row is too large to send");
+        }
+        self.write(|| interrupt.check())
+    }
+
+    #[inline]
+    pub fn flush(&mut self) -> Result<()> {
+        if self.whole == 0 { Ok(()) } else { self.write(|| Ok(())) }
+    }
+
+    /// Asks `keep_waiting` each time that the socket's write timeout passes. What is unsent stays.
+    fn write(&mut self, keep_waiting: impl Fn() -> Result<()>) -> Result<()> {
+        let (mut sent, mut outcome) = (0, Ok(()));
+        while sent < self.whole && outcome.is_ok() {
+            match self.stream.write(&self.buffer[sent..self.whole]) {
+                Ok(count) => sent += count,
+                Err(error) => match error.kind() {
+                    ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted => {
+                        outcome = keep_waiting()
+                    }
+                    _ => outcome = Err(lost(error)),
+                },
+            }
+        }
+        self.buffer.drain(..sent);
+        self.whole -= sent;
+        self.buffer.shrink_to(KEPT_BYTES);
+        outcome
+    }
+
+    #[inline]
+    pub fn notices(&mut self, notices: Vec<Notice>) {
+        for Notice { severity, content } in notices {
+            self.report(
+                b'N',
+                if severity == Severity::Warning { "WARNING" } else { "NOTICE" },
+                &content,
+                None,
+            );
+        }
+    }
+
+    /// `sql` is the text that the error's position refers to.
+    pub fn error(&mut self, error: &Error, sql: Option<&str>) {
+        self.report(b'E', "ERROR", error, sql);
+    }
+
+    /// The last words on a connection, which the client may no longer be there to hear.
+    pub fn fatal(&mut self, error: &Error) {
+        if error.state != SqlState::CONNECTION_FAILURE {
+            self.report(b'E', "FATAL", error, None);
+            let _ = self.write(|| Err(error.clone()));
+        }
+    }
+
+    fn report(&mut self, kind: u8, severity: &str, error: &Error, sql: Option<&str>) {
+        let before = sql.zip(error.position).and_then(|(sql, offset)| sql.get(..offset));
+        let position = before.map(|before| (before.chars().count() + 1).to_string());
+        let fields = [
+            (b'S', Some(severity)),
+            (b'V', Some(severity)),
+            (b'C', Some(error.state.0)),
+            (b'M', Some(&error.message)),
+            (b'D', error.detail.as_deref()),
+            (b'H', error.hint.as_deref()),
+            (b'P', position.as_deref()),
+            (b'W', error.context.as_deref()),
+            (b't', error.table.as_deref()),
+            (b'c', error.column.as_deref()),
+            (b'n', error.constraint.as_deref()),
+        ];
+        self.message(kind, |body| {
+            for (code, text) in fields.into_iter().filter_map(|(code, text)| Some((code, text?))) {
+                body.push(code);
+                body.put_string(text);
+            }
+            body.push(0);
+        });
+    }
+}

@@ -1,0 +1,198 @@
+//! Accepts connections, gives each a thread, and knows them all, for cancel requests and shutdown.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use twill_session::{Dialect, Instance, Session};
+use twill_types::{Error, Interrupt, Result, bail, error};
+
+use crate::connection::Connection;
+use crate::input::Input;
+use crate::login::{self, Request};
+use crate::output::{Encode, Output, lost};
+use crate::scram::{random_bytes, secrets_equal};
+
+const MAX_SESSIONS: usize = 1000;
+/// Leaves room for logins and cancel requests when all sessions are taken.
+const MAX_CONNECTIONS: usize = 2 * MAX_SESSIONS;
+/// Enough for the deepest statement that the parser accepts. Untouched pages take no memory.
+const STACK_BYTES: usize = 64 << 20;
+const LOGIN_TIME: Duration = Duration::from_secs(60);
+/// How often a statement whose client is not reading looks for a cancel.
+const WRITE_POLL: Duration = Duration::from_millis(200);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const STOP_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Server {
+    shared: Arc<Shared>,
+    address: SocketAddr,
+}
+
+struct Shared {
+    instance: Arc<Instance>,
+    peers: Mutex<HashMap<u64, Peer>>,
+    peer_left: Condvar,
+    stopping: AtomicBool,
+}
+
+struct Peer {
+    stream: Arc<TcpStream>,
+    session: Option<CancelTarget>,
+}
+
+struct CancelTarget {
+    id: u32,
+    key: Vec<u8>,
+    interrupt: Arc<Interrupt>,
+}
+
+/// A connection's place among the peers, which it gives up even if its thread panics.
+struct Seat {
+    shared: Arc<Shared>,
+    number: u64,
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.shared.peers.lock().remove(&self.number);
+        self.shared.peer_left.notify_all();
+    }
+}
+
+fn too_many() -> Error {
+    error!(TOO_MANY_CONNECTIONS, "sorry, too many clients already")
+        .detail(format!("The limit is {MAX_SESSIONS}."))
+}
+
+impl Server {
+    pub fn start(listener: TcpListener, instance: Arc<Instance>) -> io::Result<Self> {
+        let address = listener.local_addr()?;
+        let shared = Arc::new(Shared {
+            instance,
+            peers: Mutex::default(),
+            peer_left: Condvar::new(),
+            stopping: AtomicBool::new(false),
+        });
+        let acceptor = shared.clone();
+        std::thread::Builder::new().name("pg-accept".into()).spawn(move || acceptor.accept(&listener))?;
+        Ok(Self { shared, address })
+    }
+
+    /// Where a client on this machine can reach it.
+    pub fn local_address(&self) -> SocketAddr {
+        match self.address {
+            SocketAddr::V4(any) if any.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, any.port()).into(),
+            SocketAddr::V6(any) if any.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, any.port()).into(),
+            address => address,
+        }
+    }
+
+    /// Ends every session, and waits a while for their transactions to roll back.
+    pub fn stop(self) {
+        self.shared.stopping.store(true, SeqCst);
+        // Wakes the accepting thread, which then closes the port.
+        let _ = TcpStream::connect_timeout(&self.local_address(), ACCEPT_RETRY);
+        let mut peers = self.shared.peers.lock();
+        // Closing only the reading side first lets a session tell its client why it ends.
+        for side in [Shutdown::Read, Shutdown::Both] {
+            for peer in peers.values() {
+                peer.session.iter().for_each(|session| session.interrupt.terminate());
+                let _ = peer.stream.shutdown(side);
+            }
+            self.shared.peer_left.wait_while_for(&mut peers, |peers| !peers.is_empty(), STOP_WAIT / 2);
+        }
+    }
+}
+
+impl Shared {
+    fn accept(self: &Arc<Self>, listener: &TcpListener) {
+        for (number, stream) in (0..).zip(listener.incoming()) {
+            if self.stopping.load(SeqCst) {
+                return;
+            }
+            match stream {
+                Ok(stream) => self.admit(number, Arc::new(stream)),
+                Err(error) => {
+                    eprintln!("twill: could not accept a connection: {error}");
+                    std::thread::sleep(ACCEPT_RETRY);
+                }
+            }
+        }
+    }
+
+    fn admit(self: &Arc<Self>, number: u64, stream: Arc<TcpStream>) {
+        let has_room = {
+            let mut peers = self.peers.lock();
+            peers.insert(number, Peer { stream: stream.clone(), session: None });
+            peers.len() <= MAX_CONNECTIONS
+        };
+        let (seat, own) = (Seat { shared: self.clone(), number }, stream.clone());
+        let thread = std::thread::Builder::new().name("pg-session".into()).stack_size(STACK_BYTES);
+        if !has_room || thread.spawn(move || seat.serve(&own)).is_err() {
+            Output::new(&stream).fatal(&too_many());
+        }
+    }
+
+    fn check_running(&self) -> Result<()> {
+        if self.stopping.load(SeqCst) {
+            bail!(ADMIN_SHUTDOWN, "terminating connection due to administrator command");
+        }
+        Ok(())
+    }
+
+    fn cancel(&self, id: u32, key: &[u8]) {
+        let peers = self.peers.lock();
+        let targets = peers.values().filter_map(|peer| peer.session.as_ref());
+        targets
+            .filter(|target| target.id == id && secrets_equal(&target.key, key))
+            .for_each(|target| target.interrupt.cancel());
+    }
+}
+
+impl Seat {
+    fn serve(self, stream: &TcpStream) {
+        let mut output = Output::new(stream);
+        if let Err(error) = self.converse(stream, &mut output) {
+            output.fatal(&self.shared.check_running().err().unwrap_or(error));
+        }
+    }
+
+    fn converse<'a>(&self, stream: &'a TcpStream, output: &mut Output<'a>) -> Result<()> {
+        stream.set_nodelay(true).and_then(|()| stream.set_write_timeout(Some(WRITE_POLL))).map_err(lost)?;
+        // Without probes, a client whose machine vanished would hold its locks for ever.
+        socket2::SockRef::from(stream).set_keepalive(true).map_err(lost)?;
+        let mut input = Input::new(stream, Instant::now() + LOGIN_TIME);
+        let login = match login::read_request(&mut input, output)? {
+            Request::Login(login) => login,
+            Request::Cancel { session, key } => {
+                self.shared.cancel(session, &key);
+                return Ok(());
+            }
+        };
+        let instance = &self.shared.instance;
+        login::authenticate(instance, &login.user, &mut input, output)?;
+        let session =
+            Session::open(instance, Dialect::Postgres, &login.user, &login.database, &login.settings)?;
+        let key = random_bytes::<32>()?[..login.key_bytes].to_vec();
+        output.message(b'K', |body| {
+            body.put_i32(session.id() as i32);
+            body.extend_from_slice(&key);
+        });
+        self.enroll(CancelTarget { id: session.id(), key, interrupt: session.interrupt().clone() })?;
+        Connection::new(session, output).run(&mut input)
+    }
+
+    fn enroll(&self, target: CancelTarget) -> Result<()> {
+        let mut peers = self.shared.peers.lock();
+        if peers.values().filter(|peer| peer.session.is_some()).count() >= MAX_SESSIONS {
+            return Err(too_many());
+        }
+        peers.entry(self.number).and_modify(|peer| peer.session = Some(target));
+        self.shared.check_running()
+    }
+}

@@ -1,0 +1,135 @@
+//! The server's settings. A flag wins over its environment variable, and that over the file.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::{Path, PathBuf};
+
+use crate::{DEFAULT_DATA, DEFAULT_PORT, Outcome};
+
+const MIN_MEMORY_BYTES: usize = 64 << 20;
+
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// The folder that holds the data [default: twill-data]
+    #[arg(long, env = "TWILL_DATA", value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, env = "TWILL_LISTEN", value_name = "ADDRESS", value_parser = parse_address)]
+    pub listen: Option<IpAddr>,
+    /// The port for PostgreSQL clients; 0 takes any free one [default: 5433]
+    #[arg(long, env = "TWILL_PG_PORT", value_name = "PORT")]
+    pub pg_port: Option<u16>,
+    /// How much memory to use, such as 512MB or 8GB [default: half of the machine's]
+    #[arg(long, env = "TWILL_MEMORY", value_name = "SIZE", value_parser = parse_size)]
+    pub memory: Option<usize>,
+    /// The folder or file:// URL for column segments [default: in the data folder]
+    #[arg(long, env = "TWILL_STORAGE", value_name = "URL", value_parser = parse_storage)]
+    pub storage: Option<PathBuf>,
+    /// A TOML file with these settings
+    #[arg(long, env = "TWILL_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+pub struct Config {
+    pub data: PathBuf,
+    pub listen: IpAddr,
+    pub pg_port: u16,
+    pub memory_bytes: usize,
+    pub storage: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn resolve(self) -> Outcome<Config> {
+        let read = |path: &Path| {
+            Self::from_file(path).map_err(|error| format!("in \"{}\": {error}", path.display()))
+        };
+        let file = self.config.as_deref().map(read).transpose()?.unwrap_or_default();
+        Ok(Config {
+            data: self.data.or(file.data).unwrap_or(DEFAULT_DATA.into()),
+            listen: self.listen.or(file.listen).unwrap_or(Ipv4Addr::LOCALHOST.into()),
+            pg_port: self.pg_port.or(file.pg_port).unwrap_or(DEFAULT_PORT),
+            memory_bytes: self.memory.or(file.memory).unwrap_or_else(default_memory),
+            storage: self.storage.or(file.storage),
+        })
+    }
+
+    fn from_file(path: &Path) -> Outcome<Self> {
+        let mut options = Self::default();
+        for (key, value) in std::fs::read_to_string(path)?.parse::<toml::Table>()? {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let invalid = |reason: &str| format!("invalid value for \"{key}\": {reason}");
+            match key.replace('_', "-").as_str() {
+                "data" => options.data = Some(text.into()),
+                "listen" => options.listen = Some(parse_address(&text).map_err(invalid)?),
+                "pg-port" => {
+                    options.pg_port = Some(text.parse().map_err(|_| invalid("expected 0 to 65535"))?)
+                }
+                "memory" => options.memory = Some(parse_size(&text).map_err(invalid)?),
+                "storage" => options.storage = Some(parse_storage(&text).map_err(invalid)?),
+                _ => {
+                    return Err(format!(
+                        "unknown key \"{key}\"; the keys are data, listen, pg-port, memory and storage"
+                    )
+                    .into());
+                }
+            }
+        }
+        Ok(options)
+    }
+}
+
+fn parse_address(text: &str) -> Result<IpAddr, &'static str> {
+    let text = if text == "localhost" { "127.0.0.1" } else { text };
+    text.parse().map_err(|_| "expected an IP address, such as 127.0.0.1 or 0.0.0.0")
+}
+
+/// Units are powers of 1024, however they are spelled.
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let lower = text.to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|prefix| matches!(unit.strip_prefix(prefix), Some("" | "b" | "ib")));
+    let bytes = power
+        .zip(number.trim().parse::<f64>().ok())
+        .map(|(power, number)| number * 1024f64.powi(power as i32));
+    bytes
+        .map(|bytes| bytes as usize)
+        .filter(|&bytes| bytes >= MIN_MEMORY_BYTES)
+        .ok_or("expected a size of at least 64MB, such as 512MB or 8GB")
+}
+
+fn parse_storage(text: &str) -> Result<PathBuf, &'static str> {
+    if !text.contains("://") {
+        return Ok(text.into());
+    }
+    let url = url::Url::parse(text).ok().filter(|url| url.scheme() == "file");
+    url.and_then(|url| url.to_file_path().ok()).ok_or("only a folder or a file:// URL is supported")
+}
+
+/// Half of the machine's memory, or of the container's if that is less.
+fn default_memory() -> usize {
+    const WHERE_UNKNOWN: usize = 4 << 30;
+    let first_number = |path: &str| {
+        std::fs::read_to_string(path).ok()?.split_whitespace().find_map(|word| word.parse::<usize>().ok())
+    };
+    let limits = [
+        first_number("/proc/meminfo").map(|kilobytes| kilobytes << 10),
+        first_number("/sys/fs/cgroup/memory.max"),
+    ];
+    (limits.into_iter().flatten().min().unwrap_or(WHERE_UNKNOWN) / 2).max(MIN_MEMORY_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_any_usual_spelling() {
+        for text in ["1.5GB", "1536 MiB", "1536m", "1610612736"] {
+            assert_eq!(parse_size(text), Ok(1536 << 20), "{text}");
+        }
+        for text in ["", "GB", "8", "-1GB", "1 parsec"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! `twill serve`: opens the data folder, listens, says how to connect, and stops on a signal.
+
+use std::io::{self, ErrorKind, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::Arc;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use twill_session::{Instance, SUPERUSER};
+
+use crate::client::Address;
+use crate::config::{Config, Options};
+use crate::{DEFAULT_PORT, Outcome, local};
+
+pub const STOP_SIGNALS: [i32; 2] = [SIGINT, SIGTERM];
+
+pub struct Server {
+    instance: Arc<Instance>,
+    postgres: twill_postgres::Server,
+    /// The password, if this start made it up.
+    generated: Option<String>,
+}
+
+pub fn run(config: Config) -> Outcome<()> {
+    let password = std::env::var("TWILL_PASSWORD").ok().filter(|password| !password.is_empty());
+    let server = Server::start(&config, password.as_deref())?;
+    let mut signals = Signals::new(STOP_SIGNALS)?;
+    let pointer = local::Pointer::leave(server.postgres.local_address().port(), &config.data);
+    // A closed output is no reason to stop serving.
+    let _ = io::stdout().write_all(server.banner(&config, password.is_some()).as_bytes());
+    signals.forever().next();
+    drop(pointer);
+    // Every commit is already durable, so a second signal may cut the stop short.
+    std::thread::spawn(move || signals.forever().next().map(|_| std::process::exit(1)));
+    server.stop()?;
+    let _ = writeln!(io::stdout(), "Twill has stopped.");
+    Ok(())
+}
+
+impl Server {
+    fn start(config: &Config, password: Option<&str>) -> Outcome<Self> {
+        let data = &config.data;
+        local::create_private_folder(data).map_err(|error| {
+            format!(
+                "could not create the data folder \"{}\": {error}\nChoose another with --data.",
+                data.display()
+            )
+        })?;
+        let listener = listen((config.listen, config.pg_port).into())?;
+        let storage = config.storage.clone().unwrap_or_else(|| data.join("columns"));
+        let instance = Instance::open(&twill_session::Config {
+            data: data.clone(),
+            storage,
+            memory_bytes: config.memory_bytes,
+        });
+        let instance = instance.map_err(explain)?;
+        let generated = set_password(&instance, data, password)?;
+        Ok(Self { postgres: twill_postgres::Server::start(listener, instance.clone())?, instance, generated })
+    }
+
+    /// A server on a free port, for this process alone.
+    pub fn private(data: &Path) -> Outcome<(Self, Address)> {
+        let config = Options { data: Some(data.into()), pg_port: Some(0), ..Options::default() }.resolve()?;
+        let server = Self::start(&config, None)?;
+        let address = Address {
+            password: server.generated.clone(),
+            ..Address::local(server.postgres.local_address().port())
+        };
+        Ok((server, address))
+    }
+
+    pub fn stop(self) -> Outcome<()> {
+        self.postgres.stop();
+        Ok(self.instance.shutdown().map_err(explain)?)
+    }
+
+    fn banner(&self, config: &Config, password_was_given: bool) -> String {
+        let (address, file) = (self.postgres.local_address(), local::password_file(&config.data));
+        let password = match &self.generated {
+            Some(password) => format!("{password} (shown once, and kept in {})", file.display()),
+            None if password_was_given => "the value of TWILL_PASSWORD".to_owned(),
+            None if file.exists() => format!("kept in {}", file.display()),
+            None => "unchanged; start with TWILL_PASSWORD to set a new one".to_owned(),
+        };
+        let url = format!("postgresql://{SUPERUSER}@{address}/{SUPERUSER}");
+        let program = std::env::args().next().unwrap_or("twill".into());
+        let target = match address.port() {
+            _ if address.ip() != std::net::Ipv4Addr::LOCALHOST => format!(" {url}"),
+            DEFAULT_PORT => String::new(),
+            port => format!(" -p {port}"),
+        };
+        let exposure = match config.listen.is_loopback() {
+            true => "",
+            false => "Connections are not encrypted, so use this address only on a network that you trust.\n",
+        };
+        format!(
+            "Twill {} is ready, with its data in {}\n\n  Connect:   {program} sql{target}\n  or:        psql {url}\n  \
+             Password:  {password}\n\n{exposure}Press Ctrl-C to stop.\n",
+            env!("CARGO_PKG_VERSION"),
+            config.data.display(),
+        )
+    }
+}
+
+fn listen(address: SocketAddr) -> Result<TcpListener, String> {
+    TcpListener::bind(address).map_err(|error| {
+        let advice = match error.kind() {
+            ErrorKind::AddrInUse => "Stop the program that has this port, or choose another with --pg-port.",
+            ErrorKind::AddrNotAvailable => "Give --listen one of this machine's addresses.",
+            _ => "Choose another port with --pg-port.",
+        };
+        format!("could not listen on {address}: {error}\n{advice}")
+    })
+}
+
+/// A given password replaces the stored one. Otherwise the first start makes one up, and returns it.
+fn set_password(instance: &Instance, data: &Path, given: Option<&str>) -> Outcome<Option<String>> {
+    let needs_one = given.is_none() && instance.verifier(SUPERUSER).is_none();
+    let generated = needs_one.then(twill_postgres::random_password).transpose()?;
+    if let Some(password) = &generated {
+        local::save_password(data, password)?;
+    }
+    if let Some(password) = given.or(generated.as_deref()) {
+        instance.set_verifier(SUPERUSER, twill_postgres::verifier(password)?).map_err(explain)?;
+    }
+    if given.is_some() && local::password_file(data).exists() {
+        std::fs::remove_file(local::password_file(data))?;
+    }
+    Ok(generated)
+}
+
+fn explain(error: twill_types::Error) -> String {
+    [Some(&error.message), error.detail.as_ref(), error.hint.as_ref()]
+        .into_iter()
+        .flatten()
+        .cloned()
+        .collect::<Vec<_>>()
+        .join("\n")
+}
