@@ -8,7 +8,7 @@ use twill_types::Value;
 /// Values kept for each column. They serve as its histogram and as rows to try predicates on.
 const KEPT_VALUES: usize = 1024;
 const KEPT_TEXT_BYTES: usize = 256;
-const NEIGHBOURS: usize = 512;
+const NEIGHBOURS: usize = 8;
 
 /// The session's view of the stored tables.
 pub trait StatisticsSource {
@@ -111,8 +111,8 @@ impl ColumnStatistics {
 /// A sample comes in short runs of neighbouring rows, where the lines of one order repeat its number.
 /// Such repeats say nothing of the rest of the table, so they count as one sighting.
 fn distinct_values(values: &[Value], sampled_share: f64) -> f64 {
-    let stretches = values.chunks(NEIGHBOURS).flat_map(|neighbours| neighbours.chunk_by(|a, b| a == b));
-    let mut sightings: Vec<_> = stretches.map(|equal| &equal[0]).collect();
+    let stretches = values.chunk_by(|a, b| a == b);
+    let mut sightings: Vec<_> = stretches.flat_map(|equal| equal.iter().step_by(NEIGHBOURS)).collect();
     sightings.sort_unstable();
     let (mut seen, mut seen_once) = (0.0, 0.0);
     for equal in sightings.chunk_by(|a, b| a == b) {

@@ -95,7 +95,7 @@ impl Search<'_, '_> {
         }
         for set in (1..=all).filter(|set| !set.is_power_of_two()) {
             let mut cheapest: Option<Node> = None;
-            let parts = std::iter::successors(Some(set), |part| Some((part - 1) & set))
+            let parts = std::iter::successors(Some(set), |part| Some(part.checked_sub(1)? & set))
                 .skip(1)
                 .take_while(|part| *part != 0);
             for part in parts {

@@ -133,7 +133,9 @@ impl Connection {
                     return Err(Error::Server(Box::new(Report::read(body.fields())?)));
                 }
                 _ => {
-                    return Err(io::Error::other("the server asks for a login method other than SCRAM").into());
+                    return Err(
+                        io::Error::other("the server asks for a login method other than SCRAM").into()
+                    );
                 }
             }
         }
