@@ -1,7 +1,7 @@
 //! The columns of a statement, to which the binder and the optimizer both add.
 
 use twill_functions::{Aggregate, Function, Param};
-use twill_plan::{AggregateCall, ColumnId, ColumnInfo, Expr, ExprKind, Plan};
+use twill_plan::{AggregateCall, ColumnId, ColumnInfo, Expr, ExprKind, Plan, Subquery};
 use twill_types::{Text, Type};
 
 #[derive(Clone, Debug, Default)]
@@ -37,6 +37,20 @@ impl Columns {
         id
     }
 
+    /// Gives a copy of a subquery columns of its own.
+    pub fn renumber(&mut self, subquery: &mut Subquery) {
+        let mut fresh = foldhash::HashMap::default();
+        subquery.plan.rewrite(&mut |plan| {
+            for id in plan.defined_columns_mut() {
+                self.0.push(self.0[*id].clone());
+                *id = *fresh.entry(*id).or_insert(self.0.len() - 1);
+            }
+        });
+        let new_id = |id| fresh.get(&id).copied().unwrap_or(id);
+        subquery.plan.rewrite(&mut |plan| rename_in_operator(plan, &new_id));
+        subquery.result_columns_mut().iter_mut().for_each(|id| *id = new_id(*id));
+    }
+
     /// A call of an aggregate that has only one overload for this many arguments.
     pub fn aggregate(&mut self, name: &'static str, arguments: Vec<Expr>) -> AggregateCall {
         let takes = |aggregate: &&Aggregate| aggregate.signature.params.len() == arguments.len();
@@ -62,21 +76,30 @@ pub(crate) fn builtin(name: &str, arguments: Vec<Expr>) -> Expr {
     Expr::new(ExprKind::Call(function, arguments), ty)
 }
 
-/// Replaces references to columns, also inside subqueries.
-pub(crate) fn rename(expr: &mut Expr, new_id: &dyn Fn(ColumnId) -> ColumnId) {
-    fn rename_node(expr: &mut Expr, new_id: &dyn Fn(ColumnId) -> ColumnId) {
-        if let ExprKind::Column(id) = &mut expr.kind {
-            *id = new_id(*id);
+type NewId<'a> = &'a dyn Fn(ColumnId) -> ColumnId;
+
+fn rename_node(expr: &mut Expr, new_id: NewId) {
+    match &mut expr.kind {
+        ExprKind::Column(id) => *id = new_id(*id),
+        ExprKind::Subquery(subquery) => {
+            subquery.result_columns_mut().iter_mut().for_each(|id| *id = new_id(*id))
         }
+        _ => {}
     }
+}
+
+/// Replaces the columns that one operator uses.
+pub(crate) fn rename_in_operator(plan: &mut Plan, new_id: NewId) {
+    plan.named_columns_mut().into_iter().for_each(|id| *id = new_id(*id));
+    plan.exprs_mut().into_iter().for_each(|expr| expr.rewrite(&mut |expr| rename_node(expr, new_id)));
+}
+
+/// Replaces references to columns, also inside subqueries.
+pub(crate) fn rename(expr: &mut Expr, new_id: NewId) {
     expr.rewrite(&mut |expr| {
         rename_node(expr, new_id);
         if let ExprKind::Subquery(subquery) = &mut expr.kind {
-            subquery.plan.rewrite(&mut |plan: &mut Plan| {
-                plan.exprs_mut()
-                    .into_iter()
-                    .for_each(|expr| expr.rewrite(&mut |expr| rename_node(expr, new_id)));
-            });
+            subquery.plan.rewrite(&mut |plan| rename_in_operator(plan, new_id));
         }
     });
 }

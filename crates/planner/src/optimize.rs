@@ -5,6 +5,7 @@ use twill_functions::Environment;
 use twill_plan::{ColumnId, CteId, Expr, ExprKind, Op, Plan, Query, Scan};
 use twill_types::{Result, Value};
 
+use crate::columns::{Columns, rename_in_operator};
 use crate::physical::{Estimator, Optimizer, is_single_row, rows_read};
 use crate::rewrite::{Simplifier, decorrelate, prune, push_down};
 use crate::{Bound, StatisticsSource};
@@ -110,7 +111,7 @@ fn estimate(plan: &Plan, planning: Planning) -> f64 {
 }
 
 /// Replaces columns that only rename another, since a projection would hide a join from the join order.
-fn remove_aliases(plan: &mut Plan, columns: &crate::columns::Columns) -> HashMap<ColumnId, ColumnId> {
+fn remove_aliases(plan: &mut Plan, columns: &Columns) -> HashMap<ColumnId, ColumnId> {
     let mut aliases = HashMap::default();
     // A write sets its row's columns, which must not be anyone else's.
     let mut written = HashSet::default();
@@ -118,15 +119,7 @@ fn remove_aliases(plan: &mut Plan, columns: &crate::columns::Columns) -> HashMap
         written.extend(if let Op::Insert(insert) = &plan.op { &insert.row[..] } else { &[] }.iter().copied())
     });
     plan.rewrite(&mut |plan| {
-        let resolve = |id: &mut ColumnId| *id = aliases.get(id).copied().unwrap_or(*id);
-        plan.named_columns_mut().into_iter().for_each(resolve);
-        for expr in plan.exprs_mut() {
-            expr.rewrite(&mut |expr| match &mut expr.kind {
-                ExprKind::Column(id) => resolve(id),
-                ExprKind::Subquery(subquery) => subquery.result_columns_mut().iter_mut().for_each(resolve),
-                _ => {}
-            });
-        }
+        rename_in_operator(plan, &|id| aliases.get(&id).copied().unwrap_or(id));
         if let Op::Project { input, exprs } = &mut plan.op
             && exprs.iter().any(|(_, expr)| expr.as_column().is_some())
         {

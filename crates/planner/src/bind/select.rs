@@ -220,7 +220,9 @@ impl Session<'_> {
             }
             let value = self.typed(expr.take())?;
             // What is costly or has effects is computed only for the rows that are returned.
-            *expr = if !is_key(place) && (value.is_volatile() || value.has_subquery()) {
+            *expr = if !is_key(place)
+                && (value.is_volatile() || (query.limit.is_some() && value.has_subquery()))
+            {
                 let ty = value.ty;
                 Expr::column(self.columns.materialize(value, &mut late), ty)
             } else {

@@ -12,8 +12,11 @@ use super::infer::may_fail;
 use crate::columns::{Columns, retyped, substitute};
 
 pub(crate) fn decorrelate(plan: &mut Plan, columns: &mut Columns) {
+    separate_copies(plan, columns);
     plan.rewrite(&mut |plan| {
         let (input, mut exprs): (_, Vec<&mut Expr>) = match &mut plan.op {
+            // A join would not keep the order.
+            Op::Filter { input, .. } | Op::Project { input, .. } if is_sorted(input) => return,
             Op::Filter { input, conditions } => {
                 conditions.retain(|condition| !subquery_to_semi_join(input, condition, columns));
                 (input, conditions.iter_mut().collect())
@@ -31,6 +34,35 @@ pub(crate) fn decorrelate(plan: &mut Plan, columns: &mut Columns) {
             });
         }
     });
+}
+
+/// The binder copies some expressions. As joins, copies of a subquery would hold each other's columns.
+fn separate_copies(plan: &mut Plan, columns: &mut Columns) {
+    fn is_copy(plan: &Plan, seen: &mut ColumnSet) -> bool {
+        let repeats = plan.defined_columns().into_iter().filter(|id| !seen.insert(**id)).count();
+        repeats + plan.inputs().into_iter().filter(|input| is_copy(input, seen)).count() > 0
+    }
+    let mut seen = ColumnSet::new();
+    plan.rewrite(&mut |plan| {
+        plan.for_each_subquery_mut(&mut |subquery| {
+            if is_copy(&subquery.plan, &mut seen) {
+                columns.renumber(subquery);
+            }
+        });
+    });
+}
+
+fn is_sorted(plan: &Plan) -> bool {
+    match &plan.op {
+        Op::Sort { .. } => true,
+        Op::Filter { input, .. }
+        | Op::Project { input, .. }
+        | Op::Limit { input, .. }
+        | Op::FirstOfEach { input, .. }
+        | Op::Lock { input, .. }
+        | Op::With { input, .. } => is_sorted(input),
+        _ => false,
+    }
 }
 
 /// `WHERE [NOT] EXISTS (...)` and `WHERE x [NOT] IN (...)` become semi and anti joins.
