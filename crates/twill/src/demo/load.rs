@@ -46,6 +46,7 @@ pub fn load(connection: &mut Connection, scale: f64) -> Outcome<u64> {
     copy("partsupp", &mut Source { rows: PartSuppGenerator::new(scale, 1, 1).iter(), progress })?;
     copy("orders", &mut Source { rows: OrderGenerator::new(scale, 1, 1).iter(), progress })?;
     copy("lineitem", &mut Source { rows: LineItemGenerator::new(scale, 1, 1).iter(), progress })?;
+    let rows = progress.position();
     progress.finish_and_clear();
-    Ok(progress.position())
+    Ok(rows)
 }

@@ -80,12 +80,8 @@ pub(super) fn write_float(value: f64, ty: Type, out: &mut Vec<u8>) {
     if value == 0.0 || value.is_infinite() {
         return out.extend_from_slice(if value == 0.0 { b"0" } else { b"Infinity" });
     }
-    let mut buffer = ryu::Buffer::new();
-    let (shortest, plain_digits) = match ty {
-        Type::Float4 => (buffer.format_finite(value as f32), 6),
-        _ => (buffer.format_finite(value), 15),
-    };
-    let (significand, power) = decompose(shortest);
+    let (significand, power) = shortest_digits(value, ty);
+    let plain_digits = if ty == Type::Float4 { f32::DIGITS } else { f64::DIGITS } as i32;
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(significand).as_bytes();
     let exponent = power + digits.len() as i32 - 1;
@@ -105,6 +101,27 @@ pub(super) fn write_float(value: f64, ty: Type, out: &mut Vec<u8>) {
         let (whole, fraction) = digits.split_at(digits.len().min(exponent as usize + 1));
         with_point(whole, power.max(0), fraction);
     }
+}
+
+/// PostgreSQL adds digits rather than print a number halfway between two floats, such as 1e23.
+fn shortest_digits(value: f64, ty: Type) -> (u64, i32) {
+    let mut buffer = ryu::Buffer::new();
+    let (text, bits) = match ty {
+        Type::Float4 => (buffer.format_finite(value as f32), f32::MANTISSA_DIGITS),
+        _ => (buffer.format_finite(value), f64::MANTISSA_DIGITS),
+    };
+    // Such a number needs exactly one bit more than the float has.
+    let is_halfway = |&(significand, power): &(u64, i32)| {
+        let scaled = (0..=23).contains(&power).then(|| u128::from(significand) * 5u128.pow(power as u32));
+        scaled.is_some_and(|scaled| (scaled >> scaled.trailing_zeros()).ilog2() == bits)
+    };
+    let shortest = decompose(text);
+    if !is_halfway(&shortest) {
+        return shortest;
+    }
+    let mut longer =
+        (shortest.0.ilog10() as usize + 1..17).map(|decimals| decompose(&format!("{value:.decimals$e}")));
+    longer.find(|digits| !is_halfway(digits)).unwrap_or(shortest)
 }
 
 /// Reads a positive float's text as `significand * 10^power`, without trailing zeros.

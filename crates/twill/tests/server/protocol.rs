@@ -1,0 +1,260 @@
+//! The wire protocol, message by message.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpStream};
+
+use fallible_iterator::FallibleIterator;
+use postgres_protocol::message::backend::Message;
+use twill::client::{Address, Connection, Error, Report};
+
+use crate::harness::{Server, answer};
+
+const TEXT: u16 = 0;
+const BINARY: u16 = 1;
+
+fn message(kind: &str, parts: &[&[u8]]) -> Vec<u8> {
+    let body = parts.concat();
+    [kind.as_bytes(), &(body.len() as u32 + 4).to_be_bytes(), &body].concat()
+}
+
+fn query(sql: &str) -> Vec<u8> {
+    message("Q", &[sql.as_bytes(), b"\0"])
+}
+
+fn parse(name: &str, sql: &str) -> Vec<u8> {
+    message("P", &[format!("{name}\0{sql}\0\0\0").as_bytes()])
+}
+
+/// `format` is for both parameters and results.
+fn bind(portal: &str, statement: &str, format: u16, params: &[&[u8]]) -> Vec<u8> {
+    let formats = [1u16.to_be_bytes(), format.to_be_bytes()].concat();
+    let values: Vec<u8> =
+        params.iter().flat_map(|value| [&(value.len() as u32).to_be_bytes(), *value].concat()).collect();
+    message(
+        "B",
+        &[
+            format!("{portal}\0{statement}\0").as_bytes(),
+            &formats,
+            &(params.len() as u16).to_be_bytes(),
+            &values,
+            &formats,
+        ],
+    )
+}
+
+fn execute(portal: &str, max_rows: u32) -> Vec<u8> {
+    message("E", &[portal.as_bytes(), b"\0", &max_rows.to_be_bytes()])
+}
+
+fn run(sql: &str) -> Vec<u8> {
+    [parse("", sql), bind("", "", TEXT, &[]), execute("", 0)].concat()
+}
+
+fn sync() -> Vec<u8> {
+    message("S", &[])
+}
+
+/// Sends the messages, and sums up the replies to the next ReadyForQuery or request for COPY data.
+fn exchange(connection: &mut Connection, messages: &[Vec<u8>]) -> String {
+    connection.stream().write_all(&messages.concat()).unwrap();
+    let mut replies: Vec<String> = Vec::new();
+    while !replies.last().is_some_and(|last| last.starts_with("ready") || last == "copy in") {
+        replies.push(match connection.read().unwrap() {
+            Message::ParseComplete | Message::BindComplete | Message::CloseComplete => continue,
+            Message::ParameterDescription(body) => {
+                format!("params {:?}", body.parameters().collect::<Vec<_>>().unwrap())
+            }
+            Message::RowDescription(body) => format!(
+                "columns {:?}",
+                body.fields().map(|field| Ok(field.type_oid())).collect::<Vec<_>>().unwrap()
+            ),
+            Message::DataRow(body) => {
+                let values =
+                    body.ranges().map(|range| Ok(body.buffer()[range.unwrap()].escape_ascii().to_string()));
+                values.collect::<Vec<_>>().unwrap().join("|")
+            }
+            Message::CommandComplete(body) => body.tag().unwrap().into(),
+            Message::ErrorResponse(body) => Report::read(body.fields()).unwrap().state,
+            Message::NoticeResponse(body) => Report::read(body.fields()).unwrap().severity,
+            Message::ParameterStatus(body) => format!("{}={}", body.name().unwrap(), body.value().unwrap()),
+            Message::ReadyForQuery(body) => format!("ready {}", char::from(body.status())),
+            Message::PortalSuspended => "suspended".into(),
+            Message::NoData => "no data".into(),
+            Message::EmptyQueryResponse => "empty".into(),
+            Message::CopyInResponse(_) => "copy in".into(),
+            _ => panic!("unexpected message after {replies:?}"),
+        });
+    }
+    replies.join(", ")
+}
+
+/// All that the server says to a new connection that sends these bytes and no more.
+fn before_login(server: &Server, bytes: &[u8]) -> String {
+    let mut stream = TcpStream::connect((server.address.host.as_str(), server.address.port)).unwrap();
+    stream.write_all(bytes).unwrap();
+    stream.shutdown(Shutdown::Write).unwrap();
+    let mut reply = Vec::new();
+    stream.read_to_end(&mut reply).unwrap();
+    reply.escape_ascii().to_string()
+}
+
+#[test]
+fn parameters_are_inferred_and_travel_as_text_or_binary() {
+    let server = Server::start();
+    let connection = &mut server.connect();
+    let prepare = [parse("s", "SELECT $1 + 1, upper($2)"), message("D", &[b"Ss\0"]), sync()];
+    assert_eq!(exchange(connection, &prepare), "params [23, 25], columns [23, 25], ready I");
+    let mut call = |format: u16, params: &[&[u8]]| {
+        exchange(connection, &[bind("", "s", format, params), execute("", 0), sync()])
+    };
+    assert_eq!(call(TEXT, &[b"41", b"a"]), "42|A, SELECT 1, ready I");
+    assert_eq!(call(BINARY, &[b"\0\0\0A", b"a"]), r"\x00\x00\x00B|A, SELECT 1, ready I");
+    assert_eq!(call(TEXT, &[b"x", b"a"]), "22P02, ready I");
+    assert_eq!(call(TEXT, &[b"1", b"\xff"]), "22021, ready I");
+    assert_eq!(call(BINARY, &[b"\0\0\0\0\0", b"a"]), "22P03, ready I");
+    assert_eq!(call(TEXT, &[b"1"]), "08P01, ready I");
+    assert_eq!(
+        exchange(connection, &[message("C", &[b"Ss\0"]), bind("", "s", TEXT, &[]), sync()]),
+        "26000, ready I"
+    );
+}
+
+#[test]
+fn a_pipeline_is_one_transaction_and_skips_to_its_sync() {
+    let server = Server::start();
+    let connection = &mut server.connect();
+    answer(connection, "CREATE TABLE t (id int PRIMARY KEY)");
+    let insert = || run("INSERT INTO t VALUES (1)");
+    assert_eq!(
+        exchange(connection, &[insert(), insert(), run("SELECT 1"), sync()]),
+        "INSERT 0 1, 23505, ready I"
+    );
+    assert_eq!(exchange(connection, &[insert(), run(""), sync()]), "INSERT 0 1, empty, ready I");
+    assert_eq!(exchange(connection, &[run("BEGIN"), insert(), sync()]), "BEGIN, 23505, ready E");
+    assert_eq!(exchange(connection, &[query("COMMIT")]), "ROLLBACK, ready I");
+}
+
+#[test]
+fn portals_stream_side_by_side_and_end_with_their_transaction() {
+    let server = Server::start();
+    let connection = &mut server.connect();
+    let endless = parse("s", "SELECT * FROM generate_series(1, 1000000000000)");
+    let open = [
+        run("BEGIN"),
+        endless,
+        bind("a", "s", TEXT, &[]),
+        bind("b", "s", TEXT, &[]),
+        execute("a", 2),
+        sync(),
+    ];
+    assert_eq!(exchange(connection, &open), "BEGIN, 1, 2, suspended, ready T");
+    assert_eq!(
+        exchange(connection, &[execute("b", 1), execute("a", 1), sync()]),
+        "1, suspended, 3, suspended, ready T"
+    );
+    assert_eq!(exchange(connection, &[run("COMMIT"), execute("a", 1), sync()]), "COMMIT, 34000, ready I");
+}
+
+#[test]
+fn copy_takes_any_pieces_and_applies_all_or_nothing() {
+    let server = Server::start();
+    let connection = &mut server.connect();
+    answer(connection, "CREATE TABLE t (id int)");
+    let (data, done) = (|bytes: &[u8]| message("d", &[bytes]), || message("c", &[]));
+    assert_eq!(exchange(connection, &[run("COPY t FROM STDIN"), sync()]), "copy in");
+    assert_eq!(
+        exchange(connection, &[data(b"1"), data(b"2\n3"), data(b"\n"), done(), sync()]),
+        "COPY 2, ready I"
+    );
+    for (ending, reply) in [
+        (message("f", &[b"no\0"]), "57014, ready I"),
+        ([data(b"x\n"), data(b"5\n"), done()].concat(), "22P02, ready I"),
+    ] {
+        assert_eq!(exchange(connection, &[query("COPY t FROM STDIN")]), "copy in");
+        assert_eq!(exchange(connection, &[data(b"4\n"), ending]), reply);
+    }
+    assert_eq!(answer(connection, "SELECT sum(id) FROM t"), "15");
+}
+
+#[test]
+fn errors_notices_and_settings_are_reported() {
+    let server = Server::start();
+    let connection = &mut server.connect();
+    assert_eq!(exchange(connection, &[query("DROP TABLE IF EXISTS t")]), "NOTICE, DROP TABLE, ready I");
+    assert_eq!(
+        exchange(connection, &[query("SET TIME ZONE 'Asia/Tokyo'")]),
+        "SET, TimeZone=Asia/Tokyo, ready I"
+    );
+    assert_eq!(exchange(connection, &[message("Q", &[b"SELECT '\xc3'\0"])]), "22021, ready I");
+    assert_eq!(exchange(connection, &[message("B", &[b"no end"]), sync()]), "08P01, ready I");
+    let Err(Error::Server(report)) = connection.query("SELECT 'éé', nope") else { panic!("no error") };
+    assert_eq!((report.state.as_str(), report.position), ("42703", Some(14)));
+}
+
+#[test]
+fn a_statement_is_cancelled_from_another_connection() {
+    let server = Server::start();
+    let mut connection = server.connect();
+    let canceller = connection.canceller();
+    let sleeper = std::thread::spawn(move || answer(&mut connection, "SELECT pg_sleep(100)"));
+    // A request that comes before the statement is rightly ignored.
+    while !sleeper.is_finished() {
+        canceller.cancel().unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    assert_eq!(sleeper.join().unwrap(), "57014");
+}
+
+#[test]
+fn login_needs_the_password_and_a_known_version() {
+    let server = Server::start();
+    let refusal = |address: Address| match Connection::open(&address) {
+        Err(Error::Server(report)) => report.state,
+        _ => panic!("no refusal"),
+    };
+    assert_eq!(refusal(Address { password: None, ..server.address.clone() }), "28P01");
+    assert_eq!(refusal(Address { user: "nobody".into(), ..server.address.clone() }), "28P01");
+    assert_eq!(refusal(server.address.with_database("nowhere")), "3D000");
+
+    let hello = |version: &[u8]| message("", &[version, b"user\0twill\0\0"]);
+    assert!(before_login(&server, &hello(b"\0\x02\0\0")).contains("0A000"));
+    assert!(before_login(&server, &hello(b"\0\x03\0\x02")).starts_with('R'));
+    assert!(before_login(&server, &hello(b"\0\x03\0\x09")).starts_with(r"v\x00\x00\x00\x0c\x00\x03\x00\x02"));
+    assert!(
+        before_login(&server, &[message("", &[b"\x04\xd2\x16\x2f"]), hello(b"\0\x03\0\0")].concat())
+            .starts_with("NR")
+    );
+    assert!(before_login(&server, &[hello(b"\0\x03\0\0"), query("SELECT 1")].concat()).contains("08P01"));
+    assert!(before_login(&server, b"\0\x10\0\0").contains("08P01"));
+}
+
+#[test]
+fn a_broken_frame_ends_only_its_connection() {
+    let server = Server::start();
+    for frame in [&b"~\0\0\0\x04"[..], b"Q\0\0\0\x03", b"Q\x7f\xff\xff\xff", b"S\0\x10\0\0"] {
+        let mut connection = server.connect();
+        connection.stream().write_all(frame).unwrap();
+        let Err(Error::Server(report)) = connection.receive(&mut Vec::new()) else { panic!("no error") };
+        assert_eq!((report.severity.as_str(), report.state.as_str()), ("FATAL", "08P01"));
+    }
+    assert_eq!(answer(&mut server.connect(), "SELECT 1"), "1");
+}
+
+#[test]
+fn the_deepest_statements_fit_the_stack() {
+    let server = Server::start();
+    let connection = &mut server.connect();
+    let shapes = [
+        ("SELECT ", "abs(", "1", ")"),
+        ("SELECT ", "", "1", " * 1"),
+        ("", "SELECT (", "SELECT 1", ")"),
+        ("", "", "SELECT 1", " UNION SELECT 1"),
+    ];
+    for (start, open, middle, close) in shapes {
+        let mut at_depth = |count: usize| {
+            answer(connection, &[start, &open.repeat(count), middle, &close.repeat(count)].concat())
+        };
+        assert_eq!(at_depth(if open.starts_with("SELECT") { 490 } else { 990 }), "1");
+        assert_eq!(at_depth(1001), "54001");
+    }
+}

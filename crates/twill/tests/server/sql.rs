@@ -1,0 +1,188 @@
+//! Runs every file in `tests/sql` on both engines, each in a fresh database.
+//!
+//! `tests/sql/README.md` gives the format, and how to fill in answers from PostgreSQL.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use twill::client::{Address, Column, Connection, Error, Receiver};
+
+use crate::harness::{Server, answer, connect};
+
+const SEPARATOR: &str = "\n----";
+
+#[derive(Default)]
+struct Record<'a> {
+    /// Everything before the expected answer.
+    head: &'a str,
+    connection: &'a str,
+    only_twill: bool,
+    sends: bool,
+    receives: bool,
+    sql: String,
+    /// The lines after a COPY FROM STDIN.
+    copy_data: Vec<&'a str>,
+    expected: Option<&'a str>,
+}
+
+impl<'a> Record<'a> {
+    fn parse(text: &'a str) -> Self {
+        let (head, expected) = text
+            .split_once(SEPARATOR)
+            .map_or((text, None), |(head, rest)| (head, Some(rest.trim_start_matches('\n'))));
+        let mut record = Self { head, expected, ..Self::default() };
+        let mut copying = false;
+        for line in head.lines() {
+            match line {
+                _ if copying => record.copy_data.insert(0, line),
+                _ if line.starts_with('#') => {}
+                "only twill" => record.only_twill = true,
+                "send" => record.sends = true,
+                "receive" => record.receives = true,
+                _ if let Some(name) = line.strip_prefix("connection ") => record.connection = name,
+                _ => record.sql += &format!("{line}\n"),
+            }
+            copying |= line.contains("FROM STDIN") && !line.starts_with('#');
+        }
+        record
+    }
+}
+
+/// The result of a record's last statement.
+#[derive(Default)]
+struct Answer<'a> {
+    copy_data: Vec<&'a str>,
+    /// Present if the statement in progress has a result.
+    rows: Option<Vec<String>>,
+    lines: Vec<String>,
+}
+
+impl Receiver for Answer<'_> {
+    fn columns(&mut self, _: Vec<Column>) -> io::Result<()> {
+        self.rows = Some(Vec::new());
+        Ok(())
+    }
+
+    fn row(&mut self, values: &[Option<&str>]) -> io::Result<()> {
+        let cell = |value: &Option<&str>| match value {
+            None => "NULL".to_owned(),
+            Some("") => "(empty)".to_owned(),
+            Some(text) => text.replace('\n', "\\n"),
+        };
+        self.rows.get_or_insert_default().push(values.iter().map(cell).collect::<Vec<_>>().join("|"));
+        Ok(())
+    }
+
+    fn copy_out(&mut self, line: &[u8]) -> io::Result<()> {
+        self.row(&[Some(String::from_utf8_lossy(line).trim_end_matches('\n'))])
+    }
+
+    fn copy_in(&mut self, data: &mut Vec<u8>) -> io::Result<bool> {
+        Ok(self.copy_data.pop().map(|line| data.extend(format!("{line}\n").bytes())).is_some())
+    }
+
+    fn complete(&mut self, tag: &str) -> io::Result<()> {
+        self.lines = self.rows.take().unwrap_or_else(|| vec![tag.to_owned()]);
+        Ok(())
+    }
+}
+
+/// The connections of one file, to a database of its own.
+struct Run<'a> {
+    address: Address,
+    setup: String,
+    /// Each with whether its last statement asked for an order.
+    connections: HashMap<&'a str, (Connection, bool)>,
+}
+
+impl<'a> Run<'a> {
+    /// Gives the answer, and any error's full text.
+    fn record(&mut self, record: &Record<'a>) -> (String, Option<String>) {
+        if record.sql.is_empty() && !record.receives {
+            return Default::default();
+        }
+        let (connection, ordered) = self.connections.entry(record.connection).or_insert_with(|| {
+            let mut connection = connect(&self.address);
+            connection.query(&self.setup).unwrap();
+            (connection, false)
+        });
+        if !record.receives {
+            let sql = record.sql.to_lowercase();
+            *ordered = sql.contains("order by") || sql.starts_with("explain") || sql.starts_with("copy");
+            connection.send(&record.sql).unwrap();
+        }
+        let mut answer = Answer { copy_data: record.copy_data.clone(), ..Answer::default() };
+        match if record.sends { Ok(()) } else { connection.receive(&mut answer) } {
+            Ok(()) if *ordered => {}
+            Ok(()) => answer.lines.sort(),
+            Err(Error::Server(report)) => return (format!("error {}", report.state), Some(report.message)),
+            Err(error) => panic!("{}\n{error}", record.head),
+        }
+        (answer.lines.join("\n"), None)
+    }
+}
+
+/// Gives the failures. With `fill`, it instead writes the server's answers into the file.
+fn run_file(path: &Path, server: &Address, engine: &str, fill: bool) -> Vec<String> {
+    let text = fs::read_to_string(path).unwrap();
+    let database = format!("test_{}_{engine}_{}", path.file_stem().unwrap().display(), std::process::id());
+    let mut admin = connect(server);
+    assert_eq!(answer(&mut admin, &format!("CREATE DATABASE \"{database}\"")), "");
+    let setup = if fill { "SET timezone = 'UTC'".to_owned() } else { format!("SET engine = '{engine}'") };
+    let mut run = Run { address: server.with_database(&database), setup, connections: HashMap::new() };
+    let (mut failures, mut filled, mut line) = (Vec::new(), Vec::new(), 1);
+    for block in text.trim_end_matches('\n').split("\n\n") {
+        let record = Record::parse(block);
+        filled.push(block.to_owned());
+        if !(fill && record.only_twill) {
+            let (found, error) = run.record(&record);
+            if fill && record.expected.is_some() {
+                filled.pop();
+                filled.push(format!("{}{SEPARATOR}\n{found}", record.head).trim_end_matches('\n').to_owned());
+            } else if record.expected.map_or(error.is_some(), |expected| expected != found) {
+                let (expected, error) = (record.expected.unwrap_or("success"), error.unwrap_or_default());
+                failures.push(format!(
+                    "{}:{line} ({engine})\n{}\n-- expected\n{expected}\n-- found\n{found} {error}\n",
+                    path.display(),
+                    record.head
+                ));
+            }
+        }
+        line += block.split('\n').count() + 1;
+    }
+    drop(run);
+    assert_eq!(answer(&mut admin, &format!("DROP DATABASE \"{database}\" WITH (FORCE)")), "");
+    if fill {
+        fs::write(path, filled.join("\n\n") + "\n").unwrap();
+    }
+    failures
+}
+
+fn files() -> Vec<PathBuf> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/sql").canonicalize().unwrap();
+    let wanted = env::var("TWILL_SQL").unwrap_or_default();
+    let is_wanted = |path: &PathBuf| {
+        let name = path.file_name().unwrap().to_string_lossy();
+        name.ends_with(".slt") && wanted.split(',').any(|prefix| name.starts_with(prefix))
+    };
+    let mut files: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).filter(is_wanted).collect();
+    assert!(!files.is_empty(), "no file matches TWILL_SQL");
+    files.sort();
+    files
+}
+
+#[test]
+fn files_give_their_answers_on_both_engines() {
+    let (files, mut failures) = (files(), Vec::new());
+    if let Ok(url) = env::var("TWILL_FILL_FROM") {
+        failures
+            .extend(files.iter().flat_map(|path| run_file(path, &url.parse().unwrap(), "postgres", true)));
+    }
+    let server = Server::start();
+    for engine in ["row", "column"] {
+        failures.extend(files.iter().flat_map(|path| run_file(path, &server.address, engine, false)));
+    }
+    assert!(failures.is_empty(), "\n{}\n{} records failed", failures.join("\n"), failures.len());
+}
