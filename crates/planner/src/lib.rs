@@ -5,6 +5,7 @@
 
 mod bind;
 mod columns;
+mod depth;
 mod explain;
 mod namespace;
 mod optimize;

@@ -40,6 +40,8 @@ pub(crate) struct State {
     pub open: RefCell<Option<Open>>,
     /// Counts the transactions that have ended, and with them their portals.
     pub transactions_ended: Cell<u64>,
+    /// The isolation level and read-only mode of the last transaction to end, for AND CHAIN.
+    pub last_modes: Cell<Option<(&'static str, bool)>>,
     pub statement_start: Cell<i64>,
 
     pub settings: RefCell<Rc<Settings>>,
@@ -83,6 +85,7 @@ impl Session {
             block: Cell::new(Block::None),
             open: RefCell::default(),
             transactions_ended: Cell::default(),
+            last_modes: Cell::default(),
             statement_start: Cell::default(),
             settings: RefCell::new(settings.clone()),
             initial_settings: RefCell::new(settings.clone()),

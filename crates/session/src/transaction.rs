@@ -146,6 +146,7 @@ impl State {
         self.block.set(Block::None);
         self.transactions_ended.set(self.transactions_ended.get() + 1);
         let mut open = self.open.take()?;
+        self.last_modes.set(Some((open.isolation, open.read_only)));
         close_portals(std::mem::take(&mut open.portals));
         Some(open)
     }
@@ -346,7 +347,6 @@ impl State {
                 error!(NO_ACTIVE_TRANSACTION, "there is no transaction in progress"),
             );
         }
-        let modes = self.open.borrow().as_ref().map(|open| (open.isolation, open.read_only));
         if commit {
             self.commit()?
         } else {
@@ -354,7 +354,7 @@ impl State {
         }
         if chain {
             self.block.set(Block::Explicit);
-            if let Some((isolation, read_only)) = modes {
+            if let Some((isolation, read_only)) = self.last_modes.get() {
                 self.set_isolation(isolation)?;
                 self.set_read_only(read_only)?;
             }

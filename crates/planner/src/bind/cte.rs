@@ -55,6 +55,7 @@ impl Session<'_> {
                     input,
                 });
             }
+            crate::depth::check_depth(&relation.plan)?;
         }
         Ok(relation)
     }

@@ -66,7 +66,8 @@ impl Session<'_> {
                 .filter(|object| item.name.as_deref() == Some(object.name()))
                 .map(Object::id)
         };
-        let items = &self.levels[self.levels.len() - 1].items;
+        let level = &self.levels[self.levels.len() - 1];
+        let items = &level.items[level.hidden_from..];
         // Tables of one name from two schemas can stand side by side.
         let clashes = |other: &FromItem| {
             other.name == item.name
@@ -75,7 +76,7 @@ impl Session<'_> {
         if let Some(name) = item.name.as_ref().filter(|_| items.iter().any(clashes)) {
             bail!(DUPLICATE_ALIAS, "table name \"{name}\" specified more than once");
         }
-        if items.len() >= 2 * MAX_ITEMS {
+        if level.items.len() >= 2 * MAX_ITEMS {
             bail!(STATEMENT_TOO_COMPLEX, "a FROM clause can have at most {MAX_ITEMS} tables");
         }
         self.level().items.push(item);
@@ -216,6 +217,7 @@ impl Session<'_> {
             let query = twill_syntax::parse_query(&view.query.text, this.binder.dialect)?;
             this.settled_query(&query)
         })?;
+        crate::depth::check_depth(&relation.plan)?;
         let item = FromItem {
             lockable: relation.lockable.clone(),
             ..self.row_item(binding, alias, &relation.ids())
@@ -225,9 +227,12 @@ impl Session<'_> {
 
     fn join(&mut self, join: &ast::Join) -> Result<Plan> {
         let start = self.level().items.len();
+        let outer = self.level().hidden_from;
+        self.level().hidden_from = if join.alias.is_some() { start } else { outer };
         let left = self.table_ref(&join.left)?;
         let middle = self.level().items.len() - start;
         let right = self.table_ref(&join.right)?;
+        self.level().hidden_from = outer;
         let mut items = self.level().items.split_off(start);
         let keeps_right = matches!(join.kind, ast::JoinKind::Right | ast::JoinKind::Full);
         let keeps_left = matches!(join.kind, ast::JoinKind::Left | ast::JoinKind::Full);
@@ -326,6 +331,9 @@ impl Session<'_> {
         }
         items.iter_mut().for_each(|item| item.qualified_only = true);
         if let Some(alias) = alias {
+            if items.iter().any(|item| item.name.as_deref() == Some(&alias.text)) {
+                bail!(DUPLICATE_ALIAS, "table name \"{alias}\" specified more than once");
+            }
             items.push(FromItem {
                 name: Some(Text::new(&alias.text)),
                 columns: merged.clone(),

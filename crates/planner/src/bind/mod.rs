@@ -161,6 +161,7 @@ impl<'a> Session<'a> {
             RowStatement::Delete(delete) => self.with(delete.with.as_ref(), |this| this.delete(delete))?,
         };
         let relation = self.settle(relation)?;
+        crate::depth::check_depth(&relation.plan)?;
         if let Some(number) = self.parameters.iter().position(|ty| *ty == Type::Unknown) {
             bail!(INDETERMINATE_DATATYPE, "could not determine data type of parameter ${}", number + 1);
         }

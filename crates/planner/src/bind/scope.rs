@@ -14,6 +14,8 @@ use super::{Session, Target};
 #[derive(Default)]
 pub(super) struct Level {
     pub items: Vec<FromItem>,
+    /// Where the aliased join at hand starts. Its tables' names are hidden, so they clash only with each other.
+    pub hidden_from: usize,
     pub clause: Clause,
     /// How often its columns and aggregates have been used, which tells whose an aggregate is.
     pub column_uses: usize,

@@ -257,6 +257,9 @@ impl Session<'_> {
             plan = Plan::new(Op::FirstOfEach { input: Box::new(plan), keys: keys.collect() });
         }
         plan = self.add_locks(plan, &query.locks, &lockable)?;
+        if query.with_ties && query.locks.iter().any(|lock| lock.wait == ast::LockWait::SkipLocked) {
+            bail!(SYNTAX_ERROR, "SKIP LOCKED and WITH TIES options cannot be used together");
+        }
         if query.limit.is_some() || query.skip.is_some() {
             let count = query.limit.as_ref().map(|count| self.count(Clause::Limit, count)).transpose()?;
             let offset = query.skip.as_ref().map(|offset| self.count(Clause::Offset, offset)).transpose()?;

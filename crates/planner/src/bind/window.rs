@@ -15,6 +15,8 @@ use super::scope::Clause;
 use super::{Projection, Session};
 use crate::rewrite::Simplifier;
 
+const MAX_CALLS: usize = 1664;
+
 /// A call whose inputs are still expressions, since grouping has yet to rewrite them.
 pub(super) struct PendingWindowCall {
     pub output: ColumnId,
@@ -70,6 +72,9 @@ impl Session<'_> {
         let pending = self.in_clause(Clause::Window, |this| this.pending_call(call, &spec))?;
         let calls = &mut self.level().window_calls;
         let known = calls.iter().find(|known| known.is_same(&pending)).map(|known| known.output);
+        if calls.len() >= MAX_CALLS {
+            bail!(STATEMENT_TOO_COMPLEX, "a query can have at most {MAX_CALLS} window functions");
+        }
         let output = known.unwrap_or(pending.output);
         calls.extend(known.is_none().then_some(pending));
         Ok(self.columns.expr(output))

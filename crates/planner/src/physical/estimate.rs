@@ -1,6 +1,6 @@
 //! Estimates how many rows pass a condition, and how many distinct values a column has.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -25,6 +25,7 @@ struct ScannedTable {
     rows: f64,
     /// Fetched on first use, so that a lookup by key never waits for a sample.
     statistics: OnceCell<Arc<TableStatistics>>,
+    /// Its conditions that compare a column with values.
     filter: Vec<Expr>,
 }
 
@@ -39,6 +40,7 @@ pub(crate) struct Estimator<'a> {
     params: &'a [Value],
     scans: Vec<ScannedTable>,
     origins: HashMap<ColumnId, Origin>,
+    known_distinct: RefCell<HashMap<ColumnId, f64>>,
 }
 
 /// `column op value`, where the value does not depend on the column's own row.
@@ -55,8 +57,14 @@ impl<'a> Estimator<'a> {
         environment: &'a Environment,
         params: &'a [Value],
     ) -> Self {
-        let mut estimator =
-            Self { source, environment, params, scans: Vec::new(), origins: HashMap::default() };
+        let mut estimator = Self {
+            source,
+            environment,
+            params,
+            scans: Vec::new(),
+            origins: HashMap::default(),
+            known_distinct: RefCell::default(),
+        };
         plan.walk(&mut |plan| match &plan.op {
             Op::Scan(scan) => estimator.add_scan(scan),
             Op::Project { exprs, .. } => {
@@ -71,8 +79,8 @@ impl<'a> Estimator<'a> {
     fn add_scan(&mut self, scan: &Scan) {
         let origin = |position| Origin::Stored { scan: self.scans.len(), position };
         self.origins.extend(scan.columns.iter().map(|(id, position)| (*id, origin(*position))));
-        let filter =
-            scan.filter.iter().filter(|c| matches!(c.kind, ExprKind::Compare(..) | ExprKind::InSet(..)));
+        let is_list = |c: &Expr| matches!(&c.kind, ExprKind::InSet(input, _) if input.as_column().is_some());
+        let filter = scan.filter.iter().filter(|c| restriction(c).is_some() || is_list(c));
         self.scans.push(ScannedTable {
             table: scan.table.clone(),
             rows: self.table_rows(&scan.table),
@@ -114,7 +122,10 @@ impl<'a> Estimator<'a> {
     /// How many values the column can take, given its scan's conditions on that column alone.
     /// Infinite if nothing is known.
     pub fn distinct(&self, id: ColumnId) -> f64 {
-        match self.origins.get(&id) {
+        if let Some(known) = self.known_distinct.borrow().get(&id) {
+            return *known;
+        }
+        let distinct = match self.origins.get(&id) {
             Some(Origin::Stored { scan, .. }) => {
                 let scan = &self.scans[*scan];
                 let all = self.statistics(id).map_or(scan.rows, |column| column.distinct);
@@ -123,7 +134,9 @@ impl<'a> Estimator<'a> {
             }
             Some(Origin::Computed(expr)) => self.distinct_results(expr),
             None => f64::INFINITY,
-        }
+        };
+        self.known_distinct.borrow_mut().insert(id, distinct);
+        distinct
     }
 
     pub fn distinct_results(&self, expr: &Expr) -> f64 {

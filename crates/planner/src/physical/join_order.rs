@@ -140,6 +140,9 @@ impl Search<'_, '_> {
     /// Loop joins alone, which keep the first relation's order and can stop after a few rows.
     fn loop_chain(&mut self, first: usize, leaves: &[Rc<Node>], goal: Goal) -> Option<Physical> {
         let relation = Some(&self.graph.relations[first]).filter(|relation| !relation.is_dependent())?;
+        // A unique key leaves no ties in its own relation, but a join brings them back.
+        let own = relation.logical.available_columns();
+        goal.order.iter().all(|key| own.contains(&key.column)).then_some(())?;
         let start = self.optimizer.implement_repeated(relation.logical.clone(), goal);
         let mut chain = (start.ordered || goal.order.is_empty()).then(|| Node::relation(first, start))?;
         while chain.set != self.graph.all() {

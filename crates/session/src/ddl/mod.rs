@@ -215,6 +215,13 @@ impl State {
     }
 
     fn rename(&self, kind: ObjectKind, name: &ObjectName, if_exists: bool, to: &ast::Name) -> Result<()> {
+        // ALTER TABLE renames any relation.
+        let kind = match self.with_binder(|binder| binder.namespace.find(name).map(|found| found.cloned()))? {
+            Some(object) if kind == ObjectKind::Table && object.name() != name.name => ObjectKind::Index,
+            Some(Object::View(_)) if kind == ObjectKind::Table => ObjectKind::View,
+            Some(Object::Sequence(_)) if kind == ObjectKind::Table => ObjectKind::Sequence,
+            _ => kind,
+        };
         let Some(mut object) = self.find_locked(kind, name, if_exists, TableLock::Exclusive)? else {
             return Ok(());
         };
