@@ -37,6 +37,7 @@ pub struct Batch<'a> {
 }
 
 impl Rows<'_> {
+    #[inline]
     pub fn len(self) -> usize {
         match self {
             Self::Range { len, .. } => len,
@@ -44,6 +45,7 @@ impl Rows<'_> {
         }
     }
 
+    #[inline]
     pub fn get(self, place: usize) -> u32 {
         match self {
             Self::Range { start, .. } => (start + place) as u32,

@@ -22,6 +22,8 @@ mod scan;
 mod shape;
 mod simd;
 mod sort;
+#[cfg(test)]
+mod tests;
 mod vector;
 mod workers;
 

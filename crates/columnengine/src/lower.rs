@@ -95,7 +95,7 @@ impl Lowering<'_> {
             Op::Sort { input, keys, limit } => {
                 let limit = self.limit(limit.as_ref())?;
                 let stream = self.stream(input, if limit.is_none() { filters } else { &[] })?;
-                sort(stream, keys, &plan.output, limit, self.workers)
+                sort(stream, keys, &plan.output, limit, self)
             }
             Op::Append { inputs, columns } => self.append(inputs, columns, filters),
             Op::With { cte, definition, columns, input } => {

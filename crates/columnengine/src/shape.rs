@@ -69,6 +69,7 @@ impl Form {
         matches!(self, Self::Codes(_) | Self::Text)
     }
 
+    #[inline]
     pub fn is_pooled(&self) -> bool {
         matches!(self, Self::Text | Self::Any)
     }

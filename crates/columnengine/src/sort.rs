@@ -12,6 +12,8 @@ use twill_plan::{ColumnId, SortKey};
 use twill_types::Result;
 
 use crate::batch::{BATCH_ROWS, Batch, Block, Rows};
+use crate::expr::Node;
+use crate::lower::Lowering;
 use crate::pipeline::{Next, Origin, Stream, batches, concatenate};
 use crate::shape::{Form, SCALE_BITS, Shape};
 use crate::simd;
@@ -167,13 +169,29 @@ impl Origin for Sorted {
     }
 }
 
+/// Where a text key has a small dictionary, puts each string's place in sorted order in its stead.
+fn rank_dictionaries(stream: &mut Stream, keys: &mut [SortKey], mut new_column: impl FnMut() -> ColumnId) {
+    let mut ranks = Vec::new();
+    for key in keys {
+        let shape = &stream.shapes[&key.column];
+        if matches!(&shape.form, Form::Codes(dictionary) if dictionary.len() as f64 <= stream.rows / 4.0) {
+            let node = Node::column(key.column, shape).ranked();
+            key.column = new_column();
+            ranks.push((key.column, node));
+        }
+    }
+    stream.project(ranks);
+}
+
 pub fn sort(
-    stream: Stream,
+    mut stream: Stream,
     keys: &[SortKey],
     output: &[ColumnId],
     limit: Option<usize>,
-    workers: Workers,
+    lowering: &mut Lowering,
 ) -> Result<Stream> {
+    let (mut keys, workers) = (keys.to_vec(), lowering.workers);
+    rank_dictionaries(&mut stream, &mut keys, || lowering.new_column());
     let columns: twill_plan::ColumnSet =
         keys.iter().map(|key| key.column).chain(output.iter().copied()).collect();
     let columns = Vec::from_iter(columns);

@@ -50,6 +50,7 @@ impl Pools {
 }
 
 impl Vector {
+    #[inline]
     pub fn new(words: Vec<i64>, nulls: Option<Vec<bool>>) -> Self {
         Self { words, nulls, pools: None }
     }
@@ -69,6 +70,7 @@ impl Vector {
         if let [Pool::Text(strings)] = &self.pools.as_ref()?.list[..] { Some(strings) } else { None }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.words.len()
     }
@@ -138,7 +140,7 @@ impl Vector {
     pub fn shape(&self, form: Form) -> Shape {
         let bounds = self.bounds();
         let has_bounds = bounds.is_empty() || !(form.is_pooled() || form == Form::Float);
-        let nullable = self.nulls.as_ref().is_some_and(|nulls| nulls.contains(&true));
+        let nullable = self.nulls.as_ref().is_some_and(|nulls| simd::any(nulls));
         Shape::new(form, if has_bounds { bounds } else { Bounds::ALL }, nullable)
     }
 

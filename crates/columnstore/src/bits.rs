@@ -19,6 +19,7 @@ impl Bits {
         *word = *word & !(1 << (position % 64)) | u64::from(value) << (position % 64);
     }
 
+    #[inline]
     pub fn words(&self) -> &[u64] {
         &self.0
     }

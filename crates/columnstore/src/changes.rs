@@ -25,6 +25,7 @@ impl Changes {
         self.keys.bytes() + self.rows.bytes()
     }
 
+    #[inline]
     pub(crate) fn key(&self, index: usize) -> &[u8] {
         self.keys.get(index)
     }

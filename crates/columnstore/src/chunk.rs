@@ -30,10 +30,12 @@ impl Chunk {
         Self { keys, columns, bytes }
     }
 
+    #[inline]
     pub fn rows(&self) -> usize {
         self.keys.len()
     }
 
+    #[inline]
     pub fn column(&self, position: usize) -> &Column {
         self.columns[position].as_ref().expect("a view has the columns that it was asked for")
     }

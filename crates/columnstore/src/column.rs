@@ -36,6 +36,7 @@ pub enum Data {
 }
 
 impl Column {
+    #[inline]
     pub fn packed(&self) -> Option<&Packed> {
         match &self.data {
             Data::Ints(packed) | Data::Scaled(packed, _) | Data::Codes(packed) => Some(packed),

@@ -20,6 +20,8 @@ mod piece;
 mod segment_file;
 mod store;
 mod strings;
+#[cfg(test)]
+mod tests;
 mod transform;
 
 pub use bits::Bits;

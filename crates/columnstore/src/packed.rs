@@ -11,6 +11,7 @@ impl Bounds {
     pub const EMPTY: Self = Self::new(i64::MAX, i64::MIN);
     pub const ALL: Self = Self::new(i64::MIN, i64::MAX);
 
+    #[inline]
     pub const fn new(min: i64, max: i64) -> Self {
         Self { min, max }
     }

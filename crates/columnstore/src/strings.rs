@@ -39,10 +39,12 @@ impl Strings {
     }
 
     /// Where each string starts in [`Self::text`], and where the last one ends.
+    #[inline]
     pub fn offsets(&self) -> &[u32] {
         &self.offsets
     }
 
+    #[inline]
     pub fn text(&self) -> &[u8] {
         &self.bytes
     }

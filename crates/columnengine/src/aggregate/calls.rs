@@ -92,7 +92,7 @@ impl Tally {
         let (mut groups, mut words) = (groups, inputs.first().map_or(&[][..], |input| &input.words));
         let present;
         if let Some(nulls) =
-            inputs.first().and_then(|input| input.nulls.as_ref()).filter(|nulls| nulls.contains(&true))
+            inputs.first().and_then(|input| input.nulls.as_ref()).filter(|nulls| simd::any(nulls))
         {
             let rows = simd::rows_with(nulls, false);
             present = (simd::gather(groups, &rows), simd::gather(words, &rows));

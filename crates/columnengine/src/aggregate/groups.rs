@@ -65,6 +65,7 @@ impl Groups {
         Self { keys: Vec::new(), columns: vec![Vector::default(); grouping.columns.len()], states, is_sorted }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.keys.len()
     }
@@ -145,7 +146,7 @@ impl Groups {
             Index::Hashed(slots) => self.assign_by_hash(slots, grouping, keys, columns),
         };
         self.keys.truncate(known);
-        self.keys.extend(assignment.firsts.iter().map(|&row| keys[row as usize]));
+        self.keys.extend_from_slice(&simd::gather(keys, &assignment.firsts));
         self.states.iter_mut().for_each(|state| state.resize(self.keys.len()));
         Ok(assignment)
     }
@@ -214,7 +215,8 @@ fn first_slot(key: i64, last: usize) -> usize {
 }
 
 fn assign_directly(slots: &mut [u32], keys: &[i64], known: usize) -> Assignment {
-    let mut groups = simd::map(keys, |key| slots[key as usize].wrapping_sub(1));
+    let mut groups =
+        simd::gather_with(slots, &simd::map(keys, |key| key as u32), |slot| slot.wrapping_sub(1));
     let mut firsts = Vec::new();
     for row in simd::rows_where(&groups, |group| group == u32::MAX) {
         let slot = &mut slots[keys[row as usize] as usize];

@@ -114,7 +114,7 @@ impl Compiler<'_> {
         let Some(id) = only.filter(|_| !has_other_inputs) else { return Ok(None) };
         let input = self.column(id)?;
         let Shape { form, bounds, .. } = &input.shape;
-        let is_small = bounds.size() <= (self.rows as u128).clamp(SMALL_TABLE, MAX_TABLE);
+        let is_small = bounds.size() <= (self.rows as u128 / 2).clamp(SMALL_TABLE, MAX_TABLE);
         let is_slow = match form {
             Form::Codes(_) => !tests_one_code(expr),
             _ => form.is_ordered() && expr.any(&mut lacks_kernel),

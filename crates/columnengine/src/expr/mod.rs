@@ -310,7 +310,7 @@ fn coalesce(operands: &[Node], batch: &Batch, workers: Workers) -> Result<Vector
     let mut assembly = Assembly::new(batch.len);
     for operand in others {
         let results = operand.eval(&batch.narrow(&assembly.open), workers)?;
-        let Some(nulls) = results.nulls.as_ref().filter(|nulls| nulls.contains(&true)) else {
+        let Some(nulls) = results.nulls.as_ref().filter(|nulls| simd::any(nulls)) else {
             assembly.settle(&(0..results.len() as u32).collect::<Vec<_>>(), &results);
             break;
         };

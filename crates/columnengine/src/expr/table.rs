@@ -11,7 +11,7 @@ use twill_plan::{Expr, ExprKind, Frame};
 use twill_types::{Error, Result, Type, Value};
 
 use super::{Kind, Node};
-use crate::shape::Shape;
+use crate::shape::{Form, Shape};
 use crate::simd;
 use crate::vector::Vector;
 use crate::workers::Workers;
@@ -96,8 +96,26 @@ pub(super) fn tabulate(expr: &Expr, input: Node, workers: Workers) -> Option<Nod
 
 /// Codes of one dictionary as those of another, which has all of its strings.
 pub(super) fn recode(input: Node, shape: Shape) -> Node {
-    let mut results = Vector::from_values(domain_values(&input.shape).collect(), &shape.form);
+    let results = Vector::from_values(domain_values(&input.shape).collect(), &shape.form);
+    lookup(input, results, shape)
+}
+
+impl Node {
+    /// Codes as integers that are in the order of their strings.
+    #[must_use]
+    pub fn ranked(self) -> Self {
+        let mut order: Vec<_> = domain_values(&self.shape).zip(0..).collect();
+        order.sort_unstable();
+        let mut ranks = vec![0; order.len()];
+        order.iter().zip(0..).for_each(|((_, place), rank)| ranks[*place] = rank);
+        let shape = Shape::new(Form::Int, Bounds::new(0, order.len() as i64 - 1), self.shape.nullable);
+        lookup(self, Vector::new(ranks, None), shape)
+    }
+}
+
+/// NULL gives NULL.
+fn lookup(input: Node, mut results: Vector, shape: Shape) -> Node {
+    let domain = input.shape.bounds;
     results.append(&if shape.nullable { Vector::all_null(1) } else { Vector::new(vec![0], None) });
-    let table = Table { domain: input.shape.bounds, results, errors: Vec::new() };
-    Node::new(Kind::Lookup(Box::new(input), Arc::new(table)), shape)
+    Node::new(Kind::Lookup(Box::new(input), Arc::new(Table { domain, results, errors: Vec::new() })), shape)
 }

@@ -10,6 +10,7 @@ use twill_types::Value;
 
 use super::{Kernel, Node};
 use crate::shape::Form;
+use crate::simd;
 use crate::vector::Vector;
 
 pub struct Like {
@@ -65,12 +66,17 @@ impl Like {
     }
 
     pub(super) fn test(&self, vector: &Vector, form: &Form) -> Vec<i64> {
-        if let (Some(needle), Some(strings), Form::Text) = (&self.needle, vector.only_strings(), form) {
+        let strings =
+            if let Form::Codes(dictionary) = form { Some(&**dictionary) } else { vector.only_strings() };
+        if let (Some(needle), Some(strings)) = (&self.needle, strings) {
             let places = vector.bounds();
             if !places.is_empty() && places.size() <= 4 * vector.len() as u128 {
                 let matches = self.search(needle, strings, places.min as usize, places.max as usize);
-                let result = |word: &i64| matches.get(word.wrapping_sub(places.min) as usize) == Some(&true);
-                return vector.words.iter().map(|word| result(word).into()).collect();
+                let last = matches.len() as u64 - 1;
+                let places = simd::map(&vector.words, move |word| {
+                    (word.wrapping_sub(places.min) as u64).min(last) as u32
+                });
+                return simd::gather_with(&matches, &places, i64::from);
             }
         }
         let matches = |row| !vector.is_null(row) && self.pattern.matches(vector.text(form, row));

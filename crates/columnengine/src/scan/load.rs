@@ -43,7 +43,7 @@ impl ScannedColumn {
     }
 
     fn load(&self, column: &Column, rows: Rows) -> Vector {
-        let nulls = column.nulls.as_ref().map(|nulls| flags(nulls, rows));
+        let nulls = column.nulls.as_ref().map(|nulls| flags(nulls, rows)).filter(|flags| simd::any(flags));
         let places = || match rows {
             Rows::Range { start, len } => (start as i64..(start + len) as i64).collect(),
             Rows::List(rows) => simd::map(rows, i64::from),
@@ -51,12 +51,15 @@ impl ScannedColumn {
         let vector = match &column.data {
             Data::Ints(packed) | Data::Scaled(packed, _) | Data::Codes(packed) => {
                 let base = packed.base;
-                let words = with_lanes!(&packed.lanes, lanes => {
-                    decode(lanes, rows, move |lane| base.wrapping_add(Lane::widen(lane) as i64))
+                let words = with_lanes!(&packed.lanes, lanes => match rows {
+                    Rows::Range { start, len } => {
+                        simd::map(&lanes[start..start + len], move |lane| base.wrapping_add(lane.widen() as i64))
+                    }
+                    Rows::List(rows) => simd::unpack(lanes, base, rows),
                 });
                 Vector::new(words, nulls)
             }
-            Data::Floats(floats) => Vector::new(decode(floats, rows, |float| float.to_bits() as i64), nulls),
+            Data::Floats(floats) => Vector::new(float_words(floats, rows), nulls),
             Data::Text(strings) => Vector::new(places(), nulls).in_pool(Pool::Text(strings.clone())),
             Data::Values(values) => Vector::new(places(), nulls).in_pool(Pool::Values(values.clone())),
         };
@@ -67,18 +70,25 @@ impl ScannedColumn {
     }
 }
 
-#[inline]
-fn decode<T: Copy>(values: &[T], rows: Rows, word: impl Fn(T) -> i64) -> Vec<i64> {
+fn float_words(floats: &[f64], rows: Rows) -> Vec<i64> {
+    let word = |float: f64| float.to_bits() as i64;
     match rows {
-        Rows::Range { start, len } => simd::map(&values[start..start + len], word),
-        Rows::List(rows) => rows.iter().map(|&row| word(values[row as usize])).collect(),
+        Rows::Range { start, len } => simd::map(&floats[start..start + len], word),
+        Rows::List(rows) => simd::gather_with(floats, rows, word),
     }
 }
 
 fn flags(bits: &Bits, rows: Rows) -> Vec<bool> {
     match rows {
-        Rows::Range { start, len } => (start..start + len).map(|row| bits.get(row)).collect(),
-        Rows::List(rows) => rows.iter().map(|&row| bits.get(row as usize)).collect(),
+        Rows::Range { start, len } if start % 64 == 0 => {
+            let words = &bits.words()[start / 64..(start + len).div_ceil(64)];
+            let mut flags =
+                simd::map(words, |word| std::array::from_fn::<_, 64, _>(|bit| word >> bit & 1 != 0))
+                    .into_flattened();
+            flags.truncate(len);
+            flags
+        }
+        _ => (0..rows.len()).map(|place| bits.get(rows.get(place) as usize)).collect(),
     }
 }
 

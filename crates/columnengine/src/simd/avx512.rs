@@ -2,7 +2,12 @@
 
 use std::arch::x86_64::*;
 
-use super::{SPARSE_ROWS, is_listed, keep_one_by_one};
+use twill_columnstore::Lane;
+
+use super::{is_listed, keep_one_by_one};
+
+/// Below this many rows in a word of a mask, visiting them one by one beats a pass over all 64.
+const SPARSE_ROWS: u32 = 12;
 
 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi1,bmi2,popcnt")]
 pub fn run<R>(body: impl FnOnce() -> R) -> R {
@@ -14,6 +19,12 @@ fn register<T: Copy + Into<u64>, const N: usize>(lanes: &[T; N]) -> __m512i {
     const { assert!(size_of::<[T; N]>() == 64) };
     // SAFETY: the array is 64 bytes of integers, and any bits make a register.
     unsafe { std::mem::transmute_copy(lanes) }
+}
+
+#[inline(always)]
+fn registers(lanes: &[u32; 64]) -> [__m512i; 4] {
+    let quarters = lanes.as_chunks::<16>().0;
+    [register(&quarters[0]), register(&quarters[1]), register(&quarters[2]), register(&quarters[3])]
 }
 
 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi1,bmi2,popcnt")]
@@ -40,37 +51,90 @@ pub fn keep_listed<T: Copy>(
     table: &[u32],
     locate: impl Fn(T) -> (u32, u32) + Copy,
 ) {
-    let last = _mm512_set1_epi32(i32::try_from(table.len() - 1).expect("a table has at most 2^31 words"));
-    // A table of up to 32 words is looked up in registers, which is much faster than a gather.
-    let mut small = [[0; 16]; 2];
-    let is_small = table.len() <= 32;
-    if is_small {
-        small.as_flattened_mut()[..table.len()].copy_from_slice(table);
+    let last = u32::try_from(table.len() - 1).expect("a table has at most 2^32 words");
+    let mut padded = [0; 32];
+    if table.len() < 32 {
+        padded[..table.len()].copy_from_slice(table);
     }
-    let (low, high) = (register(&small[0]), register(&small[1]));
+    let table_or_padded = if table.len() < 32 { &padded } else { table };
     for (group, word) in values.chunks(64).zip(mask) {
-        if group.len() < 64 || word.count_ones() < if is_small { 1 } else { 3 * SPARSE_ROWS } {
+        let Some(group) = group.first_chunk::<64>().filter(|_| word.count_ones() >= SPARSE_ROWS) else {
             keep_one_by_one(group, word, |value| is_listed(table, locate(value)));
             continue;
+        };
+        let (mut places, mut bits) = ([0; 64], [0; 64]);
+        for lane in 0..64 {
+            let (place, wanted) = locate(group[lane]);
+            (places[lane], bits[lane]) = (place.min(last), wanted);
         }
-        let mut found = 0;
-        for (quarter, sixteen) in group[..64].as_chunks::<16>().0.iter().enumerate() {
-            let (mut places, mut bits) = ([0; 16], [0; 16]);
-            for lane in 0..16 {
-                (places[lane], bits[lane]) = locate(sixteen[lane]);
+        // With a small table or sorted values, the entries are in 32 neighbouring words, which fit registers.
+        let start = places[0].min(table_or_padded.len() as u32 - 32);
+        let mut offsets = registers(&places);
+        for offset in &mut offsets {
+            *offset = _mm512_sub_epi32(*offset, _mm512_set1_epi32(start as i32));
+        }
+        let any =
+            _mm512_or_si512(_mm512_or_si512(offsets[0], offsets[1]), _mm512_or_si512(offsets[2], offsets[3]));
+        let mut entries = offsets;
+        if _mm512_test_epi32_mask(any, _mm512_set1_epi32(!31)) == 0 {
+            let window = table_or_padded[start as usize..][..32].as_chunks::<16>().0;
+            for entry in &mut entries {
+                *entry = _mm512_permutex2var_epi32(register(&window[0]), *entry, register(&window[1]));
             }
-            let (places, bits) = (_mm512_min_epu32(register(&places), last), register(&bits));
-            let entries = if is_small {
-                _mm512_permutex2var_epi32(low, places, high)
-            } else {
-                // SAFETY: every place has been clamped to the table.
-                unsafe { _mm512_i32gather_epi32::<4>(places, table.as_ptr().cast()) }
-            };
-            found |=
-                u64::from(_mm512_cmpeq_epi32_mask(_mm512_and_si512(entries, bits), bits)) << (16 * quarter);
+        } else {
+            let mut loaded = [0; 64];
+            for lane in 0..64 {
+                // SAFETY: every place has been clamped to the table. The reads are volatile so that they
+                // stay plain loads, which are faster than a gather instruction.
+                loaded[lane] = unsafe {
+                    table.as_ptr().add((&raw const places[lane]).read_volatile() as usize).read_volatile()
+                };
+            }
+            entries = registers(&loaded);
+        }
+        let (bits, mut found) = (registers(&bits), 0);
+        for quarter in 0..4 {
+            let present =
+                _mm512_cmpeq_epi32_mask(_mm512_and_si512(entries[quarter], bits[quarter]), bits[quarter]);
+            found |= u64::from(present) << (16 * quarter);
         }
         *word &= found;
     }
+}
+
+/// Sixteen rows that lie within 64 lanes are picked from registers. The lanes have at most 32 bits.
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi1,bmi2,popcnt")]
+pub fn unpack_close_rows<T: Lane>(lanes: &[T], base: i64, rows: &[u32]) -> Vec<i64> {
+    let word = |row: &u32| base.wrapping_add(lanes[*row as usize].widen() as i64);
+    let ((sixteens, rest), mut out) = (rows.as_chunks::<16>(), Vec::with_capacity(rows.len()));
+    for sixteen in sixteens {
+        let offsets = _mm512_sub_epi32(register(sixteen), _mm512_set1_epi32(sixteen[0] as i32));
+        let window = lanes.get(sixteen[0] as usize..).and_then(<[T]>::first_chunk::<64>);
+        let Some(window) = window.filter(|_| _mm512_test_epi32_mask(offsets, _mm512_set1_epi32(!63)) == 0)
+        else {
+            out.extend(sixteen.iter().map(word));
+            continue;
+        };
+        let mut widened = [0; 64];
+        for lane in 0..64 {
+            widened[lane] = window[lane].widen() as u32;
+        }
+        let [a, b, c, d] = registers(&widened);
+        let (near, far) =
+            (_mm512_permutex2var_epi32(a, offsets, b), _mm512_permutex2var_epi32(c, offsets, d));
+        let picked =
+            _mm512_mask_blend_epi32(_mm512_test_epi32_mask(offsets, _mm512_set1_epi32(32)), near, far);
+        let low =
+            _mm512_add_epi64(_mm512_cvtepu32_epi64(_mm512_castsi512_si256(picked)), _mm512_set1_epi64(base));
+        let high = _mm512_add_epi64(
+            _mm512_cvtepu32_epi64(_mm512_extracti64x4_epi64::<1>(picked)),
+            _mm512_set1_epi64(base),
+        );
+        // SAFETY: two registers are sixteen integers.
+        out.extend_from_slice(&unsafe { std::mem::transmute::<[__m512i; 2], [i64; 16]>([low, high]) });
+    }
+    out.extend(rest.iter().map(word));
+    out
 }
 
 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi1,bmi2,popcnt")]

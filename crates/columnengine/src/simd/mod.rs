@@ -6,10 +6,7 @@
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 
-use twill_columnstore::Bounds;
-
-/// Below this many rows in a word of a mask, visiting them one by one beats a vector pass.
-const SPARSE_ROWS: u32 = 6;
+use twill_columnstore::{Bounds, Lane};
 
 #[cfg(target_arch = "x86_64")]
 #[derive(Clone, Copy, PartialEq)]
@@ -115,9 +112,48 @@ pub fn bounds(words: &[i64]) -> Bounds {
     fold(words, words, Bounds::EMPTY, |bounds, word, _| bounds.union(Bounds::new(word, word)))
 }
 
+/// `f` of the value at each of the rows. Unrolled loads beat the gather instructions of today's processors.
+#[inline]
+pub fn gather_with<T: Copy, R>(values: &[T], rows: &[u32], f: impl Fn(T) -> R) -> Vec<R> {
+    assert!(rows.is_empty() || (greatest(rows) as usize) < values.len(), "a row lies outside its column");
+    // SAFETY: every row has just been checked.
+    let value = |row: u32| f(unsafe { *values.get_unchecked(row as usize) });
+    let mut out = Vec::with_capacity(rows.len());
+    let (slots, last_slots) = out.spare_capacity_mut()[..rows.len()].as_chunks_mut::<8>();
+    let (eights, last_rows) = rows.as_chunks::<8>();
+    for (slots, eight) in slots.iter_mut().zip(eights) {
+        for place in 0..8 {
+            slots[place].write(value(eight[place]));
+        }
+    }
+    last_slots.iter_mut().zip(last_rows).for_each(|(slot, &row)| _ = slot.write(value(row)));
+    // SAFETY: a slot was written for each row.
+    unsafe { out.set_len(rows.len()) };
+    out
+}
+
+fn greatest(rows: &[u32]) -> u32 {
+    fold(rows, rows, 0, |greatest, row, _| greatest.max(row))
+}
+
 #[inline]
 pub fn gather<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
-    rows.iter().map(|&row| values[row as usize]).collect()
+    gather_with(values, rows, |value| value)
+}
+
+/// `base` plus the lane at each of the rows.
+#[inline]
+pub fn unpack<T: Lane>(lanes: &[T], base: i64, rows: &[u32]) -> Vec<i64> {
+    #[cfg(target_arch = "x86_64")]
+    if let [first, .., last] = *rows
+        && size_of::<T>() <= 4
+        && (last.wrapping_sub(first) as usize) < 3 * rows.len()
+        && level() == Level::Avx512
+    {
+        // SAFETY: the level is given only where the processor has the features.
+        return unsafe { avx512::unpack_close_rows(lanes, base, rows) };
+    }
+    gather_with(lanes, rows, move |lane| base.wrapping_add(lane.widen() as i64))
 }
 
 /// A mask with a bit set for each of `len` rows.
@@ -221,6 +257,10 @@ pub fn rows_where<T: Copy>(values: &[T], test: impl Fn(T) -> bool + Copy) -> Vec
     rows
 }
 
+pub fn any(flags: &[bool]) -> bool {
+    fold(flags, flags, false, |any, flag, _| any | flag)
+}
+
 pub fn rows_with(flags: &[bool], wanted: bool) -> Vec<u32> {
     rows_where(flags, move |flag| flag == wanted)
 }
@@ -230,10 +270,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn unpacking_agrees_with_indexing() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..300 {
+            let lanes: Vec<u32> = (0..random.usize(..400)).map(|_| random.u32(..)).collect();
+            let density = random.u8(..);
+            let mut rows: Vec<_> = (0..lanes.len() as u32).filter(|_| random.u8(..) <= density).collect();
+            if rows.len() > 20 && random.bool() {
+                random.shuffle(&mut rows[1..20]);
+            }
+            let expected: Vec<_> = rows.iter().map(|&row| i64::from(lanes[row as usize]) - 9).collect();
+            assert_eq!(unpack(&lanes, -9, &rows), expected);
+        }
+    }
+
+    #[test]
     fn mask_kernels_agree_with_plain_loops() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
-            let values: Vec<u16> = (0..random.usize(..300)).map(|_| random.u16(..4000)).collect();
+            let mut values: Vec<u16> = (0..random.usize(..300)).map(|_| random.u16(..4000)).collect();
+            if random.bool() {
+                values.sort_unstable();
+            }
             let table: Vec<u32> = (0..random.usize(1..80)).map(|_| random.u32(..)).collect();
             let mut start = full_mask(values.len());
             for _ in 0..random.usize(..5) {
