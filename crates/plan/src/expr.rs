@@ -241,7 +241,10 @@ impl PartialEq for Expr {
             (InSet(_, a), InSet(_, b)) => a == b,
             (Cast { explicit: a, .. }, Cast { explicit: b, .. }) => a == b || self.ty == self.ty.base(),
             (Call(a, _), Call(b, _)) => std::ptr::eq(*a, *b),
-            (Subquery(_), _) => false,
+            // The binder numbers subqueries, so only copies of one are the same.
+            (Subquery(a), Subquery(b)) => {
+                a.plan.id != 0 && a.plan.id == b.plan.id && a.result_columns() == b.result_columns()
+            }
             (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
         };
         same_node && self.ty == other.ty && self.children() == other.children()

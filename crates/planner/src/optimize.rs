@@ -7,7 +7,7 @@ use twill_types::{Result, Value};
 
 use crate::columns::{Columns, rename_in_operator};
 use crate::physical::{Estimator, Optimizer, is_single_row, rows_read};
-use crate::rewrite::{Simplifier, decorrelate, prune, push_down};
+use crate::rewrite::{Simplifier, decorrelate, defer_projections, prune, push_down};
 use crate::{Bound, StatisticsSource};
 
 /// A plan that costs less than this is not worth making anew for each set of parameters.
@@ -57,6 +57,7 @@ pub fn optimize(bound: Bound, planning: Planning, once: bool) -> Result<Planned>
         })
     });
     plan = push_down(plan, Vec::new());
+    defer_projections(&mut plan);
     mark_correlated(&mut plan);
 
     let estimator = Estimator::new(&plan, statistics, environment, params);

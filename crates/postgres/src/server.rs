@@ -184,6 +184,14 @@ impl Seat {
             body.extend_from_slice(&key);
         });
         self.enroll(CancelTarget { id: session.id(), key, interrupt: session.interrupt().clone() })?;
+        let (shared, number) = (Arc::downgrade(&self.shared), self.number);
+        session.on_terminate(move || {
+            if let Some(shared) = shared.upgrade()
+                && let Some(peer) = shared.peers.lock().get(&number)
+            {
+                let _ = peer.stream.shutdown(Shutdown::Read);
+            }
+        });
         Connection::new(session, output).run(&mut input)
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64};
-use std::sync::{Arc, Once, Weak};
+use std::sync::{Arc, Once, OnceLock, Weak};
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -67,6 +67,15 @@ pub(crate) struct SessionHandle {
     pub interrupt: Arc<Interrupt>,
     /// When its statement times out, or 0.
     pub deadline: AtomicI64,
+    /// Wakes it if it is waiting for its client.
+    pub wake: OnceLock<Box<dyn Fn() + Send + Sync>>,
+}
+
+impl SessionHandle {
+    fn terminate(&self) {
+        self.interrupt.terminate();
+        self.wake.get().into_iter().for_each(|wake| wake());
+    }
 }
 
 impl Instance {
@@ -126,7 +135,7 @@ impl Instance {
     pub fn shutdown(&self) -> Result<()> {
         let mut sessions = self.sessions.lock();
         sessions.stopping = true;
-        sessions.by_id.values().for_each(|session| session.interrupt.terminate());
+        sessions.by_id.values().for_each(|session| session.terminate());
         drop(sessions);
         self.sequences.save(&self.own_client())?;
         self.columns.shutdown();
@@ -202,8 +211,13 @@ impl Instance {
         };
         let mut ids = (sessions.last_id + 1..i32::MAX as u32).chain(1..);
         let id = ids.find(|id| !sessions.by_id.contains_key(id)).expect("there are fewer sessions than ids");
-        let handle =
-            Arc::new(SessionHandle { id, database, interrupt: Arc::default(), deadline: AtomicI64::new(0) });
+        let handle = Arc::new(SessionHandle {
+            id,
+            database,
+            interrupt: Arc::default(),
+            deadline: AtomicI64::new(0),
+            wake: OnceLock::new(),
+        });
         sessions.last_id = id;
         sessions.by_id.insert(id, handle.clone());
         Ok(handle)
@@ -219,7 +233,7 @@ impl Instance {
     }
 
     /// Runs `work` while a database has no sessions and takes no new ones. With `force`, its sessions
-    /// are told to end, which an idle one notices at its next statement.
+    /// are ended.
     pub(crate) fn with_database_closed(
         &self,
         database: &Object,
@@ -234,7 +248,7 @@ impl Instance {
                 .by_id
                 .values()
                 .filter(|session| session.database == id)
-                .for_each(|session| session.interrupt.terminate());
+                .for_each(|session| session.terminate());
         } else if self.session_ended.wait_while_for(&mut sessions, in_use, SESSION_EXIT_WAIT).timed_out() {
             return Err(error!(
                 OBJECT_IN_USE,

@@ -113,6 +113,11 @@ impl Session {
         &self.state.handle.interrupt
     }
 
+    /// `wake` is called from another thread when this session must end, and makes its read of the client fail.
+    pub fn on_terminate(&self, wake: impl Fn() + Send + Sync + 'static) {
+        self.state.handle.wake.get_or_init(|| Box::new(wake));
+    }
+
     pub fn status(&self) -> TransactionStatus {
         self.state.block.get().status()
     }

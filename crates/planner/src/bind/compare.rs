@@ -6,7 +6,7 @@ use twill_syntax::ast::{self, ExprKind as Ast};
 use twill_types::{Error, Repr, Result, Type, bail};
 
 use super::coerce::{common_type, converts};
-use super::expr::{negated_if, subquery};
+use super::expr::negated_if;
 use super::overload::Mismatch;
 use super::{Projection, Session};
 
@@ -83,7 +83,7 @@ impl Session<'_> {
                 relation.outputs.into_iter().map(|target| target.expr).collect(),
             )?;
             let result = self.columns.add("", Type::Bool);
-            return Ok(subquery(
+            return Ok(self.subquery_expr(
                 SubqueryKind::Scalar(result),
                 relation.plan.project(vec![(result, holds)]),
                 Type::Bool,
@@ -227,7 +227,7 @@ impl Session<'_> {
                 (vec![Expr::boolean(true)], CompareOp::Eq, vec![projection.add(test, &mut self.columns)])
             };
         let plan = relation.plan.project(projection.exprs);
-        Ok(negated_if(all, subquery(SubqueryKind::Any { left, op, right }, plan, Type::Bool)))
+        Ok(negated_if(all, self.subquery_expr(SubqueryKind::Any { left, op, right }, plan, Type::Bool)))
     }
 
     pub(super) fn null_if(&mut self, value: Expr, other: Expr) -> Result<Expr> {

@@ -39,10 +39,6 @@ pub(super) fn column_name(expr: &ast::Expr) -> Text {
     Text::new(name(expr).map_or("?column?", |(name, _)| name))
 }
 
-pub(super) fn subquery(kind: SubqueryKind, plan: Plan, ty: Type) -> Expr {
-    Expr::new(ExprKind::Subquery(Box::new(Subquery { kind, plan, correlated: false })), ty)
-}
-
 pub(super) fn negated_if(negated: bool, expr: Expr) -> Expr {
     if negated { expr.negated() } else { expr }
 }
@@ -98,13 +94,15 @@ impl Session<'_> {
                 self.in_list(input, list).map(|found| negated_if(*negated, found))
             }
             Ast::Quantified { left, op, all, query } => self.quantified(left, op, *all, query),
-            Ast::Exists(query) => Ok(subquery(SubqueryKind::Exists, self.subquery(query)?.plan, Type::Bool)),
+            Ast::Exists(query) => self
+                .subquery(query)
+                .map(|relation| self.subquery_expr(SubqueryKind::Exists, relation.plan, Type::Bool)),
             Ast::Subquery(query) => {
                 let relation = self.subquery(query)?;
                 let [output] = relation.outputs.as_slice() else {
                     bail!(SYNTAX_ERROR, "subquery must return only one column")
                 };
-                Ok(subquery(SubqueryKind::Scalar(output.id()), relation.plan, output.expr.ty))
+                Ok(self.subquery_expr(SubqueryKind::Scalar(output.id()), relation.plan, output.expr.ty))
             }
             Ast::Case { operand, branches, otherwise } => {
                 self.case(operand.as_deref(), branches, otherwise.as_deref())
@@ -128,6 +126,12 @@ impl Session<'_> {
                 Ok(expr)
             }
         }
+    }
+
+    pub(super) fn subquery_expr(&mut self, kind: SubqueryKind, plan: Plan, ty: Type) -> Expr {
+        self.subquery_count += 1;
+        let plan = Plan { id: self.subquery_count, ..plan };
+        Expr::new(ExprKind::Subquery(Box::new(Subquery { kind, plan, correlated: false })), ty)
     }
 
     pub(super) fn subquery(&mut self, query: &ast::Query) -> Result<Relation> {

@@ -113,8 +113,8 @@ impl Session<'_> {
         if level.set_function.as_ref().is_some_and(|plan| !plan.available_columns().is_disjoint(&used)) {
             bail!(FEATURE_NOT_SUPPORTED, "set-returning functions are not allowed in GROUP BY");
         }
-        let is_same = |known: &Expr| *known == key || super::select::is_same_subquery(known, &key);
-        Ok(keys.iter().position(is_same).unwrap_or_else(|| {
+
+        Ok(keys.iter().position(|known| *known == key).unwrap_or_else(|| {
             keys.push(key);
             keys.len() - 1
         }))
@@ -300,8 +300,7 @@ fn grouping_result(grouping: &Grouping, arguments: &[Expr], number: &Expr) -> Re
 }
 
 fn replace_keys(expr: &mut Expr, keys: &[Expr], values: &[Expr]) {
-    if let Some(place) = keys.iter().position(|key| key == expr || super::select::is_same_subquery(key, expr))
-    {
+    if let Some(place) = keys.iter().position(|key| key == expr) {
         *expr = values[place].clone();
     } else if matches!(expr.kind, ExprKind::Subquery(_)) {
         let value_of = |id| {

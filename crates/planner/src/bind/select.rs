@@ -1,6 +1,6 @@
 //! Binds a query: its select list, and the clauses that order, cut and lock its rows.
 
-use twill_plan::{ColumnId, Expr, ExprKind, JoinKind, LockStrength, LockWait, Op, Plan, RowLock, SortKey};
+use twill_plan::{Expr, JoinKind, LockStrength, LockWait, Op, Plan, RowLock, SortKey};
 use twill_syntax::ast::{self, ExprKind as Ast, QueryBody};
 use twill_types::key::Order;
 use twill_types::{Result, Text, Type, bail, error};
@@ -50,26 +50,6 @@ pub(super) fn find_target(source: &ast::Expr, targets: &[Target], clause: &str) 
         }
         _ => Ok(None),
     }
-}
-
-/// Whether one is a copy of the other, as when GROUP BY names an output that holds a subquery.
-pub(super) fn is_same_subquery(a: &Expr, b: &Expr) -> bool {
-    let defined = |expr: &Expr| {
-        let mut ids: Vec<ColumnId> = Vec::new();
-        expr.any(&mut |expr| {
-            if let ExprKind::Subquery(subquery) = &expr.kind {
-                ids.extend(subquery.plan.available_columns());
-            }
-            false
-        });
-        ids
-    };
-    a.ty == b.ty
-        && a.has_subquery()
-        && a.children().len() == b.children().len()
-        && !defined(a).is_empty()
-        && defined(a) == defined(b)
-        && a.children().iter().zip(b.children()).all(|(a, b)| a == b || is_same_subquery(a, b))
 }
 
 impl Session<'_> {

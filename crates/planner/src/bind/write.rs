@@ -9,7 +9,6 @@ use twill_plan::{
 use twill_syntax::ast::{self, ConflictAction, ConflictTarget, ExprKind as Ast, Overriding, QueryBody};
 use twill_types::{Error, Result, bail, error};
 
-use super::expr::subquery;
 use super::from::TableItem;
 use super::scope::{Clause, Lockable};
 use super::select::check_row_lengths;
@@ -227,7 +226,7 @@ impl<'a> Session<'a> {
                         return Err(Error::unsupported("setting several columns from one volatile subquery"));
                     }
                     let fields = outputs.iter().map(|target| {
-                        subquery(SubqueryKind::Scalar(target.id()), plan.clone(), target.expr.ty)
+                        self.subquery_expr(SubqueryKind::Scalar(target.id()), plan.clone(), target.expr.ty)
                     });
                     values.extend(names.iter().zip(fields.map(Some)));
                 }

@@ -1,12 +1,14 @@
 //! Rewrites of the logical plan that are worth making whatever the data.
 
 mod decorrelate;
+mod defer;
 mod infer;
 mod prune;
 mod pushdown;
 mod simplify;
 
 pub(crate) use decorrelate::decorrelate;
+pub(crate) use defer::defer_projections;
 pub(crate) use infer::{EqualColumns, may_fail};
 pub(crate) use prune::prune;
 pub(crate) use pushdown::push_down;

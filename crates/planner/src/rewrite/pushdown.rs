@@ -63,7 +63,7 @@ pub(crate) fn push_down(mut plan: Plan, mut conditions: Vec<Expr>) -> Plan {
 }
 
 /// Restates a condition in terms of the projection's input, if that is possible and cheap.
-fn see_through_projection(condition: &mut Expr, projection: &[(ColumnId, Expr)]) -> bool {
+pub(super) fn see_through_projection(condition: &mut Expr, projection: &[(ColumnId, Expr)]) -> bool {
     let used = condition.columns();
     let mut definitions = projection.iter().filter(|(id, _)| used.contains(id)).peekable();
     if definitions.peek().is_none() {
