@@ -33,7 +33,7 @@ use std::sync::Arc;
 
 use twill_catalog::Table;
 use twill_columnstore::TableView;
-use twill_plan::{ColumnInfo, CteId, Flow, Frame, Plan, Profile, Runtime, Sink};
+use twill_plan::{ColumnId, ColumnInfo, CteId, Flow, Frame, Plan, Profile, Runtime, Sink};
 use twill_types::{Interrupt, Result};
 
 use lower::{Lowering, Stored};
@@ -85,6 +85,24 @@ impl ColumnEngine {
 
     /// Runs the input of an `Op::Engine`, and calls the sink with `plan.output` set in the frame for each row.
     pub fn run(&self, statement: &Statement, plan: &Plan, frame: &mut Frame, sink: Sink) -> Result<Flow> {
+        let mut lowering = self.lowering(statement, frame);
+        let (stream, workers) = (lowering.stream(plan, &[])?, lowering.workers);
+        output::deliver(&stream, &plan.output, lowering.frame, sink, workers)
+    }
+
+    /// Runs a CTE's definition, and keeps its rows for the statement's scans of it.
+    pub fn store(
+        &self,
+        statement: &Statement,
+        cte: CteId,
+        definition: &Plan,
+        columns: &[ColumnId],
+        frame: &mut Frame,
+    ) -> Result<()> {
+        self.lowering(statement, frame).store(cte, definition, columns)
+    }
+
+    fn lowering<'a>(&'a self, statement: &'a Statement<'a>, frame: &'a mut Frame) -> Lowering<'a> {
         let Statement { interrupt, profile, .. } = *statement;
         let workers = Workers {
             pool: &self.pool,
@@ -92,8 +110,6 @@ impl ColumnEngine {
             environment: statement.host.context().environment,
             profile,
         };
-        let stream =
-            Lowering { statement, frame, workers, next_column: statement.columns.len() }.stream(plan, &[])?;
-        output::deliver(&stream, &plan.output, frame, sink, workers)
+        Lowering { statement, frame, workers, next_column: statement.columns.len() }
     }
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use twill_plan::{ColumnId, Engine, Expr, Flow, Frame, Measured, Op, Plan, Scan};
+use twill_plan::{ColumnId, CteId, Engine, Expr, Flow, Frame, Measured, Op, Plan, Scan};
 use twill_types::{Error, Result, Type, Value};
 
 use crate::Statement;
@@ -98,13 +98,6 @@ impl Lowering<'_> {
                 sort(stream, keys, &plan.output, limit, self)
             }
             Op::Append { inputs, columns } => self.append(inputs, columns, filters),
-            Op::With { cte, definition, columns, input } => {
-                let stream = self.stream(definition, &[])?;
-                let blocks = Arc::new(stream.collect(columns, self.workers)?);
-                let columns = columns.iter().map(|id| Node::column(*id, &stream.shapes[id])).collect();
-                self.statement.state.stored.borrow_mut().insert(*cte, Rc::new(Stored { blocks, columns }));
-                self.stream(input, filters)
-            }
             Op::CteScan { cte, columns } => {
                 let stored = self.statement.state.stored.borrow().get(cte).cloned();
                 let stored =
@@ -118,6 +111,14 @@ impl Lowering<'_> {
             Op::Engine { engine: Engine::Row, input } => self.run_by_rows(input, &plan.output),
             _ => Err(Error::internal("the column engine was given an operator that it lacks")),
         }
+    }
+
+    pub fn store(&mut self, cte: CteId, definition: &Plan, columns: &[ColumnId]) -> Result<()> {
+        let stream = self.stream(definition, &[])?;
+        let blocks = Arc::new(stream.collect(columns, self.workers)?);
+        let columns = columns.iter().map(|id| Node::column(*id, &stream.shapes[id])).collect();
+        self.statement.state.stored.borrow_mut().insert(cte, Rc::new(Stored { blocks, columns }));
+        Ok(())
     }
 
     fn scan(&mut self, scan: &Scan, filters: &[JoinFilter]) -> Result<Stream> {

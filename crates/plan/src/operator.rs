@@ -115,9 +115,9 @@ pub enum Op {
     /// Runs its input on the other engine. A plan starts on the row engine.
     ///
     /// The column engine is given `Scan` (whole tables, with no locator), `Filter`, `Project`, hash
-    /// `Join`, `Aggregate` (with no ORDER BY in a call), `Sort`, `Append`, `With` and `CteScan`, with no
+    /// `Join`, `Aggregate` (with no ORDER BY in a call), `Sort`, `Append` and `CteScan`, with no
     /// free columns, volatile functions or correlated subqueries. It keeps an order only when `Sort`
-    /// is its top operator. A `With` and the scans of it are on the same engine.
+    /// is its top operator. A CTE's rows are kept and scanned by the engine that its definition names.
     Engine {
         engine: Engine,
         input: Box<Plan>,

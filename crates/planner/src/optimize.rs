@@ -54,7 +54,10 @@ pub fn optimize(bound: Bound, planning: Planning, once: bool) -> Result<Planned>
     plan.rewrite(&mut |plan| {
         plan.for_each_subquery_mut(&mut |subquery| {
             subquery.plan = push_down(subquery.plan.take(), Vec::new())
-        })
+        });
+        if let Op::With { definition, .. } = &mut plan.op {
+            **definition = push_down(definition.take(), Vec::new());
+        }
     });
     plan = push_down(plan, Vec::new());
     defer_projections(&mut plan);

@@ -68,6 +68,13 @@ impl ColumnStatistics {
         let (present, distinct) =
             (values.len() as f64, distinct_values(&values, sampled / total_rows.max(sampled)));
         values.sort_unstable();
+        // Whole numbers cannot outnumber their range.
+        let distinct = match (values.first(), values.last()) {
+            (Some(Value::Int(least)), Some(Value::Int(most))) => {
+                distinct.min(most.abs_diff(*least) as f64 + 1.0)
+            }
+            _ => distinct,
+        };
         let kept = values.len().min(KEPT_VALUES);
         let spaced = (0..kept).map(|place| values[place * (values.len() - 1) / (kept - 1).max(1)].clone());
         Self { distinct, null_fraction: 1.0 - present / sampled, values: spaced.collect() }

@@ -5,21 +5,34 @@ use std::sync::Arc;
 use twill_catalog::Table;
 use twill_columnengine::{RowEngine, Statement};
 use twill_columnstore::{OwnWrites, TableView};
-use twill_plan::{Flow, Frame, Plan, Sink};
+use twill_plan::{ColumnId, CteId, Flow, Frame, Plan, Sink};
 use twill_types::Result;
 
 use super::Run;
 
 impl Run<'_> {
     pub(super) fn run_on_columns(&self, plan: &Plan, frame: &mut Frame, sink: Sink) -> Result<Flow> {
-        let statement = Statement {
+        self.shard.column_engine.run(&self.for_columns(), plan, frame, sink)
+    }
+
+    pub fn store_as_columns(
+        &self,
+        cte: CteId,
+        definition: &Plan,
+        columns: &[ColumnId],
+        frame: &mut Frame,
+    ) -> Result<()> {
+        self.shard.column_engine.store(&self.for_columns(), cte, definition, columns, frame)
+    }
+
+    fn for_columns(&self) -> Statement<'_> {
+        Statement {
             host: self,
             state: self.column_state.get_or_init(Box::default),
             columns: &self.fragment.query.columns,
             interrupt: self.fragment.statement.interrupt(),
             profile: self.fragment.profile,
-        };
-        self.shard.column_engine.run(&statement, plan, frame, sink)
+        }
     }
 }
 

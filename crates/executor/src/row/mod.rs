@@ -135,6 +135,12 @@ impl<'a> Run<'a> {
             Op::Limit { input, count, offset, ties } => self.limit(input, [count, offset], ties, frame, sink),
             Op::FirstOfEach { input, keys } => self.first_of_each(input, keys, frame, sink),
             Op::Append { inputs, columns } => self.append(inputs, columns, frame, sink),
+            Op::With { cte, definition, columns, input }
+                if matches!(definition.op, Op::Engine { engine: Engine::Column, .. }) =>
+            {
+                self.store_as_columns(*cte, definition, columns, frame)?;
+                self.run(input, frame, sink)
+            }
             Op::With { cte, definition, columns, input } => {
                 let rows = self.collect(definition, columns, frame)?;
                 self.with_cte(*cte, rows, || self.run(input, frame, sink))

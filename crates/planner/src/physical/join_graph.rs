@@ -17,6 +17,8 @@ pub(super) type Set = u128;
 /// How deep a tree is flattened. What lies below is ordered on its own, as one relation.
 const MAX_RELATIONS: usize = 100;
 
+const SAMPLING_ERROR: f64 = 3.0;
+
 pub(super) struct Relation {
     pub logical: Plan,
     /// Its best plan when no other relation's columns are given to it.
@@ -215,7 +217,17 @@ impl Optimizer<'_> {
                     distinct: self.estimator.distinct(column).min(graph.largest(1 << relation)),
                 }
             };
-            let members = class.iter().copied().map(member).collect();
+            let mut members: Vec<_> = class.iter().copied().map(member).collect();
+            // A sample's count of many values is rough, and a column joined to a key most likely has the key's.
+            let is_key = |member: &&Member| {
+                graph.relations[member.relation].unique_keys.iter().any(|key| *key == [member.column])
+            };
+            if let Some(key) = members.iter().filter(is_key).map(|member| member.distinct).reduce(f64::max) {
+                members
+                    .iter_mut()
+                    .filter(|member| member.distinct < key * SAMPLING_ERROR)
+                    .for_each(|member| member.distinct = member.distinct.min(key));
+            }
             graph.classes.push(Class { members, relations: set_of(class.into_iter().collect()) });
         }
         graph

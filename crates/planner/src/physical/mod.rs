@@ -15,10 +15,11 @@ pub(crate) use estimate::Estimator;
 
 use cost::{Goal, Physical};
 use foldhash::HashMap;
-use twill_plan::{CteId, Engine, Expr, ExprKind, Plan, SubqueryKind};
+use twill_plan::{CteId, Engine, Expr, ExprKind, Op, Plan, SubqueryKind};
 
 use crate::EngineChoice;
 use crate::columns::Columns;
+use crate::rewrite::is_sorted;
 
 /// A statement that takes less on the row engine gains too little to justify a column copy.
 const WORTH_COLUMNS: f64 = 500_000.0;
@@ -36,25 +37,51 @@ pub(crate) struct Optimizer<'a> {
     columns: &'a mut Columns,
     choice: EngineChoice,
     mode: Mode,
-    cte_rows: HashMap<CteId, f64>,
+    /// The rows of each CTE, and the engine that keeps them.
+    ctes: HashMap<CteId, (f64, Engine)>,
 }
 
 impl<'a> Optimizer<'a> {
     pub fn new(estimator: Estimator<'a>, columns: &'a mut Columns, choice: EngineChoice) -> Self {
-        Self { estimator, columns, choice, mode: Mode::Rows, cte_rows: HashMap::default() }
+        Self { estimator, columns, choice, mode: Mode::Rows, ctes: HashMap::default() }
     }
 
     /// Returns the cost of the plan and its subqueries.
     pub fn optimize(&mut self, plan: &mut Plan) -> f64 {
+        self.optimize_parts(plan) + self.choose(plan, self.choice, Goal::ALL)
+    }
+
+    /// Plans the subqueries and shared CTEs, which run on their own.
+    fn optimize_parts(&mut self, plan: &mut Plan) -> f64 {
         let mut cost = 0.0;
-        plan.rewrite(&mut |plan| {
-            plan.for_each_subquery_mut(&mut |subquery| {
-                let rows = if matches!(subquery.kind, SubqueryKind::Exists) { 1.0 } else { f64::INFINITY };
-                let choice = if subquery.correlated { EngineChoice::Row } else { self.choice };
-                cost += self.choose(&mut subquery.plan, choice, Goal { order: &[], rows });
-            });
+        if let Op::With { cte, definition, input, .. } = &mut plan.op {
+            let is_correlated = !definition.free_columns().is_empty();
+            let is_sorted = is_sorted(definition);
+            cost += self.optimize_parts(definition);
+            cost += self.choose(
+                definition,
+                if is_correlated { EngineChoice::Row } else { self.choice },
+                Goal::ALL,
+            );
+            // Rows that are kept as columns would lose their order.
+            if is_sorted && matches!(definition.op, Op::Engine { .. }) {
+                **definition = Plan {
+                    rows: definition.rows,
+                    ..Plan::new(Op::Engine { engine: Engine::Row, input: Box::new(definition.take()) })
+                };
+            }
+            let engine = if let Op::Engine { engine, .. } = definition.op { engine } else { Engine::Row };
+            self.ctes.insert(*cte, (definition.rows, engine));
+            return cost + self.optimize_parts(input);
+        }
+        plan.inputs_mut().into_iter().for_each(|input| cost += self.optimize_parts(input));
+        plan.for_each_subquery_mut(&mut |subquery| {
+            let rows = if matches!(subquery.kind, SubqueryKind::Exists) { 1.0 } else { f64::INFINITY };
+            let choice = if subquery.correlated { EngineChoice::Row } else { self.choice };
+            cost += self.optimize_parts(&mut subquery.plan);
+            cost += self.choose(&mut subquery.plan, choice, Goal { order: &[], rows });
         });
-        cost + self.choose(plan, self.choice, Goal::ALL)
+        cost
     }
 
     fn choose(&mut self, plan: &mut Plan, choice: EngineChoice, goal: Goal) -> f64 {

@@ -7,7 +7,7 @@ use twill_types::key::Order;
 use twill_types::{Type, Value};
 
 use super::cost::{CROSSING, Cost, Goal, Physical, Rates};
-use super::{Optimizer, runs_on_columns};
+use super::{Mode, Optimizer, runs_on_columns};
 use crate::columns::{builtin, is_fixed};
 use crate::rewrite::push_down;
 
@@ -75,14 +75,19 @@ impl Optimizer<'_> {
                 let whole = self.implement(input.take(), Goal::ALL);
                 vec![from_index.filter(|first| first.cost.total < whole.cost.total).unwrap_or(whole)]
             }
-            Op::With { cte, definition, input, .. } => {
-                let definition = self.implement(definition.take(), Goal::ALL);
-                self.cte_rows.insert(*cte, definition.plan.rows);
-                vec![definition, self.implement(input.take(), goal)]
+            Op::With { definition, input, .. } => {
+                let planned = Physical {
+                    plan: definition.take(),
+                    cost: Cost::default(),
+                    engine: Engine::Row,
+                    ordered: false,
+                    sorted: false,
+                };
+                vec![planned, self.implement(input.take(), goal)]
             }
             Op::Recursive { cte, inputs, .. } => {
                 let first = self.implement(inputs[0].0.take(), Goal::ALL);
-                self.cte_rows.insert(*cte, first.plan.rows * RECURSION_ROUNDS);
+                self.ctes.insert(*cte, (first.plan.rows * RECURSION_ROUNDS, Engine::Row));
                 vec![first, self.implement_repeated(inputs[1].0.take(), Goal::ALL)]
             }
             _ => plan.inputs_mut().into_iter().map(|input| self.implement(input.take(), Goal::ALL)).collect(),
@@ -115,7 +120,7 @@ impl Optimizer<'_> {
                     _ => UNKNOWN_ROWS,
                 }
             }
-            Op::CteScan { cte, .. } => self.cte_rows.get(cte).copied().unwrap_or(UNKNOWN_ROWS),
+            Op::CteScan { cte, .. } => self.ctes.get(cte).map_or(UNKNOWN_ROWS, |(rows, _)| *rows),
             Op::Filter { conditions, .. } => input * self.estimator.selectivity(conditions),
             Op::Aggregate { keys, .. } | Op::FirstOfEach { keys, .. } => self.estimator.groups(keys, input),
             Op::Limit { count, .. } => self.peek_count(count).map_or(input, |count| count.min(input)),
@@ -128,7 +133,11 @@ impl Optimizer<'_> {
 
     /// Puts implemented inputs under an operator.
     pub(super) fn assemble(&mut self, mut plan: Plan, inputs: Vec<Physical>, rows: f64) -> Physical {
-        let engine = if suits_column_engine(&plan, &inputs) { Engine::Column } else { Engine::Row };
+        let engine = match &plan.op {
+            Op::CteScan { cte, .. } => self.ctes.get(cte).map_or(Engine::Row, |(_, engine)| *engine),
+            _ if suits_column_engine(&plan, &inputs) && self.mode != Mode::Rows => Engine::Column,
+            _ => Engine::Row,
+        };
         let inputs: Vec<_> = inputs.into_iter().map(|input| input.on(engine)).collect();
         let cost = self.cost_of(&plan, &inputs, rows, Rates::of(engine));
         let (ordered, sorted) = match (&plan.op, inputs.as_slice()) {

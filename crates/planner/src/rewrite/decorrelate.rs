@@ -52,7 +52,7 @@ fn separate_copies(plan: &mut Plan, columns: &mut Columns) {
     });
 }
 
-fn is_sorted(plan: &Plan) -> bool {
+pub(crate) fn is_sorted(plan: &Plan) -> bool {
     match &plan.op {
         Op::Sort { .. } => true,
         Op::Filter { input, .. }

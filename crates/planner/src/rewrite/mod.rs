@@ -7,7 +7,7 @@ mod prune;
 mod pushdown;
 mod simplify;
 
-pub(crate) use decorrelate::decorrelate;
+pub(crate) use decorrelate::{decorrelate, is_sorted};
 pub(crate) use defer::defer_projections;
 pub(crate) use infer::{EqualColumns, may_fail};
 pub(crate) use prune::prune;

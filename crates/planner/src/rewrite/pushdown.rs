@@ -9,7 +9,7 @@ use crate::columns::{larger_than, rename, substitute};
 /// A condition that grows past this by taking in a projection stays above it.
 const MAX_SUBSTITUTED_NODES: usize = 200;
 
-/// Returns `plan` filtered by `conditions`. Subqueries are left as they are.
+/// Returns `plan` filtered by `conditions`. Subqueries and the definitions of CTEs are left as they are.
 pub(crate) fn push_down(mut plan: Plan, mut conditions: Vec<Expr>) -> Plan {
     if is_false(&conditions) {
         return Plan::new(Op::Values {
@@ -39,11 +39,7 @@ pub(crate) fn push_down(mut plan: Plan, mut conditions: Vec<Expr>) -> Plan {
             push_whole_groups(input, keys, &mut conditions);
         }
         Op::Window(window) => push_whole_groups(&mut window.input, &window.partition, &mut conditions),
-        Op::Sort { input, .. } | Op::Lock { input, .. } => {
-            **input = push_down(input.take(), std::mem::take(&mut conditions));
-        }
-        Op::With { definition, input, .. } => {
-            **definition = push_down(definition.take(), Vec::new());
+        Op::Sort { input, .. } | Op::Lock { input, .. } | Op::With { input, .. } => {
             **input = push_down(input.take(), std::mem::take(&mut conditions));
         }
         Op::Append { inputs, columns } => {
