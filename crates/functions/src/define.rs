@@ -12,14 +12,19 @@
 
 use std::marker::PhantomData;
 
-use twill_types::{Decimal, Interval, Text, Type, Value};
+use twill_types::{Decimal, Interval, Result, Text, Type, Value};
 
-use crate::{Param, Signature};
+use crate::{Context, Function, Param, Signature, Volatility};
+
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    pub accepts: Param,
+    pub takes_null: bool,
+    pub repeats: bool,
+}
 
 pub trait Argument<'a> {
-    const PARAM: Param;
-    const TAKES_NULL: bool = false;
-    const VARIADIC: bool = false;
+    const PARAMETER: Parameter;
 
     /// Reads from the start of the remaining arguments.
     fn read(values: &'a [Value]) -> Self;
@@ -53,7 +58,7 @@ pub struct Rest<'a, T>(pub &'a [Value], PhantomData<T>);
 macro_rules! arguments {
     ($($ty:ty: $param:expr, |$value:ident| $read:expr;)*) => {
         $(impl<'a> Argument<'a> for $ty {
-            const PARAM: Param = $param;
+            const PARAMETER: Parameter = Parameter { accepts: $param, takes_null: false, repeats: false };
 
             #[inline]
             fn read(values: &'a [Value]) -> Self {
@@ -86,8 +91,7 @@ arguments! {
 }
 
 impl<'a, T: Argument<'a>> Argument<'a> for Option<T> {
-    const PARAM: Param = T::PARAM;
-    const TAKES_NULL: bool = true;
+    const PARAMETER: Parameter = Parameter { takes_null: true, ..T::PARAMETER };
 
     fn read(values: &'a [Value]) -> Self {
         (!values[0].is_null()).then(|| T::read(values))
@@ -95,9 +99,7 @@ impl<'a, T: Argument<'a>> Argument<'a> for Option<T> {
 }
 
 impl<'a, T: Argument<'a>> Argument<'a> for Rest<'a, T> {
-    const PARAM: Param = T::PARAM;
-    const TAKES_NULL: bool = true;
-    const VARIADIC: bool = true;
+    const PARAMETER: Parameter = Parameter { takes_null: true, repeats: true, ..T::PARAMETER };
 
     fn read(values: &'a [Value]) -> Self {
         Self(values, PhantomData)
@@ -156,8 +158,9 @@ impl<T: Output> Output for Option<T> {
     }
 }
 
-pub fn signature<R: Output>(name: &'static str, params: &[Param], variadic: bool) -> Signature {
-    Signature { name, params: params.to_vec(), variadic, returns: R::TYPE }
+pub fn signature<R: Output>(name: &'static str, parameters: &[Parameter]) -> Signature {
+    let params = parameters.iter().map(|parameter| parameter.accepts).collect();
+    Signature { name, params, variadic: parameters.last().is_some_and(|last| last.repeats), returns: R::TYPE }
 }
 
 /// Binds each name to its argument, in turn.
@@ -173,42 +176,36 @@ macro_rules! read_arguments {
 
 /// Gives a `Vec<Function>`.
 macro_rules! define {
-    ($($($name:literal)|+ ($($argument:ident: $ty:ty),*) $([$volatility:ident $context:pat])? -> $output:ty = $body:expr;)*) => {{
-        use $crate::define::{Argument, Output};
-        let mut list: Vec<$crate::Function> = Vec::new();
+    ($(
+        $($name:literal)|+ ($($argument:ident: $ty:ty),*) $([$volatility:ident $context:pat])?
+            -> $output:ty = $body:expr;
+    )*) => {{
+        use twill_types::{Result, Value};
+        use $crate::define::{Argument, Output, read_arguments, register, signature};
+        let mut list = Vec::new();
         $({
-            fn body(values: &[twill_types::Value], _context: $crate::Context) -> twill_types::Result<twill_types::Value> {
-                $crate::define::read_arguments!(values, 0; $($argument: $ty,)*);
+            fn body(values: &[Value], _context: $crate::Context) -> Result<Value> {
+                read_arguments!(values, 0; $($argument: $ty,)*);
                 $(let $context = _context;)?
                 Ok(<$output as Output>::into_value($body))
             }
-            $crate::define::register(
-                &mut list,
-                &[$($name),+],
-                &[$((<$ty as Argument>::PARAM, <$ty as Argument>::TAKES_NULL, <$ty as Argument>::VARIADIC)),*],
-                <$output as Output>::TYPE,
-                [$($crate::Volatility::$volatility,)? $crate::Volatility::Immutable][0],
-                body,
-            );
+            let parameters = &[$(<$ty as Argument>::PARAMETER),*];
+            let volatility = [$($crate::Volatility::$volatility,)? $crate::Volatility::Immutable][0];
+            $(register(&mut list, signature::<$output>($name, parameters), parameters, volatility, body);)+
         })*
         list
     }};
 }
 
 pub fn register(
-    list: &mut Vec<crate::Function>,
-    names: &[&'static str],
-    arguments: &[(Param, bool, bool)],
-    returns: Option<Type>,
-    volatility: crate::Volatility,
-    body: fn(&[Value], crate::Context) -> twill_types::Result<Value>,
+    list: &mut Vec<Function>,
+    signature: Signature,
+    parameters: &[Parameter],
+    volatility: Volatility,
+    body: fn(&[Value], Context) -> Result<Value>,
 ) {
-    let strict = !arguments.iter().any(|&(_, takes_null, _)| takes_null);
-    let variadic = arguments.last().is_some_and(|&(.., variadic)| variadic);
-    list.extend(names.iter().map(|name| {
-        let params = arguments.iter().map(|&(param, ..)| param).collect();
-        crate::Function { signature: Signature { name, params, variadic, returns }, volatility, strict, body }
-    }));
+    let strict = !parameters.iter().any(|parameter| parameter.takes_null);
+    list.push(Function { signature, volatility, strict, body });
 }
 
 pub(crate) use {define, read_arguments};

@@ -12,7 +12,7 @@ use crate::signature::Values;
 macro_rules! table_functions {
     ($($name:literal($($argument:ident: $ty:ty),*) $([$context:ident])? -> $output:ty = $body:expr;)*) => {
         vec![$(TableFunction {
-            signature: signature::<$output>($name, &[$(<$ty as Argument>::PARAM),*], false),
+            signature: signature::<$output>($name, &[$(<$ty as Argument>::PARAMETER),*]),
             body: |values, _context| {
                 if values.iter().any(Value::is_null) {
                     return Ok(Box::new(std::iter::empty()));
@@ -28,16 +28,21 @@ macro_rules! table_functions {
 pub fn all() -> Vec<TableFunction> {
     table_functions! {
         "generate_series"(start: i32, stop: i32) -> i32 = integers(start.into(), stop.into(), 1);
-        "generate_series"(start: i32, stop: i32, step: i32) -> i32 = integers(start.into(), stop.into(), step.into());
+        "generate_series"(start: i32, stop: i32, step: i32) -> i32 =
+            integers(start.into(), stop.into(), step.into());
         "generate_series"(start: i64, stop: i64) -> i64 = integers(start, stop, 1);
         "generate_series"(start: i64, stop: i64, step: i64) -> i64 = integers(start, stop, step);
         "generate_series"(start: &Decimal, stop: &Decimal) -> Decimal = decimals(start, stop, Decimal::ONE);
-        "generate_series"(start: &Decimal, stop: &Decimal, step: &Decimal) -> Decimal = decimals(start, stop, step.clone());
-        "generate_series"(start: Timestamp, stop: Timestamp, step: Interval) -> Timestamp = timestamps(start.0, stop.0, step, None);
+        "generate_series"(start: &Decimal, stop: &Decimal, step: &Decimal) -> Decimal =
+            decimals(start, stop, step.clone());
+        "generate_series"(start: Timestamp, stop: Timestamp, step: Interval) -> Timestamp =
+            timestamps(start.0, stop.0, step, None);
         "generate_series"(start: TimestampTz, stop: TimestampTz, step: Interval) [context] -> TimestampTz =
             timestamps(start.0, stop.0, step, Some(datetime::zone(context).clone()));
-        "regexp_split_to_table"(text: &str, pattern: &str) -> String = texts(regex::split(text, pattern, "")?);
-        "regexp_split_to_table"(text: &str, pattern: &str, flags: &str) -> String = texts(regex::split(text, pattern, flags)?);
+        "regexp_split_to_table"(text: &str, pattern: &str) -> String =
+            texts(regex::split(text, pattern, "")?);
+        "regexp_split_to_table"(text: &str, pattern: &str, flags: &str) -> String =
+            texts(regex::split(text, pattern, flags)?);
     }
 }
 
@@ -79,7 +84,7 @@ fn decimals(start: &Decimal, stop: &Decimal, step: Decimal) -> Result<Values> {
         start.clone(),
         stop.clone(),
         step.class().cmp(&0),
-        move |last| Some(last.add(&step)),
+        move |last| last.add(&step).ok().map(Ok),
         Value::Decimal,
     )
 }

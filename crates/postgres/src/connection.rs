@@ -193,7 +193,8 @@ impl<'a, 'socket> Connection<'a, 'socket> {
         if count != types.len() {
             bail!(
                 PROTOCOL_VIOLATION,
-                "bind message supplies {count} parameters, but prepared statement \"{statement}\" requires {}",
+                "bind message supplies {count} parameters, but prepared statement \
+                 \"{statement}\" requires {}",
                 types.len()
             );
         }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use twill_types::{Decimal, Error, Result, error, text};
+use twill_types::{Decimal, Error, Result, SqlState, error, text};
 
 use crate::lexer::continuation;
 
@@ -71,11 +71,12 @@ fn backslash_escape<'a>(rest: &'a [u8], out: &mut Vec<u8>) -> Result<&'a [u8]> {
         (b'0'..=b'7', _) => digits(rest, 8, 3),
         (b'x', (value, count @ 1..)) => (value, count + 1),
         (b'u' | b'U', _) => {
-            let (character, after) = code_point(rest, |text| match text {
-                [b'u', hex @ ..] => exact_hex(hex, 4),
-                [b'U', hex @ ..] => exact_hex(hex, 8),
-                _ => None,
-            })?;
+            let (character, after) =
+                code_point(rest, SqlState::INVALID_ESCAPE_SEQUENCE, |text| match text {
+                    [b'u', hex @ ..] => exact_hex(hex, 4),
+                    [b'U', hex @ ..] => exact_hex(hex, 8),
+                    _ => None,
+                })?;
             out.extend(character.encode_utf8(&mut [0; 4]).bytes());
             return Ok(after);
         }
@@ -90,9 +91,12 @@ fn exact_hex(text: &[u8], width: usize) -> Option<(u32, &[u8])> {
     (count == width).then(|| (value, &text[width..]))
 }
 
+/// Gives the number in one escape, and the text after it.
+type ReadCode = fn(&[u8]) -> Option<(u32, &[u8])>;
+
 /// Reads one escape after its backslash, or two if they are a surrogate pair.
-fn code_point(text: &[u8], read: fn(&[u8]) -> Option<(u32, &[u8])>) -> Result<(char, &[u8])> {
-    let (mut code, mut rest) = read(text).ok_or_else(|| error!(SYNTAX_ERROR, "invalid Unicode escape"))?;
+fn code_point(text: &[u8], malformed: SqlState, read: ReadCode) -> Result<(char, &[u8])> {
+    let (mut code, mut rest) = read(text).ok_or_else(|| Error::new(malformed, "invalid Unicode escape"))?;
     if (0xD800..0xDC00).contains(&code)
         && let Some((low @ 0xDC00..0xE000, after)) = rest.strip_prefix(b"\\").and_then(read)
     {
@@ -106,7 +110,7 @@ fn code_point(text: &[u8], read: fn(&[u8]) -> Option<(u32, &[u8])>) -> Result<(c
 fn unicode_escapes(mut body: &str) -> Result<String> {
     let mut result = String::new();
     while let Some((plain, escape)) = body.split_once('\\') {
-        let (character, rest) = code_point(escape.as_bytes(), |text| match text {
+        let (character, rest) = code_point(escape.as_bytes(), SqlState::SYNTAX_ERROR, |text| match text {
             [b'\\', rest @ ..] => Some((b'\\'.into(), rest)),
             [b'+', hex @ ..] => exact_hex(hex, 6),
             hex => exact_hex(hex, 4),

@@ -24,6 +24,7 @@ pub struct Server {
 
 pub fn run(config: Config) -> Outcome<()> {
     let password = std::env::var("TWILL_PASSWORD").ok().filter(|password| !password.is_empty());
+    raise_open_file_limit();
     let server = Server::start(&config, password.as_deref())?;
     let mut signals = Signals::new(STOP_SIGNALS)?;
     let pointer = local::Pointer::leave(server.postgres.local_address().port(), &config.data);
@@ -95,11 +96,26 @@ impl Server {
             false => "Connections are not encrypted, so use this address only on a network that you trust.\n",
         };
         format!(
-            "Twill {} is ready, with its data in {}\n\n  Connect:   {program} sql{target}\n  or:        psql {url}\n  \
+            "Twill {} is ready, with its data in {}\n\n  \
+             Connect:   {program} sql{target}\n  \
+             or:        psql {url}\n  \
              Password:  {password}\n\n{exposure}Press Ctrl-C to stop.\n",
             env!("CARGO_PKG_VERSION"),
             config.data.display(),
         )
+    }
+}
+
+/// The usual soft limit of 1,024 would let connections starve the stores of files.
+fn raise_open_file_limit() {
+    const WANTED: libc::rlim_t = 10_240;
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls only read or write the struct, which outlives them.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_cur.max(WANTED).min(limit.rlim_max);
+            libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit);
+        }
     }
 }
 

@@ -35,7 +35,8 @@ impl Reservation {
             | "exists" | "extract" | "float" | "greatest" | "grouping" | "inout" | "int" | "integer"
             | "interval" | "json" | "least" | "national" | "nchar" | "none" | "normalize" | "nullif"
             | "numeric" | "out" | "overlay" | "position" | "precision" | "real" | "row" | "setof" | "smallint"
-            | "substring" | "time" | "timestamp" | "treat" | "trim" | "values" | "varchar" => Self::ColumnName,
+            | "substring" | "time" | "timestamp" | "treat" | "trim" | "values"
+            | "varchar" => Self::ColumnName,
             _ => Self::Free,
         }
     }

@@ -75,6 +75,18 @@ impl Type {
         }
     }
 
+    /// The inverse of [`Self::modifier`]. One that does not suit the type is ignored.
+    #[must_use]
+    pub fn with_modifier(self, modifier: i32) -> Self {
+        let packed = modifier.saturating_sub(HEADER_BYTES);
+        let modifiers = match self {
+            Self::Numeric(_) => vec![packed >> 16, packed << 21 >> 21],
+            Self::Varchar(_) | Self::Char(_) => vec![packed],
+            _ => vec![modifier],
+        };
+        Self::from_name(self.internal_name(), &modifiers).unwrap_or(self)
+    }
+
     /// Takes an internal name, as the parser leaves it.
     pub fn from_name(name: &str, modifiers: &[i32]) -> Result<Self> {
         let Some(&(base, ..)) = TYPES.iter().find(|entry| entry.2 == name) else {

@@ -44,17 +44,16 @@ impl<S: State> Accumulator for Running<S> {
 /// Like `define!`, with the state in place of arguments. Only `Option` parameters see NULL.
 macro_rules! aggregates {
     ($($($name:literal)|+ ($($ty:ty),*) -> $output:ty = |$state:ident: $state_type:ty| $finish:expr;)*) => {{
-        use $crate::define::{Argument, Output, signature};
+        use $crate::define::{Argument, Output, Parameter, signature};
         let mut list = Vec::new();
         $({
             fn finish($state: &$state_type) -> Result<Value> {
                 Ok(<Option<$output> as Output>::into_value($finish))
             }
-            let params: &[$crate::Param] = &[$(<$ty as Argument>::PARAM),*];
-            let takes_null: &[bool] = &[$(<$ty as Argument>::TAKES_NULL),*];
+            let parameters: &[Parameter] = &[$(<$ty as Argument>::PARAMETER),*];
             list.extend([$($name),+].map(|name| Aggregate {
-                signature: signature::<$output>(name, params, false),
-                strict: takes_null.first() == Some(&false),
+                signature: signature::<$output>(name, parameters),
+                strict: parameters.first().is_some_and(|first| !first.takes_null),
                 start: || Box::new($crate::aggregate::Running { state: <$state_type>::default(), finish }),
             }));
         })*
@@ -66,7 +65,8 @@ use aggregates;
 macro_rules! integer_aggregates {
     ($int:ty) => {
         aggregates! {
-            "avg"($int) -> Decimal = |sum: Sum<i128>| sum.then(|&total, count| average(&Decimal::new(total, 0), count))?;
+            "avg"($int) -> Decimal = |sum: Sum<i128>|
+                sum.then(|&total, count| average(&Decimal::new(total, 0), count))?;
             "bit_and"($int) -> $int = |fold: Fold<And>| fold.value().map(|bits| bits.as_int() as $int);
             "bit_or"($int) -> $int = |fold: Fold<Or>| fold.value().map(|bits| bits.as_int() as $int);
             "bit_xor"($int) -> $int = |fold: Fold<Xor>| fold.value().map(|bits| bits.as_int() as $int);
@@ -96,7 +96,8 @@ pub fn all() -> Vec<Aggregate> {
         "avg"(f64) -> f64 = |sum: Sum<f64>| sum.total.map(|total| total / sum.count as f64);
         "avg"(Interval) -> Interval = |sum: Sum<Interval>| sum.then(|total, count| total.div(count as f64))?;
 
-        "string_agg"(&str, Option<&str>) -> String = |joined: Joined| joined.bytes().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        "string_agg"(&str, Option<&str>) -> String = |joined: Joined|
+            joined.bytes().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         "string_agg"(&[u8], Option<&[u8]>) -> Vec<u8> = |joined: Joined| joined.bytes().map(<[u8]>::to_vec);
         "jsonb_agg"(Option<Json>) -> Jsonb = |elements: Elements|
             elements.0.bytes().map(|bytes| Jsonb(json::array([&*String::from_utf8_lossy(bytes)])));

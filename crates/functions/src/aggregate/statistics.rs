@@ -33,10 +33,13 @@ pub fn all() -> Vec<Aggregate> {
         "regr_avgy"(f64, f64) -> f64 = |m: Moments| m.per_row(m.y, POPULATION);
         "covar_pop"(f64, f64) -> f64 = |m: Moments| m.per_row(m.xy, POPULATION);
         "covar_samp"(f64, f64) -> f64 = |m: Moments| m.per_row(m.xy, SAMPLE);
-        "corr"(f64, f64) -> f64 = |m: Moments| (m.xx != 0.0 && m.yy != 0.0).then(|| m.xy / (m.xx * m.yy).sqrt());
-        "regr_r2"(f64, f64) -> f64 = |m: Moments| (m.xx != 0.0).then(|| if m.yy == 0.0 { 1.0 } else { m.xy * m.xy / (m.xx * m.yy) });
+        "corr"(f64, f64) -> f64 = |m: Moments|
+            (m.xx != 0.0 && m.yy != 0.0).then(|| m.xy / (m.xx * m.yy).sqrt());
+        "regr_r2"(f64, f64) -> f64 = |m: Moments|
+            (m.xx != 0.0).then(|| if m.yy == 0.0 { 1.0 } else { m.xy * m.xy / (m.xx * m.yy) });
         "regr_slope"(f64, f64) -> f64 = |m: Moments| (m.xx != 0.0).then(|| m.xy / m.xx);
-        "regr_intercept"(f64, f64) -> f64 = |m: Moments| (m.xx != 0.0).then(|| (m.y - m.x * m.xy / m.xx) / m.count);
+        "regr_intercept"(f64, f64) -> f64 = |m: Moments|
+            (m.xx != 0.0).then(|| (m.y - m.x * m.xy / m.xx) / m.count);
     };
     let lists = [
         regression,

@@ -18,16 +18,21 @@ pub fn functions() -> Vec<Function> {
         "bit_length"(bytes: &[u8]) -> i32 = bit_length(bytes)?;
         "bit_count"(bytes: &[u8]) -> i64 = bytes.iter().map(|byte| i64::from(byte.count_ones())).sum();
         "substring" | "substr"(bytes: &[u8], start: i32) -> &[u8] = substring(bytes, start, None)?;
-        "substring" | "substr"(bytes: &[u8], start: i32, count: i32) -> &[u8] = substring(bytes, start, Some(count))?;
-        "position"(bytes: &[u8], part: &[u8]) -> i32 = memchr::memmem::find(bytes, part).map_or(0, |at| at as i32 + 1);
-        "overlay"(bytes: &[u8], part: &[u8], start: i32) -> Vec<u8> = overlay(bytes, part, start, part.len() as i32)?;
-        "overlay"(bytes: &[u8], part: &[u8], start: i32, count: i32) -> Vec<u8> = overlay(bytes, part, start, count)?;
+        "substring" | "substr"(bytes: &[u8], start: i32, count: i32) -> &[u8] =
+            substring(bytes, start, Some(count))?;
+        "position"(bytes: &[u8], part: &[u8]) -> i32 =
+            memchr::memmem::find(bytes, part).map_or(0, |at| at as i32 + 1);
+        "overlay"(bytes: &[u8], part: &[u8], start: i32) -> Vec<u8> =
+            overlay(bytes, part, start, part.len() as i32)?;
+        "overlay"(bytes: &[u8], part: &[u8], start: i32, count: i32) -> Vec<u8> =
+            overlay(bytes, part, start, count)?;
         "btrim"(bytes: &[u8], set: &[u8]) -> &[u8] = trim_start(trim_end(bytes, set), set);
         "ltrim"(bytes: &[u8], set: &[u8]) -> &[u8] = trim_start(bytes, set);
         "rtrim"(bytes: &[u8], set: &[u8]) -> &[u8] = trim_end(bytes, set);
         "reverse"(bytes: &[u8]) -> Vec<u8> = bytes.iter().rev().copied().collect();
         "get_byte"(bytes: &[u8], at: i32) -> i32 = bytes[index(at.into(), bytes.len())?].into();
-        "get_bit"(bytes: &[u8], at: i64) -> i32 = (bytes[index(at, bytes.len() * 8)? / 8] >> (at % 8) & 1).into();
+        "get_bit"(bytes: &[u8], at: i64) -> i32 =
+            (bytes[index(at, bytes.len() * 8)? / 8] >> (at % 8) & 1).into();
         "set_byte"(bytes: &[u8], at: i32, byte: i32) -> Vec<u8> = {
             let mut changed = bytes.to_vec();
             changed[index(at.into(), bytes.len())?] = byte as u8;
@@ -35,8 +40,10 @@ pub fn functions() -> Vec<Function> {
         };
         "encode"(bytes: &[u8], encoding: &str) -> String = encode(bytes, encoding)?;
         "decode"(encoded: &str, encoding: &str) -> Vec<u8> = decode(encoded, encoding)?;
-        "convert_to"(string: &str, encoding: &str) -> &[u8] = require_utf8(encoding).map(|()| string.as_bytes())?;
-        "convert_from"(bytes: &[u8], encoding: &str) -> &str = require_utf8(encoding).and_then(|()| text::from_utf8(bytes))?;
+        "convert_to"(string: &str, encoding: &str) -> &[u8] =
+            require_utf8(encoding).map(|()| string.as_bytes())?;
+        "convert_from"(bytes: &[u8], encoding: &str) -> &str =
+            require_utf8(encoding).and_then(|()| text::from_utf8(bytes))?;
         "md5"(string: &str) -> String = encode(&Md5::digest(string), "hex")?;
         "md5"(bytes: &[u8]) -> String = encode(&Md5::digest(bytes), "hex")?;
         "sha224"(bytes: &[u8]) -> &[u8] = &sha2::Sha224::digest(bytes);

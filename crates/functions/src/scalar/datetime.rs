@@ -4,7 +4,7 @@
 //! differ across a change of clocks. A timestamp without a zone is treated as one in UTC.
 
 use twill_types::datetime::*;
-use twill_types::{Error, Interval, Result, TimeZone, Type, bail, error};
+use twill_types::{Error, Interval, Result, TimeZone, Type, bail, error, text};
 
 use crate::define::{Date, Time, Timestamp, TimestampTz, define};
 use crate::{Context, Function};
@@ -14,24 +14,30 @@ pub fn functions() -> Vec<Function> {
     list.extend(define! {
         "now" | "current_timestamp" | "transaction_timestamp"() [Stable context] -> TimestampTz =
             TimestampTz(context.environment.transaction_start);
-        "statement_timestamp"() [Stable context] -> TimestampTz = TimestampTz(context.environment.statement_start);
+        "statement_timestamp"() [Stable context] -> TimestampTz =
+            TimestampTz(context.environment.statement_start);
         "clock_timestamp"() [Volatile _] -> TimestampTz = TimestampTz(now());
         "localtimestamp"() [Stable context] -> Timestamp = Timestamp(local_now(context));
         "localtime"() [Stable context] -> Time = Time(split_timestamp(local_now(context)).1);
         "current_date"() [Stable context] -> Date = Date(timestamp_to_date(local_now(context)));
 
         "timezone"(name: &str, at: TimestampTz) -> Timestamp = in_zone(&zone_in_value(name)?, at)?;
-        "timezone"(name: &str, local: Timestamp) -> TimestampTz = TimestampTz(to_utc(&zone_in_value(name)?, local.0)?);
-        "timezone"(offset: Interval, at: TimestampTz) -> Timestamp = Timestamp(add(at.0, zone_offset(offset)?, None)?);
-        "timezone"(offset: Interval, local: Timestamp) -> TimestampTz = TimestampTz(add(local.0, zone_offset(offset)?.neg()?, None)?);
+        "timezone"(name: &str, local: Timestamp) -> TimestampTz =
+            TimestampTz(to_utc(&zone_in_value(name)?, local.0)?);
+        "timezone"(offset: Interval, at: TimestampTz) -> Timestamp =
+            Timestamp(add(at.0, zone_offset(offset)?, None)?);
+        "timezone"(offset: Interval, local: Timestamp) -> TimestampTz =
+            TimestampTz(add(local.0, zone_offset(offset)?.neg()?, None)?);
         "timezone"(at: TimestampTz) [Stable context] -> Timestamp = in_zone(zone(context), at)?;
-        "timezone"(local: Timestamp) [Stable context] -> TimestampTz = TimestampTz(to_utc(zone(context), local.0)?);
+        "timezone"(local: Timestamp) [Stable context] -> TimestampTz =
+            TimestampTz(to_utc(zone(context), local.0)?);
 
         "age"(a: Timestamp, b: Timestamp) -> Interval = age(a.0, b.0)?;
         "age"(a: TimestampTz, b: TimestampTz) [Stable context] -> Interval =
             age(to_local(zone(context), a.0), to_local(zone(context), b.0))?;
         "age"(since: Timestamp) [Stable context] -> Interval = age(midnight(context)?, since.0)?;
-        "age"(since: TimestampTz) [Stable context] -> Interval = age(midnight(context)?, to_local(zone(context), since.0))?;
+        "age"(since: TimestampTz) [Stable context] -> Interval =
+            age(midnight(context)?, to_local(zone(context), since.0))?;
         "justify_hours"(interval: Interval) -> Interval = justify(interval, true, false)?;
         "justify_days"(interval: Interval) -> Interval = justify(interval, false, true)?;
         "justify_interval"(interval: Interval) -> Interval = justify(interval, true, true)?;
@@ -39,29 +45,38 @@ pub fn functions() -> Vec<Function> {
         "isfinite"(at: Timestamp) -> bool = is_finite_timestamp(at.0);
         "isfinite"(at: TimestampTz) -> bool = is_finite_timestamp(at.0);
         "isfinite"(interval: Interval) -> bool = interval.infinite_sign() == 0;
-        "date_bin"(stride: Interval, at: Timestamp, origin: Timestamp) -> Timestamp = Timestamp(bin(stride, at.0, origin.0)?);
-        "date_bin"(stride: Interval, at: TimestampTz, origin: TimestampTz) -> TimestampTz = TimestampTz(bin(stride, at.0, origin.0)?);
+        "date_bin"(stride: Interval, at: Timestamp, origin: Timestamp) -> Timestamp =
+            Timestamp(bin(stride, at.0, origin.0)?);
+        "date_bin"(stride: Interval, at: TimestampTz, origin: TimestampTz) -> TimestampTz =
+            TimestampTz(bin(stride, at.0, origin.0)?);
 
         "make_date"(year: i32, month: i32, day: i32) -> Date = Date(make_date([year, month, day])?);
         "make_time"(hour: i32, minute: i32, second: f64) -> Time = Time(make_time(hour, minute, second)?);
         "make_timestamp"(y: i32, m: i32, d: i32, hour: i32, minute: i32, second: f64) -> Timestamp =
             Timestamp(make_timestamp([y, m, d], hour, minute, second)?);
-        "make_timestamptz"(y: i32, m: i32, d: i32, hour: i32, minute: i32, second: f64) [Stable context] -> TimestampTz =
+        "make_timestamptz"(y: i32, m: i32, d: i32, hour: i32, minute: i32, second: f64) [Stable context]
+            -> TimestampTz =
             TimestampTz(to_utc(zone(context), make_timestamp([y, m, d], hour, minute, second)?)?);
-        "make_timestamptz"(y: i32, m: i32, d: i32, hour: i32, minute: i32, second: f64, name: &str) -> TimestampTz =
+        "make_timestamptz"(y: i32, m: i32, d: i32, hour: i32, minute: i32, second: f64, name: &str)
+            -> TimestampTz =
             TimestampTz(to_utc(&zone_after_time(name)?, make_timestamp([y, m, d], hour, minute, second)?)?);
-        "make_interval"(years: i32, months: i32, weeks: i32, days: i32, hours: i32, minutes: i32, seconds: f64) -> Interval = {
+        "make_interval"(years: i32, months: i32, weeks: i32, days: i32, hours: i32, minutes: i32, seconds: f64)
+            -> Interval = {
             let whole = |large: i32, factor: i128, small: i32| i128::from(large) * factor + i128::from(small);
-            let micros = whole(hours, 60, minutes) * i128::from(MICROS_PER_MINUTE) + seconds_to_micros(seconds, Type::Interval)?;
+            let micros = whole(hours, 60, minutes) * i128::from(MICROS_PER_MINUTE)
+                + seconds_to_micros(seconds, Type::Interval)?;
             Interval::new(whole(years, 12, months), whole(weeks, 7, days), micros)?
         };
         "to_timestamp"(seconds: f64) -> TimestampTz = TimestampTz(from_epoch(seconds)?);
         // The parser's form of `INTERVAL '3' DAY`.
-        "interval"(text: &str, qualifier: &str) -> Interval = {
-            let fields = qualifier_fields(qualifier)?;
-            cut_after(parse_interval(text, Some(fields))?, fields.1)
-        };
-        "interval"(interval: Interval, qualifier: &str) -> Interval = cut_after(interval, qualifier_fields(qualifier)?.1);
+        "interval"(text: &str, fields: &str, digits: i32) -> Interval =
+            qualify(parse_interval(text, Some(field_range(fields)?))?, fields, digits)?;
+        "interval"(interval: Interval, fields: &str, digits: i32) -> Interval =
+            qualify(interval, fields, digits)?;
+        "date_add"(at: TimestampTz, span: Interval, name: &str) -> TimestampTz =
+            TimestampTz(add(at.0, span, Some(&zone_in_value(name)?))?);
+        "date_subtract"(at: TimestampTz, span: Interval, name: &str) -> TimestampTz =
+            TimestampTz(add(at.0, span.neg()?, Some(&zone_in_value(name)?))?);
     });
     list
 }
@@ -75,18 +90,25 @@ fn operators() -> Vec<Function> {
             true => (a.0 - b.0) as i32,
             false => bail!(DATETIME_OVERFLOW, "cannot subtract infinite dates"),
         };
-        "+"(date: Date, span: Interval) -> Timestamp = Timestamp(add(date_to_timestamp(date.0)?, span, None)?);
-        "+"(span: Interval, date: Date) -> Timestamp = Timestamp(add(date_to_timestamp(date.0)?, span, None)?);
-        "-"(date: Date, span: Interval) -> Timestamp = Timestamp(add(date_to_timestamp(date.0)?, span.neg()?, None)?);
-        "+"(date: Date, time: Time) -> Timestamp = Timestamp(add(date_to_timestamp(date.0)?, elapsed(time.0), None)?);
-        "+"(time: Time, date: Date) -> Timestamp = Timestamp(add(date_to_timestamp(date.0)?, elapsed(time.0), None)?);
+        "+"(date: Date, span: Interval) -> Timestamp =
+            Timestamp(add(date_to_timestamp(date.0)?, span, None)?);
+        "+"(span: Interval, date: Date) -> Timestamp =
+            Timestamp(add(date_to_timestamp(date.0)?, span, None)?);
+        "-"(date: Date, span: Interval) -> Timestamp =
+            Timestamp(add(date_to_timestamp(date.0)?, span.neg()?, None)?);
+        "+"(date: Date, time: Time) -> Timestamp =
+            Timestamp(add(date_to_timestamp(date.0)?, elapsed(time.0), None)?);
+        "+"(time: Time, date: Date) -> Timestamp =
+            Timestamp(add(date_to_timestamp(date.0)?, elapsed(time.0), None)?);
 
         "+"(at: Timestamp, span: Interval) -> Timestamp = Timestamp(add(at.0, span, None)?);
         "+"(span: Interval, at: Timestamp) -> Timestamp = Timestamp(add(at.0, span, None)?);
         "-"(at: Timestamp, span: Interval) -> Timestamp = Timestamp(add(at.0, span.neg()?, None)?);
         "-"(a: Timestamp, b: Timestamp) -> Interval = difference(a.0, b.0)?;
-        "+" | "date_add"(at: TimestampTz, span: Interval) [Stable context] -> TimestampTz = TimestampTz(add(at.0, span, Some(zone(context)))?);
-        "+"(span: Interval, at: TimestampTz) [Stable context] -> TimestampTz = TimestampTz(add(at.0, span, Some(zone(context)))?);
+        "+" | "date_add"(at: TimestampTz, span: Interval) [Stable context] -> TimestampTz =
+            TimestampTz(add(at.0, span, Some(zone(context)))?);
+        "+"(span: Interval, at: TimestampTz) [Stable context] -> TimestampTz =
+            TimestampTz(add(at.0, span, Some(zone(context)))?);
         "-" | "date_subtract"(at: TimestampTz, span: Interval) [Stable context] -> TimestampTz =
             TimestampTz(add(at.0, span.neg()?, Some(zone(context)))?);
         "-"(a: TimestampTz, b: TimestampTz) -> Interval = difference(a.0, b.0)?;
@@ -134,11 +156,13 @@ fn zone_offset(offset: Interval) -> Result<Interval> {
 
 /// As in a timestamp's text, `+02` is east of Greenwich. The same as a zone's name would be west.
 fn zone_after_time(name: &str) -> Result<TimeZone> {
-    match name.split_at_checked(1) {
-        Some(("+", offset)) => zone_in_value(&format!("-{offset}")),
-        Some(("-", offset)) => zone_in_value(offset),
-        _ => zone_in_value(name),
+    if !name.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-') {
+        return zone_in_value(name);
     }
+    let midnight = text::parse(&format!("2000-01-01 00:00 {name}"), Type::TIMESTAMPTZ, &TimeZone::UTC);
+    let midnight =
+        midnight.map_err(|_| error!(INVALID_PARAMETER_VALUE, "invalid numeric time zone \"{name}\""))?;
+    time_zone(&(midnight.as_int() as f64 / -MICROS_PER_HOUR as f64).to_string())
 }
 
 fn elapsed(micros: i64) -> Interval {
@@ -292,14 +316,19 @@ fn from_epoch(seconds: f64) -> Result<i64> {
     )?)
 }
 
-fn qualifier_fields(qualifier: &str) -> Result<(Unit, Unit)> {
+fn field_range(qualifier: &str) -> Result<(Unit, Unit)> {
     let (first, last) = qualifier.split_once(" to ").unwrap_or((qualifier, qualifier));
     Unit::from_name(first)
         .zip(Unit::from_name(last))
         .ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "invalid INTERVAL type modifier"))
 }
 
-/// A qualifier drops the fields after its last, but keeps fractions of a second.
-fn cut_after(interval: Interval, last: Unit) -> Interval {
-    if last == Unit::Second { interval } else { super::fields::truncate_interval(interval, last) }
+/// Drops the fields after the last, or if that is seconds, rounds their fraction.
+fn qualify(interval: Interval, fields: &str, digits: i32) -> Result<Interval> {
+    Ok(match field_range(fields)?.1 {
+        Unit::Second if interval.infinite_sign() == 0 => {
+            Interval { micros: round_micros(interval.micros, digits.clamp(0, 6) as u8), ..interval }
+        }
+        last => super::fields::truncate_interval(interval, last),
+    })
 }

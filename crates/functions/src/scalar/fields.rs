@@ -14,16 +14,22 @@ pub fn functions() -> Vec<Function> {
         "extract"(name: &str, date: Date) -> Option<Decimal> = of_date(name, date.0)?;
         "extract"(name: &str, time: Time) -> Option<Decimal> = of_time(name, time.0)?;
         "extract"(name: &str, at: Timestamp) -> Option<Decimal> = of_timestamp(name, at.0, None)?;
-        "extract"(name: &str, at: TimestampTz) [Stable context] -> Option<Decimal> = of_timestamp(name, at.0, Some(zone(context)))?;
+        "extract"(name: &str, at: TimestampTz) [Stable context] -> Option<Decimal> =
+            of_timestamp(name, at.0, Some(zone(context)))?;
         "extract"(name: &str, interval: Interval) -> Option<Decimal> = of_interval(name, interval)?;
-        "date_part"(name: &str, date: Date) -> Option<f64> = float(of_timestamp(name, date_to_timestamp(date.0)?, None)?);
+        "date_part"(name: &str, date: Date) -> Option<f64> =
+            float(of_timestamp(name, date_to_timestamp(date.0)?, None)?);
         "date_part"(name: &str, time: Time) -> Option<f64> = float(of_time(name, time.0)?);
         "date_part"(name: &str, at: Timestamp) -> Option<f64> = float(of_timestamp(name, at.0, None)?);
-        "date_part"(name: &str, at: TimestampTz) [Stable context] -> Option<f64> = float(of_timestamp(name, at.0, Some(zone(context)))?);
+        "date_part"(name: &str, at: TimestampTz) [Stable context] -> Option<f64> =
+            float(of_timestamp(name, at.0, Some(zone(context)))?);
         "date_part"(name: &str, interval: Interval) -> Option<f64> = float(of_interval(name, interval)?);
-        "date_trunc"(name: &str, at: Timestamp) -> Timestamp = Timestamp(truncate(at.0, unit(name, Type::TIMESTAMP)?)?);
-        "date_trunc"(name: &str, at: TimestampTz) [Stable context] -> TimestampTz = truncate_in_zone(name, at, zone(context))?;
-        "date_trunc"(name: &str, at: TimestampTz, zone: &str) -> TimestampTz = truncate_in_zone(name, at, &zone_in_value(zone)?)?;
+        "date_trunc"(name: &str, at: Timestamp) -> Timestamp =
+            Timestamp(truncate(at.0, unit(name, Type::TIMESTAMP)?)?);
+        "date_trunc"(name: &str, at: TimestampTz) [Stable context] -> TimestampTz =
+            truncate_in_zone(name, at, zone(context))?;
+        "date_trunc"(name: &str, at: TimestampTz, zone: &str) -> TimestampTz =
+            truncate_in_zone(name, at, &zone_in_value(zone)?)?;
         "date_trunc"(name: &str, interval: Interval) -> Interval = match unit(name, Type::Interval)? {
             Unit::Week => return Err(unsupported(name, Type::Interval)),
             unit => truncate_interval(interval, unit),

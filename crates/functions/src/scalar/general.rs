@@ -8,7 +8,8 @@ use crate::define::{Json, Jsonb, Printed, Rest, define};
 
 pub fn functions() -> Vec<Function> {
     define! {
-        "greatest"(values: Rest<&Value>) -> Value = values.iter().flatten().reduce(|a, b| if b > a { b } else { a }).cloned().unwrap_or_default();
+        "greatest"(values: Rest<&Value>) -> Value =
+            values.iter().flatten().reduce(|a, b| if b > a { b } else { a }).cloned().unwrap_or_default();
         "least"(values: Rest<&Value>) -> Value = values.iter().flatten().min().cloned().unwrap_or_default();
         "num_nulls"(values: Rest<Printed>) -> i32 = values.iter().filter(Option::is_none).count() as i32;
         "num_nonnulls"(values: Rest<Printed>) -> i32 = values.iter().flatten().count() as i32;
@@ -23,7 +24,8 @@ pub fn functions() -> Vec<Function> {
         "quote_nullable"(value: Option<Printed>) -> String = quote_literal(value.map(|value| value.0));
         "to_jsonb"(value: Json) -> Jsonb = Jsonb(value.0.to_owned());
         "jsonb_build_array"() -> Jsonb = Jsonb(json::array([]));
-        "jsonb_build_array"(values: Rest<Json>) -> Jsonb = Jsonb(json::array(values.0.iter().map(json_or_null)));
+        "jsonb_build_array"(values: Rest<Json>) -> Jsonb =
+            Jsonb(json::array(values.0.iter().map(json_or_null)));
         "jsonb_build_object"() -> Jsonb = Jsonb(build_object(&[])?);
         "jsonb_build_object"(values: Rest<Json>) -> Jsonb = Jsonb(build_object(values.0)?);
     }

@@ -24,7 +24,8 @@ pub fn functions() -> Vec<Function> {
         "~~*"(text: Padded, pattern: &str) -> bool = like(&lower(text.0), &lower(pattern))?;
         "!~~*"(text: &str, pattern: &str) -> bool = !like(&lower(text), &lower(pattern))?;
         "!~~*"(text: Padded, pattern: &str) -> bool = !like(&lower(text.0), &lower(pattern))?;
-        "like_escape"(pattern: &str, escape: &str) -> String = with_backslash_escapes(pattern, escape_character(escape)?);
+        "like_escape"(pattern: &str, escape: &str) -> String =
+            with_backslash_escapes(pattern, escape_character(escape)?);
     }
 }
 

@@ -49,7 +49,8 @@ pub fn functions() -> Vec<Function> {
         "round"(x: &Decimal, scale: i32) -> Decimal = x.round(scale)?;
         "trunc"(x: &Decimal) -> Decimal = x.trunc(0)?;
         "trunc"(x: &Decimal, scale: i32) -> Decimal = x.trunc(scale)?;
-        "sign"(x: &Decimal) -> Decimal = if x.is_nan() { Decimal::NAN } else { i64::from(x.class().signum()).into() };
+        "sign"(x: &Decimal) -> Decimal =
+            if x.is_nan() { Decimal::NAN } else { i64::from(x.class().signum()).into() };
         "sqrt"(x: &Decimal) -> Decimal = x.sqrt()?;
         "exp"(x: &Decimal) -> Decimal = x.exp()?;
         "ln"(x: &Decimal) -> Decimal = x.ln()?;

@@ -37,17 +37,17 @@ pub fn all() -> Vec<Function> {
 }
 
 /// A thread's latest compiled patterns, since a query tends to repeat a few for every row.
-struct PatternCache<F, T>(RefCell<Vec<(String, F, Rc<T>)>>);
+pub struct PatternCache<F, T>(RefCell<Vec<(String, F, Rc<T>)>>);
 
 impl<F: PartialEq, T> PatternCache<F, T> {
     const CAPACITY: usize = 16;
     const MAX_PATTERN_BYTES: usize = 1 << 16;
 
-    const fn new() -> Self {
+    pub const fn new() -> Self {
         Self(RefCell::new(Vec::new()))
     }
 
-    fn get(&self, pattern: &str, flags: F, compile: impl FnOnce() -> Result<T>) -> Result<Rc<T>> {
+    pub fn get(&self, pattern: &str, flags: F, compile: impl FnOnce() -> Result<T>) -> Result<Rc<T>> {
         let mut entries = self.0.borrow_mut();
         if let Some((.., compiled)) = entries.iter().find(|entry| entry.0 == pattern && entry.1 == flags) {
             return Ok(compiled.clone());

@@ -2,7 +2,8 @@
 //!
 //! That engine prefers the first alternative, while POSIX prefers the longest match. So a match's
 //! start is found the usual way, and a second, anchored search extends it as far as it can go.
-//! Back references and lookaround have no linear-time form, and are refused.
+//! Back references and lookaround have no linear-time form, and are refused. So is reading a group
+//! that repeats, since the two kinds of engine pick different repetitions.
 
 use std::rc::Rc;
 
@@ -10,6 +11,7 @@ use regex_automata::meta::Regex;
 use regex_automata::util::captures::Captures;
 use regex_automata::util::syntax;
 use regex_automata::{Anchored, Input, MatchKind};
+use regex_syntax::hir::{Hir, HirKind};
 use twill_types::{Error, Result, bail, check_size, error};
 
 use super::PatternCache;
@@ -29,27 +31,46 @@ pub fn functions() -> Vec<Function> {
         "!~*"(text: &str, pattern: &str) -> bool = !is_match(text, pattern, "i")?;
         "!~*"(text: Padded, pattern: &str) -> bool = !is_match(text.0, pattern, "i")?;
         "regexp_like"(text: &str, pattern: &str, flags: &str) -> bool = is_match(text, pattern, flags)?;
-        "substring"(text: &str, pattern: &str) -> Option<&str> = first_group(text, pattern)?;
-        "substring"(text: &str, pattern: &str, escape: &str) -> Option<&str> = first_group(text, &similar(pattern, escape)?)?;
+        "substring"(text: &str, pattern: &str) -> Option<&str> = part(text, pattern, [1, 1, 1], "")?;
+        "substring"(text: &str, pattern: &str, escape: &str) -> Option<&str> =
+            part(text, &similar(pattern, escape)?, [1, 1, 1], "")?;
         "similar_to_escape"(pattern: &str) -> String = similar(pattern, "\\")?;
         "similar_to_escape"(pattern: &str, escape: &str) -> String = similar(pattern, escape)?;
-        "regexp_replace"(text: &str, pattern: &str, to: &str) -> String = replace(text, pattern, to, 1, None, "")?;
-        "regexp_replace"(text: &str, pattern: &str, to: &str, flags: &str) -> String = replace(text, pattern, to, 1, None, flags)?;
-        "regexp_replace"(text: &str, pattern: &str, to: &str, start: i32) -> String = replace(text, pattern, to, start, None, "")?;
-        "regexp_replace"(text: &str, pattern: &str, to: &str, start: i32, n: i32) -> String = replace(text, pattern, to, start, Some(n), "")?;
+        "regexp_replace"(text: &str, pattern: &str, to: &str) -> String =
+            replace(text, pattern, to, 1, None, "")?;
+        "regexp_replace"(text: &str, pattern: &str, to: &str, flags: &str) -> String =
+            replace(text, pattern, to, 1, None, flags)?;
+        "regexp_replace"(text: &str, pattern: &str, to: &str, start: i32) -> String =
+            replace(text, pattern, to, start, None, "")?;
+        "regexp_replace"(text: &str, pattern: &str, to: &str, start: i32, n: i32) -> String =
+            replace(text, pattern, to, start, Some(n), "")?;
         "regexp_replace"(text: &str, pattern: &str, to: &str, start: i32, n: i32, flags: &str) -> String =
             replace(text, pattern, to, start, Some(n), flags)?;
         "regexp_count"(text: &str, pattern: &str) -> i32 = matches(text, pattern, 1, "")?.count() as i32;
-        "regexp_count"(text: &str, pattern: &str, start: i32) -> i32 = matches(text, pattern, start, "")?.count() as i32;
-        "regexp_count"(text: &str, pattern: &str, start: i32, flags: &str) -> i32 = matches(text, pattern, start, flags)?.count() as i32;
-        "regexp_substr"(text: &str, pattern: &str) -> Option<&str> = nth(text, pattern, 1, 1, "")?.map(|span| &text[span]);
-        "regexp_substr"(text: &str, pattern: &str, start: i32) -> Option<&str> = nth(text, pattern, start, 1, "")?.map(|span| &text[span]);
-        "regexp_substr"(text: &str, pattern: &str, start: i32, n: i32) -> Option<&str> = nth(text, pattern, start, n, "")?.map(|span| &text[span]);
+        "regexp_count"(text: &str, pattern: &str, start: i32) -> i32 =
+            matches(text, pattern, start, "")?.count() as i32;
+        "regexp_count"(text: &str, pattern: &str, start: i32, flags: &str) -> i32 =
+            matches(text, pattern, start, flags)?.count() as i32;
+        "regexp_substr"(text: &str, pattern: &str) -> Option<&str> = part(text, pattern, [1, 1, 0], "")?;
+        "regexp_substr"(text: &str, pattern: &str, start: i32) -> Option<&str> =
+            part(text, pattern, [start, 1, 0], "")?;
+        "regexp_substr"(text: &str, pattern: &str, start: i32, n: i32) -> Option<&str> =
+            part(text, pattern, [start, n, 0], "")?;
         "regexp_substr"(text: &str, pattern: &str, start: i32, n: i32, flags: &str) -> Option<&str> =
-            nth(text, pattern, start, n, flags)?.map(|span| &text[span]);
-        "regexp_instr"(text: &str, pattern: &str) -> i32 = position(text, pattern, 1, 1)?;
-        "regexp_instr"(text: &str, pattern: &str, start: i32) -> i32 = position(text, pattern, start, 1)?;
-        "regexp_instr"(text: &str, pattern: &str, start: i32, n: i32) -> i32 = position(text, pattern, start, n)?;
+            part(text, pattern, [start, n, 0], flags)?;
+        "regexp_substr"(text: &str, pattern: &str, start: i32, n: i32, flags: &str, group: i32)
+            -> Option<&str> = part(text, pattern, [start, n, group], flags)?;
+        "regexp_instr"(text: &str, pattern: &str) -> i32 = position(text, pattern, [1, 1, 0], 0, "")?;
+        "regexp_instr"(text: &str, pattern: &str, start: i32) -> i32 =
+            position(text, pattern, [start, 1, 0], 0, "")?;
+        "regexp_instr"(text: &str, pattern: &str, start: i32, n: i32) -> i32 =
+            position(text, pattern, [start, n, 0], 0, "")?;
+        "regexp_instr"(text: &str, pattern: &str, start: i32, n: i32, end: i32) -> i32 =
+            position(text, pattern, [start, n, 0], end, "")?;
+        "regexp_instr"(text: &str, pattern: &str, start: i32, n: i32, end: i32, flags: &str) -> i32 =
+            position(text, pattern, [start, n, 0], end, flags)?;
+        "regexp_instr"(text: &str, pattern: &str, start: i32, n: i32, end: i32, flags: &str, group: i32)
+            -> i32 = position(text, pattern, [start, n, group], end, flags)?;
     }
 }
 
@@ -86,6 +107,22 @@ struct Pattern {
     first: Regex,
     /// Absent if the pattern asks for short matches.
     longest: Option<Regex>,
+    repeated_groups: Vec<usize>,
+}
+
+struct Match {
+    span: Span,
+    groups: Captures,
+    pattern: Rc<Pattern>,
+}
+
+impl Match {
+    fn group(&self, index: usize) -> Result<Option<Span>> {
+        if self.pattern.repeated_groups.contains(&index) {
+            return Err(Error::unsupported("reading a repeated group of a regular expression"));
+        }
+        Ok(self.groups.get_group(index).map(|span| span.range()))
+    }
 }
 
 fn compile(pattern: &str, letters: &str) -> Result<Rc<Pattern>> {
@@ -93,28 +130,47 @@ fn compile(pattern: &str, letters: &str) -> Result<Rc<Pattern>> {
     let flags = Flags::parse(letters)?;
     let build = || {
         let translated =
-            if flags.literal { regex::escape(pattern) } else { translate(pattern, flags.by_line)? };
+            if flags.literal { regex_syntax::escape(pattern) } else { translate(pattern, flags.by_line)? };
         let syntax = syntax::Config::new()
             .case_insensitive(flags.ignore_case)
             .multi_line(flags.by_line)
             .dot_matches_new_line(!flags.by_line)
             .ignore_whitespace(flags.expanded);
+        let tree = syntax::parse_with(&translated, &syntax).map_err(|fault| invalid(&fault.to_string()))?;
         let build = |kind: MatchKind| {
-            let built = Regex::builder()
-                .syntax(syntax)
-                .configure(Regex::config().match_kind(kind))
-                .build(&translated);
-            built.map_err(|fault| {
-                invalid(&fault.syntax_error().map_or(fault.to_string(), ToString::to_string))
-            })
+            let built = Regex::builder().configure(Regex::config().match_kind(kind)).build_from_hir(&tree);
+            built.map_err(|_| invalid("regular expression is too complex"))
         };
-        let is_lazy = ["*?", "+?", "??", "}?"].iter().any(|lazy| translated.contains(lazy));
+        let mut shape = Shape::default();
+        shape.visit(&tree, false);
         Ok(Pattern {
             first: build(MatchKind::LeftmostFirst)?,
-            longest: (!is_lazy).then(|| build(MatchKind::All)).transpose()?,
+            longest: (!shape.is_lazy).then(|| build(MatchKind::All)).transpose()?,
+            repeated_groups: shape.repeated_groups,
         })
     };
     CACHE.with(|cache| cache.get(pattern, flags, build))
+}
+
+#[derive(Default)]
+struct Shape {
+    is_lazy: bool,
+    repeated_groups: Vec<usize>,
+}
+
+impl Shape {
+    /// The library's parser has bounded the depth.
+    fn visit(&mut self, tree: &Hir, mut repeats: bool) {
+        match tree.kind() {
+            HirKind::Repetition(repetition) => {
+                self.is_lazy |= !repetition.greedy;
+                repeats |= repetition.max != Some(1);
+            }
+            HirKind::Capture(group) if repeats => self.repeated_groups.push(group.index as usize),
+            _ => {}
+        }
+        tree.kind().subs().iter().for_each(|sub| self.visit(sub, repeats));
+    }
 }
 
 fn invalid(reason: &str) -> Error {
@@ -203,6 +259,7 @@ fn character_class(name: &str) -> Result<String> {
 /// The regular expression for a SIMILAR TO pattern. Escaped quotes mark the part that SUBSTRING returns.
 fn similar(pattern: &str, escape: &str) -> Result<String> {
     let escape = escape_character(escape)?;
+    let is_marked = escape.is_some_and(|escape| pattern.contains(&format!("{escape}\"")));
     let (mut out, mut quotes, mut in_brackets) = (String::from("^(?:"), 0, false);
     let mut rest = pattern.chars();
     while let Some(character) = rest.next() {
@@ -211,8 +268,9 @@ fn similar(pattern: &str, escape: &str) -> Result<String> {
                 Some('"') if !in_brackets => {
                     let Some(marker) = ["){1,1}?(", "){1,1}(?:"].get(quotes) else {
                         bail!(
-                            INVALID_ESCAPE_SEQUENCE,
-                            "SQL regular expression may not contain more than two escape-double-quote separators"
+                            INVALID_USE_OF_ESCAPE,
+                            "SQL regular expression may not contain more than two \
+                             escape-double-quote separators"
                         );
                     };
                     out.push_str(marker);
@@ -226,11 +284,9 @@ fn similar(pattern: &str, escape: &str) -> Result<String> {
                 out.push(character);
             }
             _ if in_brackets => out.push(character),
-            '%' if quotes == 0
-                && escape.is_some_and(|escape| rest.as_str().contains(&format!("{escape}\""))) =>
-            {
-                out.push_str(".*?")
-            }
+            // The text before the marked part is as short as it can be.
+            '%' if is_marked && quotes == 0 => out.push_str(".*?"),
+            '*' | '+' | '?' | '}' if is_marked && quotes == 0 => out.extend([character, '?']),
             '%' => out.push_str(".*"),
             '_' => out.push('.'),
             '(' => out.push_str("(?:"),
@@ -258,7 +314,7 @@ fn matches<'a>(
     pattern: &str,
     start: i32,
     flags: &str,
-) -> Result<impl Iterator<Item = (Span, Captures)> + use<'a>> {
+) -> Result<impl Iterator<Item = Match> + use<'a>> {
     let (pattern, skipped) = (compile(pattern, flags)?, at_least(1, "start", start)?);
     let mut from = if skipped > 0 && skipped > length(text) { text.len() + 1 } else { offset(text, skipped) };
     Ok(std::iter::from_fn(move || {
@@ -269,24 +325,28 @@ fn matches<'a>(
         let span = groups.get_match()?.range();
         from = span.end
             + if span.is_empty() { text[span.end..].chars().next().map_or(1, char::len_utf8) } else { 0 };
-        Some((span, groups))
+        Some(Match { span, groups, pattern: pattern.clone() })
     }))
 }
 
-fn nth(text: &str, pattern: &str, start: i32, n: i32, flags: &str) -> Result<Option<Span>> {
-    Ok(matches(text, pattern, start, flags)?.nth(at_least(1, "n", n)?).map(|(span, _)| span))
+/// A group of the `n`th match after `start`. In a pattern without groups, group 1 is the whole match.
+fn nth(text: &str, pattern: &str, [start, n, group]: [i32; 3], flags: &str) -> Result<Option<Span>> {
+    let (skipped, group) = (at_least(1, "n", n)?, at_least(0, "subexpr", group)?);
+    let Some(found) = matches(text, pattern, start, flags)?.nth(skipped) else { return Ok(None) };
+    found.group(if group == 1 && found.groups.group_len() == 1 { 0 } else { group })
 }
 
-fn position(text: &str, pattern: &str, start: i32, n: i32) -> Result<i32> {
-    Ok(nth(text, pattern, start, n, "")?.map_or(0, |span| length(&text[..span.start]) as i32 + 1))
+fn part<'a>(text: &'a str, pattern: &str, which: [i32; 3], flags: &str) -> Result<Option<&'a str>> {
+    Ok(nth(text, pattern, which, flags)?.map(|span| &text[span]))
 }
 
-/// The first group if the pattern has one, or else the whole match.
-fn first_group<'a>(text: &'a str, pattern: &str) -> Result<Option<&'a str>> {
-    let first = matches(text, pattern, 1, "")?.next();
-    Ok(first
-        .and_then(|(_, groups)| groups.get_group(usize::from(groups.group_len() > 1)))
-        .map(|span| &text[span]))
+/// With `end` 1, the position after the match.
+fn position(text: &str, pattern: &str, which: [i32; 3], end: i32, flags: &str) -> Result<i32> {
+    if !matches!(end, 0 | 1) {
+        bail!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"endoption\": {end}");
+    }
+    let offset = nth(text, pattern, which, flags)?.map(|span| if end == 1 { span.end } else { span.start });
+    Ok(offset.map_or(0, |offset| length(&text[..offset]) as i32 + 1))
 }
 
 /// Replaces the `n`th match, or all of them for 0 or the flag `g`.
@@ -301,15 +361,15 @@ fn replace(
     let n = at_least(0, "n", n.unwrap_or(i32::from(!flags.contains('g'))))?;
     let all = matches(text, pattern, start, &flags.replace('g', ""))?;
     let (mut out, mut copied) = (String::new(), 0);
-    for (span, groups) in all.skip(n.saturating_sub(1)).take(if n == 0 { usize::MAX } else { 1 }) {
-        out.push_str(&text[copied..span.start]);
-        copied = span.end;
+    for found in all.skip(n.saturating_sub(1)).take(if n == 0 { usize::MAX } else { 1 }) {
+        out.push_str(&text[copied..found.span.start]);
+        copied = found.span.end;
         let mut rest = replacement;
         while let Some((plain, escaped)) = rest.split_once('\\') {
-            let group = |index: u8| groups.get_group(index.into()).map_or("", |span| &text[span]);
+            let group = |index: u8| found.group(index.into()).map(|span| span.map_or("", |span| &text[span]));
             let (inserted, used) = match escaped.as_bytes().first() {
-                Some(digit @ b'1'..=b'9') => (group(digit - b'0'), 1),
-                Some(b'&') => (group(0), 1),
+                Some(digit @ b'1'..=b'9') => (group(digit - b'0')?, 1),
+                Some(b'&') => (group(0)?, 1),
                 next => ("\\", usize::from(next == Some(&b'\\'))),
             };
             check_size(out.len() + inserted.len())?;
@@ -325,7 +385,7 @@ fn replace(
 /// The parts between matches. An empty match does not split at either end, or right after another match.
 pub fn split<'a>(text: &'a str, pattern: &str, flags: &str) -> Result<Vec<&'a str>> {
     let (mut parts, mut copied) = (Vec::new(), 0);
-    for (span, _) in matches(text, pattern, 1, flags)? {
+    for Match { span, .. } in matches(text, pattern, 1, flags)? {
         if span.end > copied && span.start < text.len() {
             parts.push(&text[copied..span.start]);
             copied = span.end;

@@ -27,8 +27,10 @@ pub fn functions() -> Vec<Function> {
             context.host()?.set_setting(name, value, local)?;
             setting(name, context)?
         };
-        "current_user" | "session_user" | "current_role" | "user"() [Volatile context] -> String = setting("current_user", context)?;
-        "current_database" | "current_catalog"() [Volatile context] -> String = setting("current_database", context)?;
+        "current_user" | "session_user" | "current_role" | "user"() [Volatile context] -> String =
+            setting("current_user", context)?;
+        "current_database" | "current_catalog"() [Volatile context] -> String =
+            setting("current_database", context)?;
         "current_schema"() [Volatile context] -> Option<String> = context.host()?.setting("current_schema");
         "version"() [Volatile context] -> String = setting("version", context)?;
         "pg_backend_pid"() [Volatile context] -> Option<i32> = setting("backend_pid", context)?.parse().ok();

@@ -22,12 +22,17 @@ pub fn functions() -> Vec<Function> {
         "upper"(text: &str) -> String = text.chars().map(upper_char).collect();
         "initcap"(text: &str) -> String = initcap(text);
         "substring" | "substr"(text: &str, start: i32) -> &str = substring(text, start, None)?;
-        "substring" | "substr"(text: &str, start: i32, count: i32) -> &str = substring(text, start, Some(count))?;
+        "substring" | "substr"(text: &str, start: i32, count: i32) -> &str =
+            substring(text, start, Some(count))?;
         "left"(text: &str, count: i32) -> &str = &text[..signed_offset(text, count.into())];
-        "right"(text: &str, count: i32) -> &str = if count == 0 { "" } else { &text[signed_offset(text, -i64::from(count))..] };
-        "position" | "strpos"(text: &str, part: &str) -> i32 = text.find(part).map_or(0, |at| length(&text[..at]) as i32 + 1);
-        "overlay"(text: &str, part: &str, start: i32) -> Text = overlay(text, part, start, length(part) as i32)?;
-        "overlay"(text: &str, part: &str, start: i32, count: i32) -> Text = overlay(text, part, start, count)?;
+        "right"(text: &str, count: i32) -> &str =
+            if count == 0 { "" } else { &text[signed_offset(text, -i64::from(count))..] };
+        "position" | "strpos"(text: &str, part: &str) -> i32 =
+            text.find(part).map_or(0, |at| length(&text[..at]) as i32 + 1);
+        "overlay"(text: &str, part: &str, start: i32) -> Text =
+            overlay(text, part, start, length(part) as i32)?;
+        "overlay"(text: &str, part: &str, start: i32, count: i32) -> Text =
+            overlay(text, part, start, count)?;
         "btrim"(text: &str) -> &str = text.trim_matches(' ');
         "ltrim"(text: &str) -> &str = text.trim_start_matches(' ');
         "rtrim"(text: &str) -> &str = text.trim_end_matches(' ');

@@ -1,7 +1,8 @@
 //! `to_date` and `to_timestamp`.
 //!
 //! Reading is lenient, as in PostgreSQL: any separator matches any other, spaces are skipped, and
-//! fields that the text lacks take their lowest value. A number has a fixed width only if another follows it at once.
+//! fields that the text lacks take their lowest value. A number has a fixed width only if another
+//! follows it at once.
 
 use std::collections::HashMap;
 
@@ -27,7 +28,7 @@ struct Reader<'a> {
 
 pub fn read(text: &str, template: &str) -> Result<Moment> {
     let mut reader = Reader { rest: text, fields: HashMap::new(), zone: None, after_minus: false };
-    let mut pieces = pieces(template, MOMENT_PATTERNS);
+    let mut pieces = pieces(template, MOMENT_PATTERNS)?.to_vec();
     let exact = pieces.iter().any(|piece| matches!(piece, Piece::Pattern("FX", _)));
     pieces.retain(|piece| !matches!(piece, Piece::Pattern("FX" | "TM", _)));
     for (index, &piece) in pieces.iter().enumerate() {
@@ -193,10 +194,15 @@ impl Reader<'_> {
         {
             bail!(INVALID_DATETIME_FORMAT, "invalid combination of date conventions");
         }
-        if let Some(hour) =
-            self.get("HH12").or(self.get("PM").and(self.get("HH24"))).filter(|hour| !(1..=12).contains(hour))
+        if let Some(hour) = self
+            .get("HH12")
+            .or(self.get("PM").map(|_| self.get("HH24").unwrap_or(0)))
+            .filter(|hour| !(1..=12).contains(hour))
         {
             bail!(INVALID_DATETIME_FORMAT, "hour \"{hour}\" is invalid for the 12-hour clock");
+        }
+        if self.get("DDD").or(self.get("IDDD")).is_some() && self.get("YYYY").or(self.get("CC")).is_none() {
+            bail!(INVALID_DATETIME_FORMAT, "cannot calculate day of year without year information");
         }
         let (hours, minutes) = (self.get("TZH"), self.get("TZM").unwrap_or(0));
         if hours > Some(15) || !(0..60).contains(&minutes) {

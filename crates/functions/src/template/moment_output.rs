@@ -3,7 +3,7 @@
 use twill_types::datetime::*;
 use twill_types::{Interval, Result, TimeZone, error};
 
-use super::{MOMENT_PATTERNS, Piece, in_case_of, ordinal_suffix, pieces, roman};
+use super::{MOMENT_PATTERNS, Piece, ordinal_suffix, pieces, roman};
 
 const NAME_WIDTH: usize = 9;
 const ROMAN_WIDTH: usize = 4;
@@ -45,18 +45,18 @@ fn counted(astronomical_year: i64) -> i64 {
 impl Moment<'_> {
     fn write(&self, template: &str) -> Result<Option<String>> {
         let (mut out, mut padded) = (String::new(), true);
-        for piece in pieces(template, MOMENT_PATTERNS) {
+        for piece in pieces(template, MOMENT_PATTERNS)?.iter().copied() {
             match piece {
                 Piece::Literal(character) | Piece::Quoted(character) => out.push(character),
                 Piece::Pattern("FM" | "TM", _) => padded = false,
                 Piece::Pattern("FX", _) => {}
-                Piece::Pattern("TH", spelling) => out += &in_case_of(spelling, ordinal_suffix(&out)),
-                Piece::Pattern(name, spelling) => {
+                Piece::Pattern("TH", case) => out += &case.apply(ordinal_suffix(&out)),
+                Piece::Pattern(name, case) => {
                     let text = self.field(name, std::mem::replace(&mut padded, true));
                     let text = text.ok_or_else(|| {
                         error!(INVALID_DATETIME_FORMAT, "invalid format specification for an interval value")
                     });
-                    out += &in_case_of(spelling, &text?);
+                    out += &case.apply(text?);
                 }
             }
         }
@@ -86,13 +86,18 @@ impl Moment<'_> {
             "MON" => month_name()?[..3].into(),
             "DAY" => word(day_name()?, NAME_WIDTH),
             "DY" => day_name()?[..3].into(),
-            "RM" => word(&roman((self.month - 1).rem_euclid(12) + 1), ROMAN_WIDTH),
+            "RM" => match (self.month, self.year) {
+                (0, 0) => String::new(),
+                (0, year) => word(if year > 0 { "XII" } else { "I" }, ROMAN_WIDTH),
+                (month, _) => word(&roman(if month > 0 { month } else { 13 + month }), ROMAN_WIDTH),
+            },
             "TZ" => {
                 self.date.map(|_| self.zone.map_or(String::new(), |(zone, at)| abbreviation_at(zone, at)))?
             }
             "OF" if offset? % 60 != 0 => format!("{}:{:02}", offset_hours()?, offset?.abs() % 60),
             "OF" | "TZH" => offset_hours()?,
             "TZM" => format!("{:02}", offset?.abs() % 60),
+            "Q" if self.month == 0 => String::new(),
             "Y,YYY" => format!("{},{:03}", self.year / 1000, self.year % 1000),
             "MS" | "US" | "FF1" | "FF2" | "FF3" | "FF4" | "FF5" | "FF6" => {
                 let digits = name[2..].parse().unwrap_or(if name == "MS" { 3 } else { 6 });

@@ -5,14 +5,14 @@
 
 use twill_types::{Decimal, Result, bail};
 
-use super::{Piece, in_case_of, ordinal_suffix, pieces, roman};
+use super::{Case, Piece, ordinal_suffix, pieces, roman};
 
 const PATTERNS: &str = "9 0 . , B C D EEEE FM G L MI PL PR RN SG S TH V";
 const ROMAN_WIDTH: usize = 15;
 
 #[derive(Default)]
-struct Layout<'a> {
-    pieces: Vec<Piece<'a>>,
+struct Layout {
+    pieces: Vec<Piece>,
     whole_places: usize,
     fraction_places: usize,
     /// The places after `V`, which multiply the number.
@@ -23,10 +23,10 @@ struct Layout<'a> {
     trailing_sign: bool,
 }
 
-impl<'a> Layout<'a> {
-    fn new(template: &'a str) -> Result<Self> {
-        let mut layout = Self { pieces: pieces(template, PATTERNS), ..Self::default() };
-        let (mut in_fraction, mut shifting) = (false, false);
+impl Layout {
+    fn new(template: &str) -> Result<Self> {
+        let mut layout = Self { pieces: pieces(template, PATTERNS)?.to_vec(), ..Self::default() };
+        let (mut in_fraction, mut shifting, mut whole_places_before_sign) = (false, false, None);
         for piece in &layout.pieces {
             match *piece {
                 Piece::Pattern(place @ ("9" | "0"), _) => {
@@ -36,15 +36,18 @@ impl<'a> Layout<'a> {
                     }
                     *if in_fraction { &mut layout.fraction_places } else { &mut layout.whole_places } += 1;
                     layout.shift += usize::from(shifting);
-                    layout.trailing_sign &= in_fraction;
                 }
                 Piece::Pattern("." | "D", _) if in_fraction => bail!(SYNTAX_ERROR, "multiple decimal points"),
                 Piece::Pattern("." | "D", _) => in_fraction = true,
                 Piece::Pattern("V", _) => shifting = true,
-                Piece::Pattern("S", _) => layout.trailing_sign = layout.whole_places > 0 || in_fraction,
+                Piece::Pattern("S", _) if whole_places_before_sign.is_some() => {
+                    bail!(SYNTAX_ERROR, "cannot use \"S\" twice")
+                }
+                Piece::Pattern("S", _) => whole_places_before_sign = Some(layout.whole_places - layout.shift),
                 _ => {}
             }
         }
+        layout.trailing_sign = whole_places_before_sign == Some(layout.whole_places);
         if shifting && in_fraction {
             bail!(SYNTAX_ERROR, "cannot use \"V\" and decimal point together");
         }
@@ -59,45 +62,41 @@ impl<'a> Layout<'a> {
         Ok(layout)
     }
 
-    fn spelling(&self, wanted: &str) -> Option<&'a str> {
+    fn case(&self, wanted: &str) -> Option<Case> {
         self.pieces.iter().find_map(|piece| match *piece {
-            Piece::Pattern(name, spelling) if name == wanted => Some(spelling),
+            Piece::Pattern(name, case) if name == wanted => Some(case),
             _ => None,
         })
     }
 
     fn has(&self, name: &str) -> bool {
-        self.spelling(name).is_some()
+        self.case(name).is_some()
     }
 }
 
 /// A float shows no more than `max_digits`, the number that it holds.
 pub fn write(number: &Decimal, template: &str, max_digits: Option<usize>) -> Result<String> {
-    let layout = Layout::new(template)?;
-    if let Some(spelling) = layout.spelling("RN") {
+    let mut layout = Layout::new(template)?;
+    if let Some(case) = layout.case("RN") {
         let text = number.to_i64().filter(|n| (1..4000).contains(n)).map_or("#".repeat(ROMAN_WIDTH), roman);
-        return Ok(in_case_of(
-            spelling,
-            &format!("{text:>0$}", if layout.has("FM") { 0 } else { ROMAN_WIDTH }),
-        ));
+        return Ok(case.apply(format!("{text:>0$}", if layout.has("FM") { 0 } else { ROMAN_WIDTH })));
     }
     if layout.has("EEEE") {
         return scientific(number, &layout);
     }
     let number = number.mul(&Decimal::parse(&format!("1e{}", layout.shift))?)?;
-    let whole_digits = number.abs().round(0)?.to_string().len();
+    let whole_digits = if number.is_finite() { number.abs().round(0)?.to_string().len() } else { 0 };
     let scale = layout
         .fraction_places
         .min(max_digits.map_or(usize::MAX, |digits| digits.saturating_sub(whole_digits)));
+    layout.fraction_places = scale;
     let rounded = number.round(scale as i32)?;
     let text = rounded.abs().to_string();
     let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
-    if (whole.len() > layout.whole_places && (whole != "0" || fraction.is_empty()))
-        || number.class().abs() == 2
-    {
+    if whole.len() > layout.whole_places {
         return Ok(place(
             &"#".repeat(layout.whole_places),
-            &"#".repeat(layout.fraction_places),
+            &"#".repeat(scale),
             rounded.is_negative(),
             &layout,
         ));
@@ -113,7 +112,7 @@ fn place(whole: &str, fraction: &str, negative: bool, layout: &Layout) -> String
     let fraction = if compact { &fraction[..kept.min(fraction.len())] } else { fraction };
     // A lone zero before a fraction is shown only if a `0` asks for it.
     let whole = if whole == "0" && !fraction.is_empty() { "" } else { whole };
-    let first_shown = whole_places.saturating_sub(whole.len()).min(first_zero);
+    let first_shown = (whole_places - whole.len()).min(first_zero);
     let digits = format!("{whole:0>whole_places$}{fraction}");
     let sign = |minus: &'static str, plus: &'static str| if negative { minus } else { plus };
     let mut floating_sign = Some(match () {
@@ -137,14 +136,15 @@ fn place(whole: &str, fraction: &str, negative: bool, layout: &Layout) -> String
                 });
                 index += 1;
             }
+            Piece::Pattern("." | "D", _) if layout.fraction_places == 0 => {}
             Piece::Pattern("." | "D", _) => out.extend([floating_sign.take().unwrap_or(""), "."]),
             Piece::Pattern("," | "G", _) => out += if floating_sign.is_none() { "," } else { blank },
             Piece::Pattern("L", _) => out.push(' '),
             Piece::Pattern("MI", _) => out += sign("-", blank),
             Piece::Pattern("PL", _) => out += sign(blank, "+"),
             Piece::Pattern("SG", _) => out += sign("-", "+"),
-            Piece::Pattern("TH", spelling) if !negative && layout.fraction_places == 0 => {
-                out += &in_case_of(spelling, ordinal_suffix(whole))
+            Piece::Pattern("TH", case) if !negative && layout.fraction_places == 0 => {
+                out += &case.apply(ordinal_suffix(whole))
             }
             Piece::Pattern(..) => {}
         }
@@ -198,6 +198,7 @@ pub fn read(text: &str, template: &str) -> Result<Option<Decimal>> {
                     Some('.') if has_point && !digits.contains('.') => digits.push('.'),
                     other => negative |= other == Some('-'),
                 }
+                negative |= layout.trailing_sign && rest.peek() == Some(&'-');
             }
             Piece::Pattern("," | "G", _) => _ = rest.next_if_eq(&','),
             Piece::Pattern("S" | "MI" | "PL" | "SG", _) => {

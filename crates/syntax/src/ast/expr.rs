@@ -103,6 +103,7 @@ pub struct Call {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "it lives inside a boxed call")]
 pub enum Over {
     /// `OVER w`
     Named(Name),

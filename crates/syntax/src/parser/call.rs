@@ -33,7 +33,7 @@ pub(super) fn constant(text: &str, offset: usize) -> Expr {
     Expr { kind: ExprKind::String(text.into()), offset }
 }
 
-fn number(digits: &str, offset: usize) -> Expr {
+pub(super) fn number(digits: &str, offset: usize) -> Expr {
     Expr { kind: ExprKind::Number(digits.into()), offset }
 }
 

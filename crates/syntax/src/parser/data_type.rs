@@ -3,7 +3,7 @@
 use twill_types::{Reservation, Result, bail};
 
 use super::Parser;
-use super::call::{call, constant};
+use super::call::{call, constant, number};
 use crate::ast::{Expr, ExprKind, TypeName};
 use crate::lexer::Kind;
 
@@ -53,7 +53,7 @@ const INTERVAL_FIELDS: [&str; 13] = [
 impl Parser<'_> {
     pub(super) fn type_name(&mut self) -> Result<TypeName> {
         let type_name = self.declared_type()?;
-        if type_name.name == "interval" && self.interval_fields()?.is_some() {
+        if type_name.name == "interval" && self.interval_fields().is_some() {
             return Err(self.unsupported("a field list on a declared interval"));
         }
         Ok(type_name)
@@ -112,12 +112,8 @@ impl Parser<'_> {
         })
     }
 
-    fn interval_fields(&mut self) -> Result<Option<&'static str>> {
-        let fields = INTERVAL_FIELDS.into_iter().find(|fields| self.eat(fields));
-        if fields.is_some() && self.at("(") {
-            return Err(self.unsupported("a precision on type interval"));
-        }
-        Ok(fields)
+    fn interval_fields(&mut self) -> Option<&'static str> {
+        INTERVAL_FIELDS.into_iter().find(|fields| self.eat(fields))
     }
 
     pub(super) fn cast_to_type(&mut self, input: Expr) -> Result<ExprKind> {
@@ -125,13 +121,22 @@ impl Parser<'_> {
         self.finish_cast(input, type_name)
     }
 
-    /// Interval fields change how text is read, so they make the cast a call.
+    /// An interval's type has no fields or precision, so those make the cast a call.
     fn finish_cast(&mut self, input: Expr, type_name: TypeName) -> Result<ExprKind> {
         let offset = type_name.offset;
-        Ok(match if type_name.name == "interval" { self.interval_fields()? } else { None } {
-            Some(fields) => call("interval", vec![input, constant(fields, offset)], offset),
-            None => ExprKind::Cast(Box::new(input), type_name),
-        })
+        let (fields, digits) = match (type_name.name.as_str(), &type_name.modifiers[..]) {
+            ("interval", &[digits @ 0..=i32::MAX]) => ("year to second", digits),
+            ("interval", []) if let Some(fields) = self.interval_fields() => {
+                let has_digits = fields.ends_with("second") && self.at("(");
+                (fields, if has_digits { self.parenthesized(Self::modifier)? } else { 6 })
+            }
+            _ => return Ok(ExprKind::Cast(Box::new(input), type_name)),
+        };
+        Ok(call(
+            "interval",
+            vec![input, constant(fields, offset), number(&digits.to_string(), offset)],
+            offset,
+        ))
     }
 
     /// A type's name and a string. Takes nothing if the text turns out to be something else.

@@ -90,6 +90,9 @@ impl Parser<'_> {
     fn table_function(&mut self) -> Result<TableRef> {
         let start = self.index;
         match self.primary()?.kind {
+            ExprKind::Call(_) if self.at_column_definitions() => {
+                Err(self.unsupported("a column definition list"))
+            }
             ExprKind::Call(call) => {
                 Ok(TableRef::Function { call, ordinality: self.eat("with ordinality"), alias: self.alias()? })
             }
@@ -98,6 +101,13 @@ impl Parser<'_> {
                 Err(if self.at("cast") { self.unsupported("CAST in FROM") } else { self.unexpected() })
             }
         }
+    }
+
+    /// `AS (a int)` or `[AS] alias (a int)`
+    fn at_column_definitions(&self) -> bool {
+        let open = usize::from(self.at("as")) + usize::from(!self.at("as ("));
+        let has_alias = self.at("as") || self.is_name();
+        has_alias && self.peek_at(open) == "(" && !matches!(self.peek_at(open + 2), "," | ")")
     }
 
     fn alias(&mut self) -> Result<Option<Alias>> {

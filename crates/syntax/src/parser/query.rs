@@ -11,10 +11,10 @@ use crate::lexer::Kind;
 fn needs_as(word: &str) -> bool {
     matches!(
         word,
-        "array" | "as" | "char" | "character" | "create" | "day" | "except" | "fetch" | "filter" | "for" | "from"
-        | "grant" | "group" | "having" | "hour" | "intersect" | "into" | "limit" | "minute" | "month" | "offset"
-        | "on" | "order" | "over" | "overlaps" | "precision" | "returning" | "second" | "to" | "union"
-        | "varying" | "where" | "window" | "with" | "within" | "without" | "year"
+        "array" | "as" | "char" | "character" | "create" | "day" | "except" | "fetch" | "filter" | "for"
+        | "from" | "grant" | "group" | "having" | "hour" | "intersect" | "into" | "limit" | "minute"
+        | "month" | "offset" | "on" | "order" | "over" | "overlaps" | "precision" | "returning" | "second"
+        | "to" | "union" | "varying" | "where" | "window" | "with" | "within" | "without" | "year"
     )
 }
 

@@ -1,6 +1,7 @@
 //! Whole statements, and those that steer a session.
 
 use twill_types::Result;
+use twill_types::text::parse_bool;
 
 use super::Parser;
 use crate::ast::*;
@@ -238,7 +239,7 @@ impl Parser<'_> {
             self.flags(&["full", "freeze", "verbose", "analyze", "analyse"])?
         };
         let analyze = options.iter().any(|option| {
-            let is_off = matches!(&option.value, OptionValue::Text(text) if twill_types::text::parse_bool(text) == Some(false));
+            let is_off = matches!(&option.value, OptionValue::Text(text) if parse_bool(text) == Some(false));
             matches!(option.name.text.as_str(), "analyze" | "analyse") && !is_off
         });
         let table =

@@ -62,6 +62,7 @@ impl Parser<'_> {
             let (offset, name) = (self.offset(), self.after("constraint", Self::name)?);
             let mut conflict = None;
             if let Some(not_null) = self.choose(&[("not null", true), ("null", false)]) {
+                self.refuse(&["no inherit"])?;
                 conflict = (declared_not_null.replace(not_null) == Some(!not_null))
                     .then_some("conflicting NULL/NOT NULL declarations");
             } else if self.eat("default") {
@@ -139,7 +140,10 @@ impl Parser<'_> {
             let columns = columns(self)?;
             ConstraintKind::ForeignKey(self.references(columns)?)
         };
-        while self.eat("not deferrable") || self.eat("initially immediate") || self.eat("enforced") {}
+        while self.eat("not deferrable") || self.eat("initially immediate") {}
+        if matches!(kind, ConstraintKind::Check(_) | ConstraintKind::ForeignKey(_)) {
+            self.eat("enforced");
+        }
         self.refuse(&[
             "deferrable",
             "initially deferred",

@@ -94,6 +94,9 @@ impl Parser<'_> {
         let Expr { kind, offset } = self.expr()?;
         match kind {
             ExprKind::Subquery(query) => Ok(vec![Assignment::Subquery(columns, query)]),
+            ExprKind::Row(values) if values.iter().any(|value| matches!(value.kind, ExprKind::Star(_))) => {
+                Err(self.unsupported("a star in an assigned row"))
+            }
             ExprKind::Row(values) if values.len() == columns.len() => Ok(columns
                 .into_iter()
                 .zip(values)

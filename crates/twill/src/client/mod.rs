@@ -76,6 +76,24 @@ impl Receiver for Rows {
     }
 }
 
+/// A whole result.
+#[derive(Default)]
+pub struct Table {
+    pub columns: Vec<Column>,
+    pub rows: Rows,
+}
+
+impl Receiver for Table {
+    fn columns(&mut self, columns: Vec<Column>) -> io::Result<()> {
+        self.columns = columns;
+        Ok(())
+    }
+
+    fn row(&mut self, values: &[Option<&str>]) -> io::Result<()> {
+        self.rows.row(values)
+    }
+}
+
 /// Stops a connection's running statement, from any thread.
 #[derive(Clone, Copy)]
 pub struct Canceller {
@@ -197,7 +215,11 @@ impl Connection {
             match message {
                 Message::RowDescription(body) => {
                     let columns = body.fields().map(|field| {
-                        Ok(Column { name: field.name().into(), ty: Type::from_oid(field.type_oid()) })
+                        Ok(Column {
+                            name: field.name().into(),
+                            ty: Type::from_oid(field.type_oid())
+                                .map(|ty| ty.with_modifier(field.type_modifier())),
+                        })
                     });
                     receiver.columns(columns.collect()?)?;
                 }

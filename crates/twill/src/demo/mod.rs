@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use crate::client::{Address, Column, Connection, Receiver, Rows};
+use crate::client::{Address, Connection, Table};
 use crate::{Outcome, connect, local, serve, shell};
 
 const DATABASE: &str = "demo";
@@ -117,8 +117,8 @@ fn take_orders(
         connection.query(&format!(
             "INSERT INTO orders (o_orderkey, o_custkey, o_orderstatus, o_totalprice, o_orderdate) \
              VALUES ({key}, {}, 'O', {}, current_date); \
-             INSERT INTO lineitem (l_orderkey, l_partkey, l_suppkey, l_linenumber, l_quantity, l_extendedprice, \
-             l_discount, l_tax) VALUES {}",
+             INSERT INTO lineitem (l_orderkey, l_partkey, l_suppkey, l_linenumber, l_quantity, \
+             l_extendedprice, l_discount, l_tax) VALUES {}",
             random_key(150_000.0),
             prices.iter().sum::<u32>(),
             lines.collect::<Vec<_>>().join(", "),
@@ -129,29 +129,12 @@ fn take_orders(
     Ok(())
 }
 
-#[derive(Default)]
-struct Report {
-    columns: Vec<Column>,
-    rows: Rows,
-}
-
-impl Receiver for Report {
-    fn columns(&mut self, columns: Vec<Column>) -> io::Result<()> {
-        self.columns = columns;
-        Ok(())
-    }
-
-    fn row(&mut self, values: &[Option<&str>]) -> io::Result<()> {
-        self.rows.row(values)
-    }
-}
-
 fn keep_reporting(connection: &mut Connection, seconds: u32, acknowledged: &Acknowledged) -> Outcome<()> {
     let (start, mut drawn_lines) = (Instant::now(), 0);
     loop {
         std::thread::sleep(REFRESH);
         let (expected, asked, mut report) =
-            (acknowledged.lines.load(SeqCst), Instant::now(), Report::default());
+            (acknowledged.lines.load(SeqCst), Instant::now(), Table::default());
         connection.run(include_str!("report.sql"), &mut report)?;
         let seen: u64 = report.rows.iter().filter_map(|row| row.last()?.as_ref()?.parse::<u64>().ok()).sum();
         if seen < expected {

@@ -18,12 +18,14 @@ pub use output::table;
 use output::{Format, Printer, describe};
 use twill_syntax::Splitter;
 
-use crate::client::{self, Address, Canceller, Column, Connection, Receiver, Report};
+use crate::client::{self, Address, Canceller, Column, Connection, Receiver, Report, Table};
 use crate::{Outcome, Target, connect};
 
 const HELP: &str = "\
 End each statement with a semicolon. Ctrl-C cancels it.
   \\c DATABASE             connect to another database
+  \\l, \\d                  list databases or tables
+  \\d NAME                 list the columns of a table or view
   \\format table|csv|json  choose how results are shown
   \\timing [on|off]        show how long each statement takes
   \\q                      quit";
@@ -153,7 +155,9 @@ impl Shell {
             while line.contains(';')
                 && let Some(length) = splitter.statement_length(&pending[start..])
             {
-                self.execute(&pending[start..][..length])?;
+                let statement = pending[start..][..length].trim();
+                self.terminal.input.remember(statement);
+                self.execute(statement)?;
                 start += length;
             }
             pending.drain(..start);
@@ -185,7 +189,6 @@ impl Shell {
         if sql == ";" {
             return Ok(());
         }
-        self.terminal.input.remember(sql);
         self.set_running(Some(self.connection.canceller()));
         let outcome = self.connection.run(sql, &mut self.terminal);
         self.set_running(None);
@@ -199,10 +202,28 @@ impl Shell {
         Ok(())
     }
 
+    fn list_columns(&mut self, relation: &str) -> Result<(), Stop> {
+        let mut table = Table::default();
+        if let Err(error) = self.connection.run(&format!("SELECT * FROM {relation} LIMIT 0"), &mut table) {
+            return self.fail(&error.to_string());
+        }
+        let printer = &mut self.terminal.printer;
+        printer.start(["column", "type"].map(|name| Column { name: name.into(), ty: None }).into())?;
+        for column in table.columns {
+            printer.row(&[Some(&column.name), column.ty.map(|ty| ty.to_string()).as_deref()])?;
+        }
+        Ok(printer.finish("")?)
+    }
+
     fn command(&mut self, command: &str) -> Result<(), Stop> {
         match command.split_whitespace().collect::<Vec<_>>()[..] {
             ["q" | "quit"] => return Err(Stop::Quit),
             ["?" | "h" | "help"] => writeln!(io::stdout(), "{HELP}")?,
+            ["l"] => self.execute("SELECT datname AS name FROM pg_database ORDER BY 1")?,
+            ["d" | "dt"] => {
+                self.execute("SELECT schemaname AS schema, tablename AS name FROM pg_tables ORDER BY 1, 2")?
+            }
+            ["d", _, ..] => self.list_columns(command[1..].trim())?,
             ["timing"] => self.timing = !self.timing,
             ["timing", switch @ ("on" | "off")] => self.timing = switch == "on",
             ["format", name] if let Ok(format) = Format::from_str(name, true) => {

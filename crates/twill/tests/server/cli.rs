@@ -49,6 +49,14 @@ fn a_script_carries_its_copy_data_and_stops_at_an_error() {
 }
 
 #[test]
+fn the_shell_lists_tables_and_columns() {
+    let server = Server::start();
+    let create = "CREATE TABLE t (a varchar(3), b numeric(5, -1))";
+    let output = shell(&server, &["--csv", "-c", create, "-c", "\\d", "-c", "\\d t"]).unwrap();
+    assert_eq!(output, "schema,name\npublic,t\ncolumn,type\na,character varying(3)\nb,\"numeric(5,-1)\"\n");
+}
+
+#[test]
 fn a_taken_port_or_folder_says_what_to_do() {
     let server = Server::start();
     let port = server.address.port.to_string();

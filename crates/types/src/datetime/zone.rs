@@ -31,7 +31,7 @@ const ABBREVIATIONS: [(i32, &str); 31] = [
     (-120, "brst"),
     (60, "cet met mez bst wat wetdst"),
     (120, "cest mest mesz metdst cetdst eet ist sast"),
-    (180, "eest eetdst eat msk"),
+    (180, "eest eetdst eat"),
     (240, "msd mut"),
     (270, "aft"),
     (300, "pkt uzt mvt"),
@@ -39,7 +39,7 @@ const ABBREVIATIONS: [(i32, &str); 31] = [
     (360, "bdt btt"),
     (390, "mmt"),
     (420, "ict"),
-    (480, "hkt awst sgt myt pht"),
+    (480, "hkt awst myt pht"),
     (540, "jst kst"),
     (570, "acst"),
     (600, "aest"),
@@ -49,6 +49,10 @@ const ABBREVIATIONS: [(i32, &str); 31] = [
     (765, "chast"),
     (780, "nzdt"),
 ];
+
+/// Abbreviations whose offset has changed over the years, with the zone that gives it.
+const SHIFTING_ABBREVIATIONS: [(&str, &str); 3] =
+    [("msk", "Europe/Moscow"), ("sgt", "Asia/Singapore"), ("vet", "America/Caracas")];
 
 fn fixed(seconds_east: i32) -> Option<TimeZone> {
     Offset::from_seconds(seconds_east).ok().map(TimeZone::fixed)
@@ -67,6 +71,10 @@ pub(super) fn named(name: &str) -> Option<TimeZone> {
 }
 
 pub(super) fn abbreviated(name: &str) -> Option<TimeZone> {
+    if let Some((_, zone)) = SHIFTING_ABBREVIATIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))
+    {
+        return named(zone);
+    }
     let listed = |names: &str| names.split(' ').any(|known| known.eq_ignore_ascii_case(name));
     fixed(ABBREVIATIONS.iter().find(|(_, names)| listed(names))?.0 * 60)
 }
@@ -74,7 +82,7 @@ pub(super) fn abbreviated(name: &str) -> Option<TimeZone> {
 /// The zone for the `timezone` setting, where a plain number is hours east of Greenwich.
 pub fn time_zone(name: &str) -> Result<TimeZone> {
     match name.parse::<f64>() {
-        Ok(hours) if hours.is_finite() => fixed((hours * 3600.0) as i32),
+        Ok(hours) if hours.is_finite() => fixed((hours * 3600.0).round() as i32),
         _ if name.eq_ignore_ascii_case("utc") => Some(TimeZone::UTC),
         _ => named(name),
     }

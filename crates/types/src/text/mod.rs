@@ -161,8 +161,8 @@ mod tests {
 
     #[test]
     fn no_input_panics() {
-        let pieces = "0|1|12|99|2031|9999999999|99999999999999999999|-|+|.|:|/| | |e|T|P|J|Z|_|x|é|jan|bc|pm|day|\
-            ago|year|S|\\|{|[|\"|u|infinity|today|utc";
+        let pieces = "0|1|12|99|2031|9999999999|99999999999999999999|-|+|.|:|/| | |e|T|P|J|Z|_|x|é|jan|bc|\
+            pm|day|ago|year|S|\\|{|[|\"|u|infinity|today|utc";
         let pieces: Vec<_> = pieces.split('|').collect();
         let types = [Type::Int4, Type::NUMERIC, Type::Date, Type::TIME, Type::TIMESTAMPTZ, Type::Interval];
         let mut rng = fastrand::Rng::with_seed(3);
