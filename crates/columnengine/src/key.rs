@@ -105,12 +105,12 @@ fn pack(part: &KeyPart, column: &Vector, keys: &mut Option<Vec<i64>>) {
 }
 
 fn hash(part: &KeyPart, column: &Vector, keys: &mut Option<Vec<i64>>) {
-    let each = |hash: &dyn Fn(usize) -> u64| -> Vec<i64> {
-        (0..column.len()).map(|row| if column.is_null(row) { 0 } else { hash(row) as i64 }).collect()
-    };
+    let hasher = FixedState::default();
     let mut words = match &part.form {
-        Form::Text => each(&|row| FixedState::default().hash_one(column.text(&Form::Text, row))),
-        Form::Any => each(&|row| FixedState::default().hash_one(column.value(&Form::Any, row))),
+        Form::Text => column.map_texts(&Form::Text, |text| hasher.hash_one(text) as i64),
+        Form::Any => {
+            (0..column.len()).map(|row| hasher.hash_one(column.value(&Form::Any, row)) as i64).collect()
+        }
         Form::Float => simd::map(&column.words, float_rank),
         Form::Mixed(_) => simd::map(&column.words, |word| word >> SCALE_BITS),
         _ => column.words.clone(),

@@ -12,6 +12,9 @@ use twill_types::{Decimal, Repr, Type, Value};
 
 /// The low bits of a [`Form::Mixed`] word, which hold the value's own scale.
 pub const SCALE_BITS: u32 = 5;
+pub const SCALE_MASK: i64 = (1 << SCALE_BITS) - 1;
+/// Up to this scale, the factor between any two scales fits a word.
+pub const MAX_MIXED_SCALE: u16 = 18;
 /// Dictionaries are merged, for a CASE or a UNION, only while that is cheap.
 const MAX_MERGED_ENTRIES: usize = 1024;
 
@@ -82,7 +85,7 @@ impl Form {
             Self::Int => Value::Int(word),
             Self::Scaled(scale) => Value::Decimal(Decimal::new(word.into(), *scale)),
             Self::Mixed(scale) => {
-                let shown = (word & ((1 << SCALE_BITS) - 1)) as u16;
+                let shown = (word & SCALE_MASK) as u16;
                 Value::Decimal(with_fewer_digits((word >> SCALE_BITS).into(), *scale, shown))
             }
             Self::Codes(dictionary) => text_value(dictionary.get(word as usize)),
@@ -152,16 +155,17 @@ impl Shape {
         }
     }
 
-    fn mixed_bounds(&self, scale: u16) -> Option<Bounds> {
+    pub fn mixed_bounds(&self, scale: u16) -> Option<Bounds> {
         let (factor, offset) = match self.form {
             Form::Mixed(own) if own == scale => return Some(self.bounds),
             Form::Mixed(own) => {
                 let magnitude = i64::try_from(self.bounds.magnitude()).ok()?.checked_add(1 << SCALE_BITS)?;
-                return affine_bounds(Bounds::new(-magnitude, magnitude), power_of_ten(scale - own)?, 0);
+                return affine_bounds(Bounds::new(-magnitude, magnitude), power_of_ten(scale - own)?, 0)
+                    .filter(|_| scale <= MAX_MIXED_SCALE);
             }
             _ => self.mixing(scale)?,
         };
-        affine_bounds(self.bounds, factor, offset).filter(|_| scale < 1 << SCALE_BITS)
+        affine_bounds(self.bounds, factor, offset).filter(|_| scale <= MAX_MIXED_SCALE)
     }
 
     /// The narrowest shape that fits the values of both.

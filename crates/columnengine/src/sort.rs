@@ -17,7 +17,7 @@ use crate::lower::Lowering;
 use crate::pipeline::{Next, Origin, Stream, batches, concatenate};
 use crate::shape::{Form, SCALE_BITS, Shape};
 use crate::simd;
-use crate::vector::{Vector, float_rank};
+use crate::vector::{Vector, float_rank, leading_bytes};
 use crate::workers::Workers;
 
 /// A run of rows is split no further for other threads to sort.
@@ -48,15 +48,7 @@ fn ranks(vector: &Vector, shape: &Shape) -> Vec<u64> {
         Form::Mixed(_) => simd::map(&vector.words, move |word| unsigned(word >> SCALE_BITS)),
         Form::Float => simd::map(&vector.words, move |word| unsigned(float_rank(word))),
         Form::Any => vec![0; vector.len()],
-        Form::Codes(_) | Form::Text => {
-            let start = |row| {
-                let (text, mut bytes) =
-                    (if vector.is_null(row) { &[] } else { vector.text(&shape.form, row) }, [0; 8]);
-                bytes.iter_mut().zip(text).for_each(|(slot, byte)| *slot = *byte);
-                u64::from_be_bytes(bytes)
-            };
-            (0..vector.len()).map(start).collect()
-        }
+        Form::Codes(_) | Form::Text => vector.map_texts(&shape.form, leading_bytes),
     }
 }
 

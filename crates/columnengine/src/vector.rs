@@ -65,8 +65,11 @@ impl Vector {
         Self { pools: Some(Arc::new(Pools { list: vec![pool], places: HashMap::default() })), ..self }
     }
 
-    /// The pool of strings, if there is just one.
-    pub fn only_strings(&self) -> Option<&Strings> {
+    /// The strings that the words are places in, if there is just one list.
+    pub fn strings<'a>(&'a self, form: &'a Form) -> Option<&'a Strings> {
+        if let Form::Codes(dictionary) = form {
+            return Some(dictionary);
+        }
         if let [Pool::Text(strings)] = &self.pools.as_ref()?.list[..] { Some(strings) } else { None }
     }
 
@@ -95,6 +98,17 @@ impl Vector {
         match self.pooled(row) {
             (Pool::Text(strings), place) => strings.get(place),
             (Pool::Values(values), place) => values[place].as_str().as_bytes(),
+        }
+    }
+
+    /// `f` of each string. A NULL counts as empty.
+    #[inline]
+    pub fn map_texts<'a, T>(&'a self, form: &'a Form, f: impl Fn(&'a [u8]) -> T) -> Vec<T> {
+        match (self.strings(form), &self.nulls) {
+            (Some(strings), None) => self.words.iter().map(|&word| f(strings.get(word as usize))).collect(),
+            _ => (0..self.len())
+                .map(|row| f(if self.is_null(row) { &[] } else { self.text(form, row) }))
+                .collect(),
         }
     }
 
@@ -291,4 +305,13 @@ pub fn float_rank(bits: i64) -> i64 {
 #[inline(always)]
 pub fn flip_negative(bits: i64) -> i64 {
     bits ^ ((bits >> 63) & i64::MAX)
+}
+
+/// The first eight bytes, padded with zeros, as a number that orders as they do.
+#[inline(always)]
+pub fn leading_bytes(text: &[u8]) -> u64 {
+    match text.first_chunk() {
+        Some(bytes) => u64::from_be_bytes(*bytes),
+        None => text.iter().rev().fold(0, |word, &byte| word >> 8 | u64::from(byte) << 56),
+    }
 }

@@ -49,6 +49,10 @@ impl Strings {
         &self.bytes
     }
 
+    pub fn text_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes.len() + size_of_val(&self.offsets[..])
     }

@@ -8,9 +8,9 @@ use twill_types::{Decimal, Error, Result, Type, Value};
 
 use super::state::{Fold, State, Totals};
 use crate::batch::Batch;
-use crate::shape::{Form, SCALE_BITS, Shape, with_fewer_digits};
+use crate::shape::{Form, SCALE_BITS, SCALE_MASK, Shape, with_fewer_digits};
 use crate::simd;
-use crate::vector::{Vector, flip_negative};
+use crate::vector::{Vector, flip_negative, leading_bytes};
 
 /// A running total over the rows of one feed.
 pub struct Tally {
@@ -74,7 +74,7 @@ impl Tally {
             State::Words(totals) => totals,
             State::Generic(function, accumulators) => {
                 let mut arguments = Vec::new();
-                for (row, &group) in groups.iter().enumerate() {
+                for row in self.deciding_rows(function, groups, accumulators.len(), &inputs) {
                     arguments.clear();
                     arguments.extend(
                         inputs
@@ -83,7 +83,9 @@ impl Tally {
                             .map(|(input, (_, shape))| input.value(&shape.form, row)),
                     );
                     if !(function.strict && arguments.first().is_some_and(Value::is_null)) {
-                        accumulators[group as usize].get_or_insert_with(function.start).update(&arguments)?;
+                        accumulators[groups[row] as usize]
+                            .get_or_insert_with(function.start)
+                            .update(&arguments)?;
                     }
                 }
                 return Ok(());
@@ -108,11 +110,36 @@ impl Tally {
             Reading::Mantissa => {
                 totals.update(groups, &simd::map(words, |word| word >> SCALE_BITS), magnitude)
             }
-            Reading::Scale => {
-                totals.update(groups, &simd::map(words, |word| word & ((1 << SCALE_BITS) - 1)), magnitude)
-            }
+            Reading::Scale => totals.update(groups, &simd::map(words, |word| word & SCALE_MASK), magnitude),
             Reading::FloatOrder => totals.update(groups, &simd::map(words, float_order), magnitude),
         }
+    }
+
+    /// The rows that an accumulator must see. For the least or greatest string that is one of each group.
+    fn deciding_rows(
+        &self,
+        function: &Aggregate,
+        groups: &[u32],
+        group_count: usize,
+        inputs: &[Rc<Vector>],
+    ) -> Vec<usize> {
+        let (name, form) = (function.signature.name, self.inputs.first().map(|(_, shape)| &shape.form));
+        let Some(form) = form
+            .filter(|form| form.is_text() && matches!(name, "min" | "max") && group_count <= groups.len())
+        else {
+            return (0..groups.len()).collect();
+        };
+        let (input, flip) = (&inputs[0], if name == "min" { 0 } else { u64::MAX });
+        let mut best = vec![(u64::MAX, None); group_count];
+        for (row, start) in input.map_texts(form, |text| leading_bytes(text) ^ flip).into_iter().enumerate() {
+            let (best_start, best_row) = &mut best[groups[row] as usize];
+            let beats =
+                |other| start < *best_start || input.compare(row, input, other, form).is_lt() == (flip == 0);
+            if start <= *best_start && !input.is_null(row) && best_row.is_none_or(beats) {
+                (*best_start, *best_row) = (start, Some(row));
+            }
+        }
+        best.into_iter().filter_map(|(_, row)| row).collect()
     }
 }
 

@@ -46,11 +46,17 @@ struct Assignment {
     firsts: Vec<u32>,
 }
 
+impl Index {
+    pub fn hashed_for(groups: usize) -> Self {
+        Self::Hashed(vec![0; (2 * groups).next_power_of_two()])
+    }
+}
+
 impl Grouping {
     pub fn unsorted_index(&self) -> Index {
         match self.codec.size {
             Some(size) if self.is_direct => Index::Direct(vec![0; size as usize]),
-            _ => Index::Hashed(Vec::new()),
+            _ => Index::hashed_for(0),
         }
     }
 

@@ -109,9 +109,11 @@ fn merge_by_hash(
     }
     partitions.retain(|parts| !parts.is_empty());
     workers.map(partitions, groups, |parts| {
+        let mut index = Index::hashed_for(parts.iter().map(Groups::len).sum());
         let mut parts = parts.into_iter();
-        let (mut merged, mut index) =
-            (parts.next().expect("a partition has a part"), Index::Hashed(Vec::new()));
+        let mut first = parts.next().expect("a partition has a part");
+        let mut merged = first.take(&[]);
+        merged.absorb(&mut index, grouping, first)?;
         parts.try_for_each(|part| merged.absorb(&mut index, grouping, part))?;
         Ok(merged)
     })

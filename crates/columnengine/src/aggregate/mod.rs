@@ -31,6 +31,9 @@ use merge::merge;
 const SMALL_ARRAY: u64 = 1 << 12;
 const MAX_ARRAY: u64 = 1 << 23;
 
+const MIN_LIST_GROUPS: usize = 1 << 16;
+const CACHED_GROUPS: usize = 1 << 19;
+
 struct Feed<'a> {
     condition: Option<&'a Expr>,
     filter: Option<Node>,
@@ -45,6 +48,8 @@ struct Table<'a> {
     tallies: &'a [Tally],
     current: Groups,
     index: Index,
+    /// Those that `current` has taken.
+    rows: usize,
     morsel: usize,
     finished: Vec<Groups>,
 }
@@ -54,7 +59,7 @@ impl<'a> Table<'a> {
         let tries_runs = grouping.codec.size.is_some_and(|size| size > SMALL_ARRAY);
         let current = Groups::new(grouping, tallies.iter().map(Tally::start).collect(), tries_runs);
         let index = if tries_runs { Index::Runs } else { grouping.unsorted_index() };
-        Self { grouping, tallies, current, index, morsel: 0, finished: Vec::new() }
+        Self { grouping, tallies, current, index, rows: 0, morsel: 0, finished: Vec::new() }
     }
 
     fn groups_of(&mut self, morsel: usize, batch: &Batch) -> Result<Vec<u32>> {
@@ -69,10 +74,23 @@ impl<'a> Table<'a> {
                 self.index = self.grouping.unsorted_index();
             }
         }
+        if matches!(self.index, Index::Hashed(_)) && self.is_outgrowing_cache() {
+            self.start_list(false);
+            self.index = self.grouping.unsorted_index();
+        }
+        self.rows += batch.len;
         self.current.add_rows(&mut self.index, self.grouping, identity, batch)
     }
 
+    /// Among `n` keys, about `g * g / 2n` rows repeat one by the time that `g` have been seen. With too many
+    /// keys to hold in cache, it is faster to leave repeats to the merge, whose partitions do fit.
+    fn is_outgrowing_cache(&self) -> bool {
+        let groups = self.current.len();
+        groups >= MIN_LIST_GROUPS && groups * groups > 2 * CACHED_GROUPS * (self.rows - groups)
+    }
+
     fn start_list(&mut self, is_sorted: bool) {
+        self.rows = 0;
         let empty = Groups::new(self.grouping, self.tallies.iter().map(Tally::start).collect(), is_sorted);
         self.finished.push(std::mem::replace(&mut self.current, empty));
     }

@@ -4,9 +4,9 @@ use twill_columnstore::Bounds;
 use twill_types::datetime::MICROS_PER_DAY;
 use twill_types::{Digits, Repr, Type};
 
-use super::kernel::Operator;
+use super::kernel::{Operator, Rounding};
 use super::{Kernel, Kind, Node};
-use crate::shape::{Form, Shape, affine_bounds, power_of_ten};
+use crate::shape::{Form, MAX_MIXED_SCALE, SCALE_BITS, SCALE_MASK, Shape, affine_bounds, power_of_ten};
 
 /// Days that are neither infinite nor near the limits of a date or a timestamp.
 const ORDINARY_DAYS: Bounds = Bounds::new(-2_000_000, 100_000_000);
@@ -23,7 +23,7 @@ pub(super) fn operator(name: &str) -> Option<Operator> {
         "-" => Operator::Subtract,
         "*" => Operator::Multiply,
         "/" => Operator::Divide,
-        "%" => Operator::Remainder,
+        "%" | "mod" => Operator::Remainder,
         _ => return None,
     })
 }
@@ -67,6 +67,30 @@ impl Node {
                 Self::kernel(Kernel::Affine { factor, offset }, vec![self.clone()], shape.form, shape.bounds)
             }
         })
+    }
+
+    pub(super) fn divided(&self, divisor: i64, rounding: Rounding, form: Form) -> Self {
+        let Bounds { min, max } = self.shape.bounds;
+        let ends = [min, max].map(|word| rounding.divide(word, divisor));
+        let bounds = if self.shape.bounds.is_empty() { Bounds::EMPTY } else { Bounds::of(ends) };
+        Self::kernel(Kernel::Quotient { divisor, rounding }, vec![self.clone()], form, bounds)
+    }
+
+    fn rounded(&self, scale: u16, rounding: Rounding) -> Option<Self> {
+        match self.shape.form {
+            Form::Scaled(own) if own > scale => {
+                Some(self.divided(power_of_ten(own - scale)?, rounding, Form::Scaled(scale)))
+            }
+            _ => self.rescaled(scale),
+        }
+    }
+
+    /// Drops the scales that mixed decimals show, for a use that needs only their values.
+    #[must_use]
+    pub(super) fn unmixed(self) -> Self {
+        let Form::Mixed(scale) = self.shape.form else { return self };
+        let bounds = mantissa_bounds(self.shape.bounds);
+        Self::kernel(Kernel::Mantissa, vec![self], Form::Scaled(scale), bounds)
     }
 
     /// An integer or scaled decimal as a mantissa at a scale that is no smaller than its own.
@@ -130,12 +154,44 @@ pub(super) fn binary(
             _ => None,
         }
         .map(Choice::Infallible),
+        (Form::Scaled(_) | Form::Mixed(_), Form::Scaled(_) | Form::Mixed(_)) => {
+            mixed(operator, a, b).map(Choice::Infallible)
+        }
         (Form::Float, Form::Float) if operator != Operator::Remainder && result.repr() == Repr::Float => {
             let kernel = Kernel::Float { operator, is_single: result == Type::Float4 };
             Some(Choice::Fallible(kernel, Shape::new(Form::Float, Bounds::ALL, nullable)))
         }
         _ => None,
     }
+}
+
+fn mixed(operator: Operator, a: &Node, b: &Node) -> Option<Node> {
+    let as_mixed = |node: &Node| {
+        let (Form::Scaled(scale) | Form::Mixed(scale)) = node.shape.form else { return None };
+        let shape = Shape::new(Form::Mixed(scale), node.shape.mixed_bounds(scale)?, node.shape.nullable);
+        Some((node.clone().converted(&shape), scale, mantissa_bounds(shape.bounds)))
+    };
+    let ((a, a_scale, a_bounds), (b, b_scale, b_bounds)) = (as_mixed(a)?, as_mixed(b)?);
+    let (scale, factors) = match (operator, a_scale.max(b_scale)) {
+        (Operator::Multiply, _) => (a_scale + b_scale, [1, 1]),
+        (_, scale) => (scale, [power_of_ten(scale - a_scale)?, power_of_ten(scale - b_scale)?]),
+    };
+    let mantissas = result_bounds(
+        operator,
+        affine_bounds(a_bounds, factors[0], 0)?,
+        affine_bounds(b_bounds, factors[1], 0)?,
+    )?;
+    let bounds = affine_bounds(mantissas, 1 << SCALE_BITS, 0)?.union(affine_bounds(
+        mantissas,
+        1 << SCALE_BITS,
+        SCALE_MASK,
+    )?);
+    (scale <= MAX_MIXED_SCALE)
+        .then(|| Node::kernel(Kernel::Mixed { operator, factors }, vec![a, b], Form::Mixed(scale), bounds))
+}
+
+fn mantissa_bounds(mixed: Bounds) -> Bounds {
+    if mixed.is_empty() { mixed } else { Bounds::new(mixed.min >> SCALE_BITS, mixed.max >> SCALE_BITS) }
 }
 
 /// Narrow bounds let `x % 10` or `x / 1000` group through an array.
@@ -153,9 +209,38 @@ fn quotient_bounds(operator: Operator, a: Bounds, b: Bounds) -> Bounds {
     }
 }
 
-pub(super) fn negate(input: &Node, ty: Type) -> Option<Node> {
-    let form = Some(input.shape.form.clone()).filter(|form| form.is_ordered() && ty.is_number())?;
-    input.affine(-1, 0, form).filter(|node| Shape::of_type(ty).bounds.covers(node.shape.bounds))
+/// Functions of exact numbers, other than the binary operators.
+pub(super) fn function(name: &str, inputs: &[Node], result: Type) -> Option<Node> {
+    let (input, others) = inputs.split_first()?;
+    let Shape { form, bounds, .. } = &input.shape;
+    let rounding = match (name, others) {
+        _ if !form.is_ordered() => return None,
+        ("greatest" | "least", [_, ..])
+            if inputs.iter().all(|other| other.shape.form == *form && !other.shape.nullable) =>
+        {
+            let bounds = others.iter().fold(*bounds, |all, other| all.union(other.shape.bounds));
+            let kernel = Kernel::Extreme { is_greatest: name == "greatest" };
+            return Some(Node::kernel(kernel, inputs.to_vec(), form.clone(), bounds));
+        }
+        ("-" | "@" | "abs", []) if result.is_number() => {
+            let negated = input
+                .affine(-1, 0, form.clone())
+                .filter(|node| Shape::of_type(result).bounds.covers(node.shape.bounds))?;
+            let bounds = Bounds::new(0, bounds.magnitude() as i64);
+            return Some(if name == "-" {
+                negated
+            } else {
+                Node::kernel(Kernel::Absolute, inputs.to_vec(), form.clone(), bounds)
+            });
+        }
+        ("round", _) => Rounding::Nearest,
+        ("trunc", _) => Rounding::TowardsZero,
+        ("floor", []) => Rounding::Down,
+        ("ceil" | "ceiling", []) => Rounding::Up,
+        _ => return None,
+    };
+    let scale = others.first().map_or(Some(0), |scale| scale.constant_word()?.try_into().ok())?;
+    input.rounded(scale, rounding).filter(|_| result.repr() == Repr::Decimal)
 }
 
 pub(super) fn cast(input: &Node, from: Type, to: Type) -> Option<Node> {
@@ -169,11 +254,15 @@ pub(super) fn cast(input: &Node, from: Type, to: Type) -> Option<Node> {
         }
         _ if !from.is_number() || !form.is_ordered() => None,
         (_, Type::Int2 | Type::Int4 | Type::Int8) => {
-            (from.is_integer() && Shape::of_type(to).bounds.covers(*bounds)).then(|| input.clone())
+            let node = match *form {
+                Form::Scaled(scale) => input.divided(power_of_ten(scale)?, Rounding::Nearest, Form::Int),
+                _ => input.clone(),
+            };
+            Shape::of_type(to).bounds.covers(node.shape.bounds).then_some(node)
         }
         (_, Type::NUMERIC) => input.rescaled(0),
         (_, Type::Numeric(Some(Digits { precision, scale }))) => {
-            let node = input.rescaled(scale.try_into().ok()?)?;
+            let node = input.rounded(scale.try_into().ok()?, Rounding::Nearest)?;
             power_of_ten(precision)
                 .is_none_or(|limit| node.shape.bounds.magnitude() < limit as u64)
                 .then_some(node)

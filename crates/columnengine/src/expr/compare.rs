@@ -6,6 +6,7 @@ use twill_columnstore::Bounds;
 use twill_plan::{CompareOp, ValueSet};
 use twill_types::{Result, Type, Value};
 
+use super::text::TextKernel;
 use super::{Kernel, Kind, Node};
 use crate::key_set::{KeySet, is_dense};
 use crate::shape::{Form, Shape};
@@ -13,6 +14,7 @@ use crate::workers::Workers;
 
 /// Brings both to one form in which they can be compared or hashed, though perhaps not shown.
 pub fn comparable(left: Node, right: Node) -> [Node; 2] {
+    let (left, right) = (left.unmixed(), right.unmixed());
     let target = match (&left.shape.form, &right.shape.form) {
         (a, b) if a == b => return [left, right],
         (&Form::Scaled(a), &Form::Scaled(b))
@@ -50,6 +52,7 @@ pub(super) fn compare(op: CompareOp, left: Node, right: Node) -> Node {
     if left.as_value().is_some() && right.as_value().is_none() {
         return compare(op.flipped(), right, left);
     }
+    let left = left.unmixed();
     if let Some(value) = right.as_value() {
         let is_equality = matches!(op, CompareOp::Eq | CompareOp::Ne);
         let equality = |test: Node| if op == CompareOp::Eq { test } else { test.negated() };
@@ -62,6 +65,10 @@ pub(super) fn compare(op: CompareOp, left: Node, right: Node) -> Node {
                 ));
             }
             form if form.is_ordered() => return with_constant(op, left, &value),
+            form if form.is_text() => {
+                let kernel = TextKernel::Compare(op, value.as_str().as_bytes().into());
+                return Node::test(Kernel::Text(Arc::new(kernel)), vec![left]);
+            }
             _ => {}
         }
     }
@@ -121,7 +128,7 @@ pub(super) fn in_set(input: &Node, set: &ValueSet, workers: Workers) -> Result<O
     let kernel = if set.values.is_empty() {
         return Ok(None);
     } else if form.is_text() {
-        Kernel::InTexts(Arc::new(set.values.iter().map(|value| value.as_str().as_bytes().into()).collect()))
+        Kernel::Text(Arc::new(TextKernel::member(&set.values)))
     } else if form.is_ordered() {
         let word = |value: &Value| match value {
             Value::Int(word) => Some(*word),

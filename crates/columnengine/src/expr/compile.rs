@@ -1,21 +1,23 @@
-//! Turns an expression into nodes: a table if it depends on one column of few values and would
+//! Turns an expression into nodes: a table if its columns have few values and would
 //! otherwise be slow, else a kernel, else the scalar interpreter on each row.
 
 use std::sync::Arc;
 
 use twill_plan::{ColumnId, Expr, ExprKind, Frame};
-use twill_types::{Error, Result, Type};
+use twill_types::{Error, Repr, Result, Type};
 
 use super::arithmetic::{self, Choice};
 use super::bind::{self, RowSet};
 use super::{Kind, Node, compare, table, text};
 use crate::RowEngine;
-use crate::shape::{Form, Shape, Shapes};
+use crate::key::KeyCodec;
+use crate::shape::{Shape, Shapes};
 use crate::workers::Workers;
 
 /// A table this small is always worth making, and one larger than the limit never is.
 const SMALL_TABLE: u128 = 64;
 const MAX_TABLE: u128 = 1 << 16;
+const MAX_TABLE_COLUMNS: usize = 4;
 
 pub struct Compiler<'a> {
     pub host: &'a dyn RowEngine,
@@ -51,13 +53,17 @@ impl Compiler<'_> {
             }
             _ => {}
         }
-        if let Some(input) = self.table_input(expr)?
-            && let Some(node) = table::tabulate(expr, input, self.workers)
+        if let Some(inputs) = self.table_inputs(expr)?
+            && let Some(node) = table::tabulate(expr, inputs, self.workers)
         {
             return Ok(node);
         }
         let mut inputs =
             expr.children().iter().map(|child| self.node(child, errors)).collect::<Result<Vec<_>>>()?;
+        if let Some(node) = table::tabulate_by_period(expr, &inputs, self.most_table_entries(), self.workers)
+        {
+            return Ok(node);
+        }
         let truth = Shape::boolean(inputs.iter().any(|input| input.shape.nullable));
         let choice = match &expr.kind {
             ExprKind::Compare(op, _) => return Ok(compare::compare(*op, inputs.remove(0), inputs.remove(0))),
@@ -104,22 +110,30 @@ impl Compiler<'_> {
         Ok(Node::new(Kind::Call { inputs, kernel, scalar: Some(scalar_form(expr)) }, shape))
     }
 
-    /// The one column that the expression depends on, if a table over it would pay.
-    fn table_input(&self, expr: &Expr) -> Result<Option<Node>> {
-        let mut only = None;
-        let has_other_inputs = expr.any(&mut |expr| match expr.kind {
-            ExprKind::Column(id) => *only.get_or_insert(id) != id,
-            _ => matches!(expr.kind, ExprKind::Param(_) | ExprKind::Subquery(_)),
+    fn most_table_entries(&self) -> u128 {
+        (self.rows as u128 / 2).clamp(SMALL_TABLE, MAX_TABLE)
+    }
+
+    /// The columns that the expression depends on, if a table over them would pay.
+    fn table_inputs(&self, expr: &Expr) -> Result<Option<Vec<Node>>> {
+        let mut ids = Vec::new();
+        let most_columns = if lacks_kernel(expr) { MAX_TABLE_COLUMNS } else { 1 };
+        let has_other_inputs = expr.any(&mut |expr| {
+            ids.extend(expr.as_column().filter(|id| !ids.contains(id)));
+            ids.len() > most_columns || matches!(expr.kind, ExprKind::Param(_) | ExprKind::Subquery(_))
         });
-        let Some(id) = only.filter(|_| !has_other_inputs) else { return Ok(None) };
-        let input = self.column(id)?;
-        let Shape { form, bounds, .. } = &input.shape;
-        let is_small = bounds.size() <= (self.rows as u128 / 2).clamp(SMALL_TABLE, MAX_TABLE);
-        let is_slow = match form {
-            Form::Codes(_) => !tests_one_code(expr),
-            _ => form.is_ordered() && expr.any(&mut lacks_kernel),
+        if has_other_inputs {
+            return Ok(None);
+        }
+        let inputs = ids.into_iter().map(|id| self.column(id)).collect::<Result<Vec<_>>>()?;
+        let size = KeyCodec::new(inputs.iter().map(|input| input.shape.clone())).size;
+        let is_slow = match &inputs[..] {
+            [] => false,
+            [only] if only.shape.form.is_text() => !tests_one_code(expr),
+            _ => expr.any(&mut lacks_kernel),
         };
-        Ok((is_small && is_slow).then_some(input))
+        Ok((is_slow && size.is_some_and(|size| u128::from(size) <= self.most_table_entries()))
+            .then_some(inputs))
     }
 }
 
@@ -149,8 +163,8 @@ fn call(name: &str, arguments: &[Expr], inputs: &[Node], result: Type) -> Option
         (Some(operator), [a, b]) => {
             arithmetic::binary(operator, [a, b], [arguments[0].ty, arguments[1].ty], result)
         }
-        (_, [only]) if name == "-" => arithmetic::negate(only, result).map(Choice::Infallible),
-        _ => text::call(name, inputs.first()?, &arguments[1..]).map(Choice::Infallible),
+        _ if arguments.first()?.ty.repr() == Repr::Text => text::call(name, &inputs[0], &arguments[1..]),
+        _ => arithmetic::function(name, inputs, result).map(Choice::Infallible),
     }
 }
 

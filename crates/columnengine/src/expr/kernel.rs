@@ -8,8 +8,10 @@ use twill_columnstore::Bounds;
 use twill_plan::CompareOp;
 
 use super::Node;
-use super::text::{self, Like};
+use super::text::TextKernel;
+use crate::key::KeyCodec;
 use crate::key_set::KeySet;
+use crate::shape::{SCALE_BITS, SCALE_MASK};
 use crate::simd;
 use crate::vector::Vector;
 
@@ -20,6 +22,28 @@ pub enum Operator {
     Multiply,
     Divide,
     Remainder,
+}
+
+#[derive(Clone, Copy)]
+pub enum Rounding {
+    Down,
+    Up,
+    TowardsZero,
+    /// Halves go away from zero.
+    Nearest,
+}
+
+impl Rounding {
+    pub(super) fn divide(self, word: i64, divisor: i64) -> i64 {
+        let (quotient, remainder) = (word / divisor, word % divisor);
+        let goes_on = match self {
+            Self::Down => remainder < 0,
+            Self::Up => remainder > 0,
+            Self::TowardsZero => false,
+            Self::Nearest => remainder.abs() >= divisor - remainder.abs(),
+        };
+        quotient + if goes_on { remainder.signum() } else { 0 }
+    }
 }
 
 #[derive(Clone)]
@@ -38,6 +62,24 @@ pub enum Kernel {
         operator: Operator,
         is_single: bool,
     },
+    /// Adds, subtracts or multiplies mixed words, known not to overflow. The factors align the mantissas.
+    Mixed {
+        operator: Operator,
+        factors: [i64; 2],
+    },
+    /// A mixed word without its scale.
+    Mantissa,
+    /// The divisor is positive.
+    Quotient {
+        divisor: i64,
+        rounding: Rounding,
+    },
+    Absolute,
+    Extreme {
+        is_greatest: bool,
+    },
+    /// One word, never NULL, for all of the inputs.
+    Pack(Arc<KeyCodec>),
     /// The word as a float, over a power of ten.
     ToFloat {
         divisor: f64,
@@ -50,19 +92,13 @@ pub enum Kernel {
     /// The set is exact.
     InBitmap(KeySet),
     InWords(Arc<HashSet<i64>>),
-    InTexts(Arc<HashSet<Box<[u8]>>>),
-    Like(Arc<Like>),
-    Substring {
-        start: i32,
-        count: Option<i32>,
-    },
-    Length,
+    Text(Arc<TextKernel>),
 }
 
 impl Kernel {
     pub(super) fn is_cheap(&self) -> bool {
         use Kernel::*;
-        !matches!(self, CompareValues(_) | InWords(_) | InTexts(_) | Like(_) | Substring { .. } | Length)
+        !matches!(self, CompareValues(_) | InWords(_) | Text(_))
     }
 
     pub(super) fn run(
@@ -86,6 +122,15 @@ impl Kernel {
             }
             Self::Float { operator, is_single } => float(operator, is_single, a, b, nulls.as_deref())?,
             Self::ToFloat { divisor } => simd::map(a, move |a| (a as f64 / divisor).to_bits() as i64),
+            Self::Mixed { operator, factors } => mixed(operator, factors, a, b),
+            Self::Mantissa => simd::map(a, |a| a >> SCALE_BITS),
+            Self::Quotient { divisor, rounding } => quotients(a, divisor, rounding),
+            Self::Absolute => simd::map(a, i64::wrapping_abs),
+            Self::Extreme { is_greatest } => vectors[1..].iter().fold(a.to_vec(), |mut best, other| {
+                simd::update(&mut best, &other.words, move |a, b| if (b > a) == is_greatest { b } else { a });
+                best
+            }),
+            Self::Pack(ref codec) => return Some(Vector::new(codec.encode(vectors, a.len()), None)),
             Self::FloatRank => simd::map(a, crate::vector::float_rank),
             Self::Within(Bounds { min, max }) => simd::map(a, move |a| i64::from((min <= a) & (a <= max))),
             Self::Outside(Bounds { min, max }) => simd::map(a, move |a| i64::from((a < min) | (max < a))),
@@ -99,21 +144,7 @@ impl Kernel {
                 words
             }
             Self::InWords(ref set) => each_row(a.len(), |row| set.contains(&a[row])),
-            Self::InTexts(ref set) => {
-                each_row(a.len(), |row| is_present(row) && set.contains(first.text(form, row)))
-            }
-            Self::Like(ref like) => like.test(first, form),
-            Self::Substring { start, count } => {
-                let texts =
-                    (0..a.len()).map(|row| if first.is_null(row) { &[] } else { first.text(form, row) });
-                return Some(Vector::from_texts(
-                    texts.map(|string| text::substring(string, start, count)),
-                    nulls,
-                ));
-            }
-            Self::Length => {
-                each_row(a.len(), |row| if is_present(row) { text::length(first.text(form, row)) } else { 0 })
-            }
+            Self::Text(ref kernel) => return kernel.run(first, form),
         };
         Some(Vector::new(words, nulls))
     }
@@ -130,6 +161,36 @@ fn wrapping(operator: Operator, a: &[i64], b: &[i64]) -> Vec<i64> {
         Operator::Subtract => simd::zip(a, b, i64::wrapping_sub),
         _ => simd::zip(a, b, i64::wrapping_mul),
     }
+}
+
+/// A float quotient of small enough integers cannot be rounded across a whole or a half.
+fn quotients(words: &[i64], divisor: i64, rounding: Rounding) -> Vec<i64> {
+    const EXACT: u64 = 1 << 50;
+    if simd::bounds(words).magnitude() >= EXACT || divisor as u64 >= EXACT {
+        return words.iter().map(|&word| rounding.divide(word, divisor)).collect();
+    }
+    let quotient = move |word: i64| word as f64 / divisor as f64;
+    // Adding this leaves a whole number in the low bits, which is faster than a checked conversion.
+    let magic = 1.5 * (1u64 << 52) as f64;
+    let integer = move |whole: f64| (whole + magic).to_bits() as i64 - magic.to_bits() as i64;
+    match rounding {
+        Rounding::Down => simd::map(words, move |word| integer(quotient(word).floor())),
+        Rounding::Up => simd::map(words, move |word| integer(quotient(word).ceil())),
+        Rounding::TowardsZero => simd::map(words, move |word| integer(quotient(word).trunc())),
+        Rounding::Nearest => simd::map(words, move |word| integer(quotient(word).round())),
+    }
+}
+
+fn mixed(operator: Operator, [a_factor, b_factor]: [i64; 2], a: &[i64], b: &[i64]) -> Vec<i64> {
+    let aligned =
+        |words, factor| simd::map(words, move |word: i64| (word >> SCALE_BITS).wrapping_mul(factor));
+    let mut words = wrapping(operator, &aligned(a, a_factor), &aligned(b, b_factor));
+    let scales = match operator {
+        Operator::Multiply => simd::zip(a, b, |a, b| (a & SCALE_MASK) + (b & SCALE_MASK)),
+        _ => simd::zip(a, b, |a, b| (a & SCALE_MASK).max(b & SCALE_MASK)),
+    };
+    simd::update(&mut words, &scales, |mantissa, scale| mantissa << SCALE_BITS | scale);
+    words
 }
 
 fn checked(operator: Operator, a: &[i64], b: &[i64], nulls: Option<&[bool]>) -> Option<Vec<i64>> {

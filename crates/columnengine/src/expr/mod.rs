@@ -14,7 +14,7 @@ mod text;
 
 use std::rc::Rc;
 
-use twill_plan::{ColumnId, Expr, Frame};
+use twill_plan::{ColumnId, Expr, ExprKind, Frame};
 use twill_types::{Error, Result, Type, Value};
 
 use crate::batch::Batch;
@@ -146,7 +146,12 @@ impl Node {
                     (Some(result), _) => result,
                     (None, Some(scalar)) => self.row_by_row(inputs, &vectors, batch.len, |frame| {
                         workers.interrupt.check()?;
-                        scalar.eval(frame, &workers.context())
+                        match scalar.kind {
+                            ExprKind::Call(function, _) if !frame.columns.iter().any(Value::is_null) => {
+                                (function.body)(&frame.columns, workers.context())
+                            }
+                            _ => scalar.eval(frame, &workers.context()),
+                        }
                     })?,
                     (None, None) => unreachable!("a kernel that can give up has a scalar form"),
                 }

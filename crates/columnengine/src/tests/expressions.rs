@@ -3,7 +3,10 @@ use twill_plan::{CompareOp, ExprKind, ValueSet};
 
 use super::*;
 
-const NAMES: [&str; 11] = ["+", "-", "*", "/", "%", "abs", "length", "substr", "left", "||", "upper"];
+const NAMES: [&str; 16] = [
+    "+", "-", "*", "/", "%", "abs", "round", "trunc", "floor", "ceil", "length", "substr", "left", "||",
+    "upper", "lower",
+];
 
 pub struct Generator<'a> {
     pub random: &'a mut Rng,
@@ -40,6 +43,10 @@ impl Generator<'_> {
         let kind = match self.random.u8(..10) {
             0 => ExprKind::Case(self.several(&[Type::Bool, ty, Type::Bool, ty, ty], depth)),
             1 => ExprKind::Coalesce(self.several(&[ty; 3], depth)),
+            4 => ExprKind::Call(
+                &functions(self.pick(&["greatest", "least"]))[0],
+                self.several(&[ty; 2], depth),
+            ),
             _ if ty == Type::Bool => self.condition(other, depth),
             2 | 3 if ty.is_number() && other.is_number() => {
                 let to = if ty == Type::NUMERIC && self.random.bool() { MONEY } else { ty };
@@ -59,7 +66,11 @@ impl Generator<'_> {
                 });
                 let function = self.pick(&overloads.collect::<Vec<_>>());
                 let types: Vec<_> = function.signature.params.iter().filter_map(exact).collect();
-                ExprKind::Call(function, self.several(&types, depth))
+                let mut arguments = self.several(&types, depth);
+                if let ("round" | "trunc", [_, scale]) = (function.signature.name, &mut arguments[..]) {
+                    *scale = Expr::constant(Value::Int(self.random.i64(-1..5)), Type::Int4);
+                }
+                ExprKind::Call(function, arguments)
             }
         };
         Expr::new(kind, ty)
@@ -78,8 +89,8 @@ impl Generator<'_> {
                 ExprKind::InSet(self.expr(ty, depth).into(), ValueSet::new(values).into())
             }
             7 => {
-                let pattern = Value::text(self.pick(&["%aba%", "a%", "%é_b%", "_", "%bab%a", "%"]));
-                let like = &functions(self.pick(&["~~", "!~~"]))[0];
+                let pattern = Value::text(self.pick(&["%aba%", "a%", "%é_b%", "_", "%bab%A", "%"]));
+                let like = &functions(self.pick(&["~~", "!~~", "~~*", "!~~*"]))[0];
                 ExprKind::Call(like, vec![self.expr(Type::Text, depth), Expr::constant(pattern, Type::Text)])
             }
             _ => ExprKind::Compare(
