@@ -1,9 +1,9 @@
 //! The running database, which all sessions share.
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64};
-use std::sync::{Arc, Once, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -13,7 +13,7 @@ use twill_columnstore::ColumnStore;
 use twill_executor::LocalShard;
 use twill_rowstore::Store;
 use twill_txn::{Isolation, Manager};
-use twill_types::{Interrupt, Result, bail, datetime, error};
+use twill_types::{Interrupt, Result, bail, error};
 
 use crate::catalog_store::{self, FIRST_USER_ID};
 use crate::sequences::Sequences;
@@ -22,7 +22,6 @@ use crate::statistics::Statistics;
 /// The first role, and the name of the first database.
 pub const SUPERUSER: &str = "twill";
 
-const TIMEOUT_TICK: Duration = Duration::from_millis(5);
 /// How long sessions get to end before a database that they use is called busy, or the server stops.
 const SESSION_EXIT_WAIT: Duration = Duration::from_secs(5);
 
@@ -30,7 +29,10 @@ pub struct Config {
     pub data: PathBuf,
     /// The folder for column segments.
     pub storage: PathBuf,
+    /// For rows and column copies.
     pub memory_bytes: usize,
+    /// The size of the whole process at which a statement is failed, before the system kills the server.
+    pub memory_ceiling_bytes: usize,
 }
 
 pub struct Instance {
@@ -48,7 +50,6 @@ pub struct Instance {
     last_rebuilt: AtomicU64,
     sessions: Mutex<Sessions>,
     session_ended: Condvar,
-    timeout_thread: Once,
 }
 
 #[derive(Default)]
@@ -65,7 +66,8 @@ pub(crate) struct SessionHandle {
     pub id: u32,
     pub database: ObjectId,
     pub interrupt: Arc<Interrupt>,
-    /// When its statement times out, or 0.
+    /// When its statement began and when it times out, or 0.
+    pub running_since: AtomicI64,
     pub deadline: AtomicI64,
     /// Wakes it if it is waiting for its client.
     pub wake: OnceLock<Box<dyn Fn() + Send + Sync>>,
@@ -115,7 +117,6 @@ impl Instance {
             last_rebuilt: AtomicU64::new(0),
             sessions: Mutex::default(),
             session_ended: Condvar::new(),
-            timeout_thread: Once::new(),
         };
         // A crash can come between a commit and the removal of what it dropped.
         let tables = catalog.objects().filter_map(Object::as_table);
@@ -128,7 +129,9 @@ impl Instance {
         for partition in stored.filter(|partition| *partition >= FIRST_USER_ID && !used.contains(partition)) {
             instance.drop_partition(partition)?;
         }
-        Ok(Arc::new(instance))
+        let instance = Arc::new(instance);
+        crate::watchdog::start(&instance, config.memory_ceiling_bytes);
+        Ok(instance)
     }
 
     /// Ends all sessions, and leaves the folder so that the next start has nothing to replay.
@@ -215,6 +218,7 @@ impl Instance {
             id,
             database,
             interrupt: Arc::default(),
+            running_since: AtomicI64::new(0),
             deadline: AtomicI64::new(0),
             wake: OnceLock::new(),
         });
@@ -226,10 +230,6 @@ impl Instance {
     pub(crate) fn unregister(&self, id: u32) {
         self.sessions.lock().by_id.remove(&id);
         self.session_ended.notify_all();
-    }
-
-    pub(crate) fn session_count(&self) -> usize {
-        self.sessions.lock().by_id.len()
     }
 
     /// Runs `work` while a database has no sessions and takes no new ones. With `force`, its sessions
@@ -264,25 +264,8 @@ impl Instance {
         result
     }
 
-    /// Starts the thread that enforces `statement_timeout`, once some session wants it.
-    pub(crate) fn watch_deadlines(self: &Arc<Self>) {
-        self.timeout_thread.call_once(|| {
-            let weak = Arc::downgrade(self);
-            std::thread::spawn(move || enforce_deadlines(&weak));
-        });
-    }
-}
-
-fn enforce_deadlines(instance: &Weak<Instance>) {
-    while let Some(instance) = instance.upgrade() {
-        let now = datetime::now();
-        for session in instance.sessions.lock().by_id.values() {
-            if (1..=now).contains(&session.deadline.load(Relaxed)) {
-                session.interrupt.time_out();
-            }
-        }
-        drop(instance);
-        std::thread::sleep(TIMEOUT_TICK);
+    pub(crate) fn sessions(&self) -> Vec<Arc<SessionHandle>> {
+        self.sessions.lock().by_id.values().cloned().collect()
     }
 }
 

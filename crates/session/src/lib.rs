@@ -23,6 +23,7 @@ mod settings;
 mod statistics;
 mod system_views;
 mod transaction;
+mod watchdog;
 
 pub use client::{Client, Completion, Notice, Row, Severity};
 pub use instance::{Config, Instance, SUPERUSER};

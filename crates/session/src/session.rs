@@ -222,13 +222,13 @@ impl Session {
         statement_start.set(datetime::now());
         handle.interrupt.clear();
         let timeout = settings.borrow().statement_timeout;
-        if let Some(timeout) = timeout {
-            handle.deadline.store(statement_start.get() + timeout.as_micros() as i64, Relaxed);
-        }
+        handle.running_since.store(statement_start.get(), Relaxed);
+        handle
+            .deadline
+            .store(timeout.map_or(0, |timeout| statement_start.get() + timeout.as_micros() as i64), Relaxed);
         let result = self.state.catching(|state| handle.interrupt.check().and_then(|()| work(state)));
-        if timeout.is_some() {
-            handle.deadline.store(0, Relaxed);
-        }
+        handle.running_since.store(0, Relaxed);
+        handle.deadline.store(0, Relaxed);
         result
     }
 }
@@ -290,9 +290,7 @@ impl State {
 
     pub fn use_settings(&self, settings: Rc<Settings>) {
         self.client.set_lock_timeout(settings.lock_timeout);
-        if settings.statement_timeout.is_some() {
-            self.instance.watch_deadlines();
-        }
+
         if !self.settings.replace(settings).plans_alike(&self.settings.borrow()) {
             self.invalidate_plans();
         }

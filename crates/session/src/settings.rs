@@ -47,6 +47,8 @@ const fn reported(name: &'static str, default: &'static str, kind: Kind) -> Defi
     Definition { name, default, kind, reported: true }
 }
 
+const C_LOCALE: Kind = Kind::Only(&["c", "cutf8", "posix"]);
+
 pub(crate) const DEFINITIONS: &[Definition] = &[
     reported("application_name", "", Kind::Text),
     setting("bytea_output", "hex", Kind::Only(&["hex"])),
@@ -80,6 +82,10 @@ pub(crate) const DEFINITIONS: &[Definition] = &[
     reported("IntervalStyle", "postgres", Kind::Only(&["postgres"])),
     reported("is_superuser", "on", Kind::Fixed),
     setting("jit", "on", Kind::Bool),
+    setting("lc_messages", "C", C_LOCALE),
+    setting("lc_monetary", "C", C_LOCALE),
+    setting("lc_numeric", "C", C_LOCALE),
+    setting("lc_time", "C", C_LOCALE),
     setting("lock_timeout", "0", Kind::Milliseconds),
     setting("maintenance_work_mem", "64MB", Kind::Text),
     setting("max_identifier_length", "63", Kind::Fixed),

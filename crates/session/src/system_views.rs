@@ -76,7 +76,7 @@ impl State {
         };
         match view {
             "metrics" => {
-                let own = vec![("sessions", instance.session_count() as u64)];
+                let own = vec![("sessions", instance.sessions().len() as u64)];
                 let all = [
                     own,
                     instance.transactions.metrics(),

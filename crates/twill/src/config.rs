@@ -106,8 +106,12 @@ fn parse_storage(text: &str) -> Result<PathBuf, &'static str> {
     url.and_then(|url| url.to_file_path().ok()).ok_or("only a folder or a file:// URL is supported")
 }
 
-/// Half of the machine's memory, or of the container's if that is less.
 fn default_memory() -> usize {
+    (machine_memory() / 2).max(MIN_MEMORY_BYTES)
+}
+
+/// The machine's memory, or the container's if that is less.
+pub(crate) fn machine_memory() -> usize {
     const WHERE_UNKNOWN: usize = 4 << 30;
     let first_number = |path: &str| {
         std::fs::read_to_string(path).ok()?.split_whitespace().find_map(|word| word.parse::<usize>().ok())
@@ -116,7 +120,7 @@ fn default_memory() -> usize {
         first_number("/proc/meminfo").map(|kilobytes| kilobytes << 10),
         first_number("/sys/fs/cgroup/memory.max"),
     ];
-    (limits.into_iter().flatten().min().unwrap_or(WHERE_UNKNOWN) / 2).max(MIN_MEMORY_BYTES)
+    limits.into_iter().flatten().min().unwrap_or(WHERE_UNKNOWN)
 }
 
 #[cfg(test)]

@@ -54,6 +54,7 @@ impl Server {
             data: data.clone(),
             storage,
             memory_bytes: config.memory_bytes,
+            memory_ceiling_bytes: config.memory_bytes.midpoint(crate::config::machine_memory()),
         });
         let instance = instance.map_err(explain)?;
         let generated = set_password(&instance, data, password)?;

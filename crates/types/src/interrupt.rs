@@ -7,7 +7,8 @@ use crate::{Result, bail};
 const CLEAR: u8 = 0;
 const CANCEL: u8 = 1;
 const TIMEOUT: u8 = 2;
-const TERMINATE: u8 = 3;
+const OUT_OF_MEMORY: u8 = 3;
+const TERMINATE: u8 = 4;
 
 /// One for each session. Every loop and wait that can run long polls it.
 #[derive(Debug, Default)]
@@ -22,6 +23,10 @@ impl Interrupt {
         self.0.fetch_max(TIMEOUT, Relaxed);
     }
 
+    pub fn run_out_of_memory(&self) {
+        self.0.fetch_max(OUT_OF_MEMORY, Relaxed);
+    }
+
     /// Ends the session: unlike the others, this is never cleared.
     pub fn terminate(&self) {
         self.0.store(TERMINATE, Relaxed);
@@ -30,8 +35,9 @@ impl Interrupt {
     /// Forgets a cancel that arrived between statements.
     #[inline]
     pub fn clear(&self) {
-        let _ =
-            self.0.fetch_update(Relaxed, Relaxed, |state| matches!(state, CANCEL | TIMEOUT).then_some(CLEAR));
+        let _ = self.0.fetch_update(Relaxed, Relaxed, |state| {
+            matches!(state, CANCEL | TIMEOUT | OUT_OF_MEMORY).then_some(CLEAR)
+        });
     }
 
     #[inline]
@@ -40,6 +46,9 @@ impl Interrupt {
             CLEAR => Ok(()),
             CANCEL => bail!(QUERY_CANCELED, "canceling statement due to user request"),
             TIMEOUT => bail!(QUERY_CANCELED, "canceling statement due to statement timeout"),
+            OUT_OF_MEMORY => {
+                bail!(OUT_OF_MEMORY, "canceling statement because the server is running out of memory")
+            }
             _ => bail!(ADMIN_SHUTDOWN, "terminating connection due to administrator command"),
         }
     }

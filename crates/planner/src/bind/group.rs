@@ -23,6 +23,8 @@ type KeySet = Vec<usize>;
 pub(super) struct Grouping {
     keys: Vec<Expr>,
     sets: Vec<KeySet>,
+    /// Outputs that GROUP BY names, each with its key. Two equal outputs can be in different sets.
+    named: Vec<(usize, usize)>,
 }
 
 fn integer(value: usize) -> Expr {
@@ -31,7 +33,8 @@ fn integer(value: usize) -> Expr {
 
 impl Session<'_> {
     pub(super) fn grouping_clause(&mut self, select: &ast::Select, targets: &[Target]) -> Result<Grouping> {
-        let (mut keys, mut sets) = (Vec::new(), vec![KeySet::new()]);
+        let (mut keys, mut sets) =
+            (Grouping { keys: Vec::new(), sets: Vec::new(), named: Vec::new() }, vec![KeySet::new()]);
         for item in &select.group_by {
             let choices = self.grouping_sets(item, targets, &mut keys)?;
             check_set_count(sets.len() * choices.len())?;
@@ -48,14 +51,14 @@ impl Session<'_> {
             sets.sort();
             sets.dedup();
         }
-        Ok(Grouping { keys, sets })
+        Ok(Grouping { sets, ..keys })
     }
 
     fn grouping_sets(
         &mut self,
         item: &GroupItem,
         targets: &[Target],
-        keys: &mut Vec<Expr>,
+        keys: &mut Grouping,
     ) -> Result<Vec<KeySet>> {
         let mut set = |sources: &Vec<ast::Expr>| {
             sources.iter().map(|source| self.group_key(source, targets, keys)).collect::<Result<KeySet>>()
@@ -89,11 +92,11 @@ impl Session<'_> {
     }
 
     /// Unlike ORDER BY, this prefers an input column to an output of the same name.
-    fn group_key(&mut self, source: &ast::Expr, targets: &[Target], keys: &mut Vec<Expr>) -> Result<usize> {
+    fn group_key(&mut self, source: &ast::Expr, targets: &[Target], keys: &mut Grouping) -> Result<usize> {
         let is_input =
             matches!(&source.kind, ast::ExprKind::Column(names) if self.has_own_column(&names[0].text));
-        let key = match if is_input { None } else { super::select::find_target(source, targets, "GROUP BY")? }
-        {
+        let output = if is_input { None } else { super::select::find_target(source, targets, "GROUP BY")? };
+        let key = match output {
             Some(place) => targets[place].expr.clone(),
             None => self.in_clause(Clause::GroupBy, |this| this.expr(source))?,
         };
@@ -114,13 +117,20 @@ impl Session<'_> {
             bail!(FEATURE_NOT_SUPPORTED, "set-returning functions are not allowed in GROUP BY");
         }
 
-        Ok(keys.iter().position(|known| *known == key).unwrap_or_else(|| {
-            keys.push(key);
-            keys.len() - 1
-        }))
+        let Grouping { keys, named, .. } = keys;
+        let is_free = |place: usize| {
+            output.is_none_or(|own| named.iter().all(|(other, key)| *key != place || *other == own))
+        };
+        let place =
+            (0..keys.len()).find(|place| keys[*place] == key && is_free(*place)).unwrap_or_else(|| {
+                keys.push(key);
+                keys.len() - 1
+            });
+        named.extend(output.map(|output| (output, place)));
+        Ok(place)
     }
 
-    /// Groups the plan, and rewrites the expressions that are computed from its groups.
+    /// Groups the plan, and rewrites the expressions that are computed from its groups, outputs first.
     pub(super) fn add_grouping(
         &mut self,
         mut plan: Plan,
@@ -183,8 +193,11 @@ impl Session<'_> {
         plan = plan.project(results.collect::<Result<_>>()?);
 
         let grouped = plan.available_columns();
-        for expr in exprs {
-            replace_keys(expr, &grouping.keys, &values);
+        for (place, expr) in exprs.into_iter().enumerate() {
+            match grouping.named.iter().find(|(output, _)| *output == place) {
+                Some((_, key)) => *expr = values[*key].clone(),
+                None => replace_keys(expr, &grouping.keys, &values),
+            }
             if let Some(id) =
                 expr.columns().into_iter().find(|id| input_columns.contains(id) && !grouped.contains(id))
             {

@@ -237,6 +237,9 @@ impl Session<'_> {
             plan = Plan::new(Op::FirstOfEach { input: Box::new(plan), keys: keys.collect() });
         }
         plan = self.add_locks(plan, &query.locks, &lockable)?;
+        if query.with_ties && query.limit.as_ref().is_some_and(|limit| limit.kind == Ast::Null) {
+            bail!(INVALID_LIMIT, "row count cannot be null in FETCH FIRST ... WITH TIES clause");
+        }
         if query.with_ties && query.locks.iter().any(|lock| lock.wait == ast::LockWait::SkipLocked) {
             bail!(SYNTAX_ERROR, "SKIP LOCKED and WITH TIES options cannot be used together");
         }

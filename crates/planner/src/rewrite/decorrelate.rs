@@ -22,6 +22,11 @@ pub(crate) fn decorrelate(plan: &mut Plan, columns: &mut Columns) {
                 (input, conditions.iter_mut().collect())
             }
             Op::Project { input, exprs } => (input, exprs.iter_mut().map(|(_, expr)| expr).collect()),
+            // A lateral subquery's conditions can be its join's.
+            Op::Join(join) if join.kind != JoinKind::Full && !join.right.free_columns().is_empty() => {
+                pull_up(&mut join.right, &join.left.available_columns(), &mut join.conditions);
+                return;
+            }
             _ => return,
         };
         for expr in &mut exprs {

@@ -5,16 +5,15 @@
 
 use twill_plan::{ColumnId, Expr, Join, JoinKind, Op, Plan};
 
+use super::infer::is_null_with;
 use super::pushdown::{push_down, see_through_projection};
 
 pub(crate) fn defer_projections(plan: &mut Plan) {
     plan.rewrite(&mut |plan| {
         let Op::Join(join) = &mut plan.op else { return };
         let mut deferred = Vec::new();
-        // An outer join must null its other side's results: `LEFT JOIN (SELECT 1 AS found ...)`.
-        for (is_left, is_kept) in [(true, join.kind != JoinKind::Full), (false, join.kind == JoinKind::Inner)]
-        {
-            while let Some(exprs) = is_kept.then(|| take_projection(join, is_left)).flatten() {
+        for is_left in [true, false] {
+            while let Some(exprs) = take_projection(join, is_left) {
                 deferred.push(exprs);
             }
         }
@@ -25,10 +24,19 @@ pub(crate) fn defer_projections(plan: &mut Plan) {
 }
 
 fn take_projection(join: &mut Join, is_left: bool) -> Option<Vec<(ColumnId, Expr)>> {
+    let may_be_nulled = join.kind == JoinKind::Full || (!is_left && join.kind == JoinKind::Left);
+    if !is_left && !join.kind.yields_right() {
+        return None;
+    }
     let (side, other) = if is_left { (&mut join.left, &join.right) } else { (&mut join.right, &join.left) };
     let Op::Project { input, exprs } = &mut side.op else { return None };
     let lateral = other.free_columns();
     if exprs.iter().any(|(id, expr)| expr.is_volatile() || expr.has_subquery() || lateral.contains(id)) {
+        return None;
+    }
+    // An outer join must null its other side's results: `LEFT JOIN (SELECT 1 AS found ...)`.
+    let own = input.available_columns();
+    if may_be_nulled && !exprs.iter().all(|(_, expr)| is_null_with(expr, &own)) {
         return None;
     }
     let mut conditions = join.conditions.clone();

@@ -83,7 +83,7 @@ pub(super) fn rejects_nulls(condition: &Expr, columns: &ColumnSet) -> bool {
     }
 }
 
-fn is_null_with(expr: &Expr, columns: &ColumnSet) -> bool {
+pub(super) fn is_null_with(expr: &Expr, columns: &ColumnSet) -> bool {
     let any_operand = || expr.children().iter().any(|child| is_null_with(child, columns));
     match &expr.kind {
         ExprKind::Column(id) => columns.contains(id),

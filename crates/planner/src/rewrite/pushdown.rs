@@ -19,6 +19,8 @@ pub(crate) fn push_down(mut plan: Plan, mut conditions: Vec<Expr>) -> Plan {
     }
     // Below another operator, `random() < 0.5` would be drawn for other rows.
     let mut above: Vec<_> = conditions.extract_if(.., |condition| condition.is_volatile()).collect();
+    let is_grouped = matches!(plan.op, Op::Aggregate { .. } | Op::FirstOfEach { .. } | Op::Window(_));
+    let own = if is_grouped { plan.available_columns() } else { ColumnSet::new() };
     match &mut plan.op {
         Op::Scan(scan) => scan.filter.append(&mut conditions),
         Op::Filter { input, conditions: own } => {
@@ -36,9 +38,9 @@ pub(crate) fn push_down(mut plan: Plan, mut conditions: Vec<Expr>) -> Plan {
         Op::Join(join) => conditions = push_into_join(join, conditions),
         // With no keys there is a row even if nothing passes: `SELECT count(*) ... HAVING $1`.
         Op::Aggregate { input, keys, .. } | Op::FirstOfEach { input, keys } if !keys.is_empty() => {
-            push_whole_groups(input, keys, &mut conditions);
+            push_whole_groups(input, keys, &own, &mut conditions);
         }
-        Op::Window(window) => push_whole_groups(&mut window.input, &window.partition, &mut conditions),
+        Op::Window(window) => push_whole_groups(&mut window.input, &window.partition, &own, &mut conditions),
         Op::Sort { input, .. } | Op::Lock { input, .. } | Op::With { input, .. } => {
             **input = push_down(input.take(), std::mem::take(&mut conditions));
         }
@@ -78,8 +80,8 @@ pub(super) fn see_through_projection(condition: &mut Expr, projection: &[(Column
 }
 
 /// Pushes the conditions that keep or drop whole groups. Any other would change what a group computes.
-fn push_whole_groups(input: &mut Plan, keys: &[ColumnId], conditions: &mut Vec<Expr>) {
-    let on_keys = |condition: &mut Expr| condition.columns().iter().all(|id| keys.contains(id));
+fn push_whole_groups(input: &mut Plan, keys: &[ColumnId], own: &ColumnSet, conditions: &mut Vec<Expr>) {
+    let on_keys = |condition: &mut Expr| condition.columns().intersection(own).all(|id| keys.contains(id));
     *input = push_down(input.take(), conditions.extract_if(.., on_keys).collect());
 }
 
