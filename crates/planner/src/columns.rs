@@ -1,7 +1,7 @@
 //! The columns of a statement, to which the binder and the optimizer both add.
 
 use twill_functions::{Aggregate, Function, Param};
-use twill_plan::{AggregateCall, ColumnId, ColumnInfo, Expr, ExprKind, Plan, Subquery};
+use twill_plan::{AggregateCall, ColumnId, ColumnInfo, Expr, ExprKind, Plan};
 use twill_types::{Text, Type};
 
 #[derive(Clone, Debug, Default)]
@@ -37,18 +37,18 @@ impl Columns {
         id
     }
 
-    /// Gives a copy of a subquery columns of its own.
-    pub fn renumber(&mut self, subquery: &mut Subquery) {
+    /// Gives a copy of a plan columns of its own, and changes `results` to match.
+    pub fn renumber(&mut self, plan: &mut Plan, results: &mut [ColumnId]) {
         let mut fresh = foldhash::HashMap::default();
-        subquery.plan.rewrite(&mut |plan| {
+        plan.rewrite(&mut |plan| {
             for id in plan.defined_columns_mut() {
                 self.0.push(self.0[*id].clone());
                 *id = *fresh.entry(*id).or_insert(self.0.len() - 1);
             }
         });
         let new_id = |id| fresh.get(&id).copied().unwrap_or(id);
-        subquery.plan.rewrite(&mut |plan| rename_in_operator(plan, &new_id));
-        subquery.result_columns_mut().iter_mut().for_each(|id| *id = new_id(*id));
+        plan.rewrite(&mut |plan| rename_in_operator(plan, &new_id));
+        results.iter_mut().for_each(|id| *id = new_id(*id));
     }
 
     /// A call of an aggregate that has only one overload for this many arguments.

@@ -21,7 +21,8 @@ struct Candidate {
 }
 
 impl Optimizer<'_> {
-    pub(super) fn scan(&mut self, mut scan: Box<Scan>, goal: Goal) -> Physical {
+    /// The best way to read a table in one scan.
+    pub(super) fn scan_once(&mut self, mut scan: Box<Scan>, goal: Goal) -> Physical {
         let mut conditions = std::mem::take(&mut scan.filter);
         let matches: Vec<_> =
             (0..scan.table.indexes.len()).map(|index| match_index(&scan, index, &conditions)).collect();
@@ -49,7 +50,8 @@ impl Optimizer<'_> {
                 Mode::Rows => false,
                 // A small table is read as columns too, since they are what the joins above want.
                 Mode::Mixed => {
-                    let is_whole_table = best.ensured.is_empty() && !best.ordered;
+                    let Access { equal, low, high, .. } = &best.access;
+                    let is_whole_table = equal.is_empty() && low.is_none() && high.is_none() && !best.ordered;
                     is_whole_table
                         || goal.effort(cost, rows, false, Engine::Column)
                             < effort(&best) + rows.min(goal.rows) * CROSSING
@@ -178,7 +180,9 @@ fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<u
         {
             ranges *= values.len();
             access.equal.push(values);
-            ensured.push(place);
+            // `(a, b) IN ((1, 2), (3, 4))` reads the keys (1, 4) and (3, 2) too.
+            let is_exact = !conditions[place].any(&mut |expr| matches!(expr.kind, ExprKind::And(_)));
+            ensured.extend(is_exact.then_some(place));
             continue;
         }
         for (place, condition) in conditions.iter().enumerate() {
@@ -196,7 +200,8 @@ fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<u
                 ensured.push(place);
             }
         }
-        if ensured.len() == access.equal.len()
+        if access.low.is_none()
+            && access.high.is_none()
             && let Some([low, high]) =
                 conditions.iter().find_map(|condition| like_prefix_range(condition, column))
         {
@@ -224,9 +229,12 @@ fn allowed_values(scan: &Scan, condition: &Expr, column: ColumnId) -> Option<Vec
         ExprKind::InSet(input, set) if input.as_column() == Some(column) && !set.values.is_empty() => {
             Some(set.values.iter().map(|value| Expr::constant(value.clone(), input.ty)).collect())
         }
+        ExprKind::And(parts) => parts.iter().find_map(|part| allowed_values(scan, part, column)),
         ExprKind::Or(arms) => {
             let lists: Option<Vec<_>> = arms.iter().map(|arm| allowed_values(scan, arm, column)).collect();
-            Some(lists?.into_iter().flatten().collect())
+            let mut values: Vec<_> = lists?.into_iter().flatten().collect();
+            values.dedup();
+            Some(values)
         }
         _ => comparison_of(scan, condition, column)
             .filter(|(op, _)| *op == CompareOp::Eq)

@@ -5,6 +5,7 @@
 
 mod access;
 mod cost;
+mod disjunction;
 mod estimate;
 mod join_graph;
 mod join_order;

@@ -51,7 +51,9 @@ fn separate_copies(plan: &mut Plan, columns: &mut Columns) {
     plan.rewrite(&mut |plan| {
         plan.for_each_subquery_mut(&mut |subquery| {
             if is_copy(&subquery.plan, &mut seen) {
-                columns.renumber(subquery);
+                let mut results = subquery.result_columns().to_vec();
+                columns.renumber(&mut subquery.plan, &mut results);
+                subquery.result_columns_mut().copy_from_slice(&results);
             }
         });
     });

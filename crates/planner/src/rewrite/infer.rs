@@ -5,6 +5,9 @@ use twill_types::Repr;
 
 use crate::columns::{is_fixed, rename};
 
+/// Each inferred condition is looked for among the others, so their number is bounded.
+const MAX_PREMISES: usize = 300;
+
 /// Sets of columns that conditions make equal.
 #[derive(Default)]
 pub(crate) struct EqualColumns(pub Vec<Vec<ColumnId>>);
@@ -35,7 +38,7 @@ impl EqualColumns {
     /// Only comparisons carry over: 1.0 equals 1.00, yet `length(a::text) = 3` tells them apart.
     pub fn implied(&self, conditions: &[Expr]) -> Vec<Expr> {
         let mut implied = Vec::new();
-        for condition in conditions {
+        for condition in conditions.iter().take(MAX_PREMISES) {
             let column = match &condition.kind {
                 ExprKind::Compare(_, pair) if is_fixed(&pair[1]) => pair[0].as_column(),
                 ExprKind::Compare(_, pair) if is_fixed(&pair[0]) => pair[1].as_column(),
