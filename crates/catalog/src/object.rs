@@ -104,6 +104,9 @@ impl Sequence {
 pub struct StoredSql {
     pub text: String,
     pub bindings: Vec<Binding>,
+    /// The zone and the `timestamptz` at which it was written, which its time literals are read by.
+    pub time_zone: String,
+    pub written_at: i64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

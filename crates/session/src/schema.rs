@@ -90,7 +90,12 @@ impl State {
             search_path: &settings.search_path,
             system_views: SYSTEM_VIEWS,
         };
-        work(Binder { namespace, environment: &environment, dialect: self.dialect })
+        work(Binder {
+            namespace,
+            environment: &environment,
+            time_zone_name: settings.get("timezone").unwrap_or_default(),
+            dialect: self.dialect,
+        })
     }
 
     pub fn lock(&self, id: ObjectId, mode: TableLock) -> Result<()> {

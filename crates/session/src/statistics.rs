@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use twill_catalog::{ObjectId, Table};
 use twill_planner::{StatisticsSource, TableStatistics};
 use twill_rowstore::Store;
-use twill_types::Result;
+use twill_types::{Result, Type};
 
 use crate::session::State;
 
@@ -22,7 +22,8 @@ struct Sampled {
     statistics: Arc<TableStatistics>,
     rows: u64,
     changes: u64,
-    columns: usize,
+    /// A column that was added and rolled back can return with another type.
+    types: Vec<Type>,
     at: Instant,
 }
 
@@ -39,7 +40,7 @@ impl Statistics {
         let partition = table.clustered().partition;
         let tables = self.0.read();
         let known = tables.get(&partition)?;
-        let is_stale = known.columns != table.columns.len()
+        let is_stale = !known.types.iter().eq(table.columns.iter().map(|column| &column.ty))
             || differ_much(known.rows, store.row_count(partition))
             || (store.change_count(partition).abs_diff(known.changes) > known.rows / 5
                 && known.at.elapsed() > MIN_AGE);
@@ -55,7 +56,7 @@ impl Statistics {
             statistics: statistics.clone(),
             rows,
             changes,
-            columns: table.columns.len(),
+            types: table.columns.iter().map(|column| column.ty).collect(),
             at: Instant::now(),
         };
         self.0.write().insert(partition, sampled);

@@ -158,7 +158,11 @@ impl Session<'_> {
         {
             return Err(Mismatch::None.of_function(name, arguments));
         }
-        Ok((function, self.pass_arguments(&function.signature, arguments)?))
+        let ty = self.pass_arguments(&function.signature, arguments)?;
+        Ok((
+            function,
+            if matches!((name.as_str(), ty), ("min" | "max", Type::Varchar(_))) { Type::Text } else { ty },
+        ))
     }
 
     /// Binds an aggregate's inputs, and finds the query that it belongs to: the innermost one whose

@@ -71,14 +71,16 @@ impl Session<'_> {
         match &expr.kind {
             _ if expr.ty != Type::Unknown => {}
             ExprKind::Const(Value::Text(text))
-                if category(to) == Category::DateTime && twill_types::text::depends_on_clock(text) => {}
+                if category(to) == Category::DateTime
+                    && self.written.is_none()
+                    && twill_types::text::depends_on_clock(text) => {}
             ExprKind::Const(value) => {
                 let value = twill_functions::cast(
                     value.clone(),
                     Type::Unknown,
                     to.base(),
                     explicit,
-                    self.binder.environment,
+                    self.written.as_ref().unwrap_or(self.binder.environment),
                 )?;
                 expr = Expr::constant(value, to.base());
             }

@@ -42,6 +42,7 @@ const MAX_COLUMNS: usize = 1_000_000;
 pub struct Binder<'a> {
     pub namespace: Namespace<'a>,
     pub environment: &'a Environment,
+    pub time_zone_name: &'a str,
     pub dialect: Dialect,
 }
 
@@ -84,6 +85,8 @@ struct Session<'a> {
     bindings: Vec<Binding>,
     /// How many stored texts enclose the one at hand.
     stored_depth: usize,
+    /// When and where the stored text at hand was written.
+    written: Option<Environment>,
 }
 
 /// A bound query.
@@ -152,6 +155,7 @@ impl<'a> Session<'a> {
             relations: Vec::new(),
             bindings: Vec::new(),
             stored_depth: 0,
+            written: None,
         }
     }
 

@@ -273,6 +273,11 @@ impl Session<'_> {
                 _ => {}
             }
         }
+        if matches!(name.text.as_str(), "old" | "new")
+            && self.levels.iter().any(|level| level.clause == Clause::Returning)
+        {
+            return Err(Error::unsupported("OLD and NEW in RETURNING").at(name.offset));
+        }
         Err(error!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{name}\"").at(qualifier[0].offset))
     }
 

@@ -1,6 +1,7 @@
 //! Binds the SQL that the catalog stores: views, defaults and checks.
 
 use twill_catalog::{Binding, Column, Object, StoredSql, Table};
+use twill_functions::Environment;
 use twill_plan::{CheckConstraint, ColumnId, Expr, OutputColumn};
 use twill_syntax::ast::{self, Sourced};
 use twill_types::{Error, Result, Type, bail};
@@ -36,17 +37,26 @@ fn table_binding(written: Vec<String>, table: &Table) -> Binding {
 }
 
 impl Binder<'_> {
+    pub fn stored(self, text: String, bindings: Vec<Binding>) -> StoredSql {
+        StoredSql {
+            text,
+            bindings,
+            time_zone: self.time_zone_name.to_owned(),
+            written_at: self.environment.transaction_start,
+        }
+    }
+
     pub fn store_query(self, query: &Sourced<ast::Query>) -> Result<(StoredSql, Vec<OutputColumn>)> {
         let mut session = Session::new(self, Parameters::None);
         let relation = session.settled_query(&query.node)?;
         let outputs = relation.outputs.iter().map(super::Target::output).collect();
-        Ok((StoredSql { text: query.text.clone(), bindings: session.bindings }, outputs))
+        Ok((self.stored(query.text.clone(), session.bindings), outputs))
     }
 
     pub fn store_default(self, default: &Sourced<ast::Expr>, column: &Column) -> Result<StoredSql> {
         let mut session = Session::new(self, Parameters::None);
         session.default_from(&default.node, column)?;
-        Ok(StoredSql { text: default.text.clone(), bindings: session.bindings })
+        Ok(self.stored(default.text.clone(), session.bindings))
     }
 
     /// The table is the first binding.
@@ -55,7 +65,7 @@ impl Binder<'_> {
         session.bindings.push(table_binding(vec![table.name.clone()], table));
         let row = session.row_columns(table, &table.name);
         session.check_from(&check.node, &row)?;
-        Ok(StoredSql { text: check.text.clone(), bindings: session.bindings })
+        Ok(self.stored(check.text.clone(), session.bindings))
     }
 
     pub fn table_exprs(self, table: &Table) -> Result<TableExprs> {
@@ -134,12 +144,16 @@ impl<'a> Session<'a> {
         if self.stored_depth >= MAX_VIEW_DEPTH {
             bail!(STATEMENT_TOO_COMPLEX, "views are nested more than {MAX_VIEW_DEPTH} deep");
         }
+        let time_zone = twill_types::datetime::time_zone(&sql.time_zone)?;
+        let written =
+            Environment { time_zone, transaction_start: sql.written_at, statement_start: sql.written_at };
         let outer = (std::mem::take(&mut self.levels), std::mem::take(&mut self.ctes));
         let bindings = std::mem::replace(&mut self.bindings, sql.bindings.clone());
+        let written = self.written.replace(written);
         self.stored_depth += 1;
         let result = work(self);
         self.stored_depth -= 1;
-        ((self.levels, self.ctes), self.bindings) = (outer, bindings);
+        ((self.levels, self.ctes), self.bindings, self.written) = (outer, bindings, written);
         result.map_err(Error::without_position)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Binding, Identity, Object, ObjectId, Sequence, StoredSql, Table};
+use twill_catalog::{Binding, Identity, Object, ObjectId, Sequence, Table};
 use twill_planner::{position_of, resolve_type};
 use twill_syntax::ast::{self, ObjectKind, ObjectName, SequenceOption};
 use twill_txn::TableLock;
@@ -164,7 +164,7 @@ impl State {
         let text = format!("nextval('{}')", twill_types::quote_identifier(&name).replace('\'', "''"));
         let binding =
             Binding { written: vec![name.clone()], object: id, columns: Vec::new(), used: Vec::new() };
-        column.default = Some(StoredSql { text, bindings: vec![binding] });
+        column.default = Some(self.with_binder(|binder| binder.stored(text, vec![binding])));
         let sequence = Sequence {
             owner: Some((table.id, position)),
             ..Sequence::new(id, table.schema, name, column.ty)
