@@ -106,10 +106,18 @@ impl KeySet {
         words.len() > MAX_SEARCHED_WORDS || words.iter().any(|&word| word != 0)
     }
 
-    /// Clears the bit of each `base + lane` that is certainly not a member.
-    pub fn keep<T: Lane>(&self, lanes: &[T], base: i64, mask: &mut [u64]) {
+    /// Clears the bit of each `base + lane` that is certainly not a member. Those words lie in `zone`.
+    pub fn keep<T: Lane>(&self, lanes: &[T], base: i64, zone: Bounds, mask: &mut [u64]) {
         let word = move |lane: T| base.wrapping_add(lane.widen() as i64);
-        if self.is_exact {
+        let is_near = |word: i64| word.abs_diff(self.bounds.min) < 1 << 31;
+        if self.is_exact && is_near(zone.min) && is_near(zone.max) {
+            // A distance that fits 32 bits is right in 32-bit arithmetic, which has twice the lanes.
+            let (shift, size) = (base.wrapping_sub(self.bounds.min) as u32, self.bounds.size() as u32);
+            simd::keep_listed(lanes, mask, &self.table, move |lane| {
+                let bit = (lane.widen() as u32).wrapping_add(shift).min(size);
+                (bit / 32, 1 << (bit % 32))
+            });
+        } else if self.is_exact {
             let (min, size) = (self.bounds.min, self.bounds.size() as u64);
             simd::keep_listed(lanes, mask, &self.table, move |lane| bitmap_place(word(lane), min, size));
         } else {
@@ -121,7 +129,7 @@ impl KeySet {
     /// The places of the words that may be members.
     pub fn select(&self, words: &[i64]) -> Vec<u32> {
         let (mut mask, mut rows) = (simd::full_mask(words.len()), Vec::new());
-        self.keep(words, 0, &mut mask);
+        self.keep(words, 0, Bounds::ALL, &mut mask);
         simd::push_rows(&mask, 0, &mut rows);
         rows
     }

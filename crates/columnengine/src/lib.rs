@@ -30,6 +30,7 @@ mod workers;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use twill_catalog::Table;
 use twill_columnstore::TableView;
@@ -52,6 +53,7 @@ pub trait RowEngine: Runtime {
 #[derive(Default)]
 pub struct ColumnState {
     stored: RefCell<foldhash::HashMap<CteId, Rc<Stored>>>,
+    allowance: AtomicIsize,
 }
 
 pub struct Statement<'a> {
@@ -65,6 +67,8 @@ pub struct Statement<'a> {
 /// One for the process. It owns the worker threads.
 pub struct ColumnEngine {
     pool: Pool,
+    /// The most that one run may store.
+    allowed_bytes: isize,
 }
 
 impl Default for ColumnEngine {
@@ -80,7 +84,7 @@ impl ColumnEngine {
     }
 
     pub fn with_threads(threads: usize) -> Self {
-        Self { pool: Pool::new(threads.max(1)) }
+        Self { pool: Pool::new(threads.max(1)), allowed_bytes: machine_bytes() / 3 }
     }
 
     /// Runs the input of an `Op::Engine`, and calls the sink with `plan.output` set in the frame for each row.
@@ -104,12 +108,22 @@ impl ColumnEngine {
 
     fn lowering<'a>(&'a self, statement: &'a Statement<'a>, frame: &'a mut Frame) -> Lowering<'a> {
         let Statement { interrupt, profile, .. } = *statement;
+        let allowance = &statement.state.allowance;
+        allowance.store(self.allowed_bytes, Relaxed);
         let workers = Workers {
             pool: &self.pool,
             interrupt,
             environment: statement.host.context().environment,
             profile,
+            allowance,
         };
         Lowering { statement, frame, workers, next_column: statement.columns.len() }
     }
+}
+
+fn machine_bytes() -> isize {
+    // SAFETY: the calls take no pointers.
+    let (pages, page_bytes) =
+        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    if pages > 0 { (pages as isize).saturating_mul(page_bytes as isize) } else { isize::MAX }
 }

@@ -179,6 +179,7 @@ impl Lowering<'_> {
             lists.iter_mut().zip(output).for_each(|(list, &id)| list.push(frame.columns[id].clone()));
             len += 1;
             if len == 16 * BATCH_ROWS {
+                self.workers.charge(len, columns.len())?;
                 parts.push(cut(&mut lists, &mut len));
             }
             Ok(Flow::More)

@@ -167,7 +167,7 @@ impl Stream {
             }
             let (_, block) = blocks.last_mut().expect("there is a block");
             block.append(batch);
-            check_stored_rows(block.len)
+            workers.charge(batch.len, columns.len())
         })?;
         let mut blocks: Vec<_> = lists.into_iter().flatten().collect();
         blocks.sort_by_key(|(morsel, _)| *morsel);

@@ -194,8 +194,9 @@ pub fn sort(
             let mut states =
                 vec![Leaders { block: Block::new(&columns), threshold: u64::MAX }; workers.pool.threads()];
             stream.drive(&mut states, workers, |leaders, _, batch| {
+                let before = leaders.block.len;
                 leaders.consume(&order, limit, &columns, batch);
-                Ok(())
+                workers.charge(leaders.block.len.min(limit).saturating_sub(before), columns.len())
             })?;
             states.into_iter().map(|leaders| leaders.block).collect()
         }

@@ -1,9 +1,11 @@
 //! One statement's use of the pool, and what its tasks may know of the statement.
 
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+
 use parking_lot::Mutex;
 use twill_functions::{Context, Environment};
 use twill_plan::Profile;
-use twill_types::{Interrupt, Result};
+use twill_types::{Interrupt, Result, error};
 
 use crate::pool::Pool;
 
@@ -16,11 +18,25 @@ pub struct Workers<'a> {
     pub interrupt: &'a Interrupt,
     pub environment: &'a Environment,
     pub profile: Option<&'a Profile>,
+    /// The bytes that the statement may still store.
+    pub allowance: &'a AtomicIsize,
 }
 
 impl<'a> Workers<'a> {
     pub fn context(self) -> Context<'a> {
         Context::without_host(self.environment)
+    }
+
+    /// Accounts for rows that an operator stores, so that a runaway query fails before the machine does.
+    /// Besides its columns, a row takes about two words in a table or a sort.
+    pub fn charge(self, rows: usize, columns: usize) -> Result<()> {
+        let bytes = (rows * (columns + 2) * size_of::<i64>()) as isize;
+        if bytes > 0 && self.allowance.fetch_sub(bytes, Relaxed) < bytes {
+            return Err(error!(OUT_OF_MEMORY, "out of memory")
+                .detail("The query's joins, groups and sorts need more than a third of the machine's memory.")
+                .hint("Look for a missing join condition."));
+        }
+        Ok(())
     }
 
     pub fn for_ranges(self, len: usize, task: &(dyn Fn(std::ops::Range<usize>) + Sync)) -> Result<()> {

@@ -1,7 +1,6 @@
 //! The background thread: restores saved copies, then runs the Transform, merges and starts saves.
 //!
-//! While no table has a copy it sleeps and holds nothing. Files are written by a thread of the lowest
-//! priority, which takes no lock that a query needs, so that starving it harms nobody.
+//! While no table has a copy it sleeps and holds nothing. Saves run on a thread of their own.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -49,7 +48,7 @@ pub(crate) fn run(shared: &Arc<Shared>, manifest: Option<Manifest>) {
     }
     saver.finish();
     if shared.registry.lock().needs_saving {
-        saver.start(false);
+        saver.start();
         saver.finish();
     }
     *shared.feed.lock() = None;
@@ -103,7 +102,7 @@ impl Saver<'_> {
     fn poll(&mut self) {
         match &self.running {
             Some((thread, _)) if thread.is_finished() => self.finish(),
-            None if self.is_due() => self.start(true),
+            None if self.is_due() => self.start(),
             _ => {}
         }
     }
@@ -115,7 +114,7 @@ impl Saver<'_> {
                 && self.shared.feed.lock().as_ref().map(|feed| feed.position()) != self.pinned)
     }
 
-    fn start(&mut self, at_low_priority: bool) {
+    fn start(&mut self) {
         let mut feed = self.shared.feed.lock();
         self.shared.registry.lock().needs_saving = false;
         let frozen: Vec<_> = self.shared.copies().into_iter().map(Frozen::new).collect();
@@ -128,12 +127,8 @@ impl Saver<'_> {
         }
         drop(feed);
         let shared = self.shared.clone();
-        let save = move || {
-            if at_low_priority {
-                run_only_when_idle();
-            }
-            shared.folder.save(position.map(FeedPosition::to_bytes).unwrap_or_default(), &frozen)
-        };
+        let save =
+            move || shared.folder.save(position.map(FeedPosition::to_bytes).unwrap_or_default(), &frozen);
         match std::thread::Builder::new().name("column saver".into()).spawn(save) {
             Ok(thread) => self.running = Some((thread, position)),
             Err(_) => self.fail(),
@@ -161,13 +156,5 @@ impl Saver<'_> {
     fn fail(&self) {
         self.shared.counters.column_save_failures.fetch_add(1, Relaxed);
         self.shared.registry.lock().needs_saving = true;
-    }
-}
-
-fn run_only_when_idle() {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the call only reads the parameter, of which all zeros is the value that this policy needs.
-    unsafe {
-        libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed());
     }
 }

@@ -148,7 +148,7 @@ impl Folder {
                 Some(file) => file,
                 None => {
                     let name = format!("{}-{}.parquet", copy.partition, self.next_file.fetch_add(1, Relaxed));
-                    let bytes = segment_file::write(&copy.schema, &piece.chunk, dictionaries)
+                    let bytes = when_idle(|| segment_file::write(&copy.schema, &piece.chunk, dictionaries))
                         .map_err(|error| failure(&self.path.join(&name), error))?;
                     let checksum = crc32fast::hash(&bytes);
                     self.put(&name, bytes)?;
@@ -197,6 +197,21 @@ impl Folder {
         let written = block_on(self.objects.put(&name.into(), bytes.into()));
         written.map(drop).map_err(|error| failure(&self.path.join(name), error))
     }
+}
+
+/// Runs work on a thread that gets only the time that nothing else wants. The work must take no lock that
+/// others need, the file system's included, since it may be held up for long.
+fn when_idle<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let work = || {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the call only reads the parameter, of which all zeros is the value that this policy needs.
+        unsafe {
+            libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed());
+        }
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(work).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn checksum(manifest: &Manifest) -> u32 {

@@ -20,6 +20,9 @@ const BUSY_SHARE: usize = 5;
 const QUIET_SHARE: usize = 100;
 const QUIET_AFTER: Duration = Duration::from_secs(2);
 
+/// A piece this small costs less to rewrite than to keep apart.
+const TINY_PIECE_ROWS: usize = CHUNK_ROWS.div_ceil(256);
+
 /// An input piece and a row of it.
 type Origin = (u32, u32);
 
@@ -87,7 +90,7 @@ fn small_tail(delta: &[Piece]) -> usize {
     let mut rows = 0;
     let joins = |piece: &&Piece| {
         let own = piece.chunk.rows();
-        let is_similar = rows == 0 || own <= (2 * rows).max(CHUNK_ROWS / 256);
+        let is_similar = rows == 0 || own <= (2 * rows).max(TINY_PIECE_ROWS);
         rows += own;
         is_similar && rows <= CHUNK_ROWS && piece.chunk.bytes < CHUNK_BYTES / 4
     };

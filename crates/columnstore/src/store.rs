@@ -164,13 +164,15 @@ impl ColumnStore {
         Ok(TableView { chunks, dictionaries: copy.schema.dictionaries() })
     }
 
-    pub fn has_copy(&self, partition: u64) -> bool {
+    /// Those that have a copy, or will have once it is built or restored.
+    pub fn partitions(&self) -> Vec<u64> {
         let registry = self.shared.registry.lock();
-        registry.copies.contains_key(&partition) || registry.claimed.contains(&partition)
+        registry.copies.keys().chain(&registry.claimed).copied().collect()
     }
 
     pub fn drop_copy(&self, partition: u64) {
-        self.shared.wait_for_restore();
+        let is_unfinished = |registry: &mut Registry| registry.claimed.contains(&partition);
+        self.shared.changed.wait_while(&mut self.shared.registry.lock(), is_unfinished);
         self.shared.remove(&[partition]);
     }
 

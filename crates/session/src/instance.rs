@@ -121,11 +121,7 @@ impl Instance {
         // A crash can come between a commit and the removal of what it dropped.
         let tables = catalog.objects().filter_map(Object::as_table);
         let used: HashSet<_> = tables.flat_map(|table| &table.indexes).map(|index| index.partition).collect();
-        let stored = instance
-            .store
-            .partitions()
-            .into_iter()
-            .chain(instance.columns.status().into_iter().map(|copy| copy.partition));
+        let stored = instance.store.partitions().into_iter().chain(instance.columns.partitions());
         for partition in stored.filter(|partition| *partition >= FIRST_USER_ID && !used.contains(partition)) {
             instance.drop_partition(partition)?;
         }

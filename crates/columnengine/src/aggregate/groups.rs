@@ -190,6 +190,7 @@ impl Groups {
         let (last, is_packed) = (slots.len() - 1, grouping.codec.size.is_some());
         let mut firsts: Vec<u32> = Vec::new();
         let starts = simd::map(keys, move |key| first_slot(key, last) as u32);
+        simd::warm(slots, &starts, |slot| *slot);
         let groups = keys.iter().zip(starts).enumerate().map(|(row, (&key, start))| {
             let mut slot = start as usize;
             while let Some(group) = slots[slot].checked_sub(1) {

@@ -46,6 +46,7 @@ struct Feed<'a> {
 struct Table<'a> {
     grouping: &'a Grouping,
     tallies: &'a [Tally],
+    workers: Workers<'a>,
     current: Groups,
     index: Index,
     /// Those that `current` has taken.
@@ -55,11 +56,11 @@ struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    fn new(grouping: &'a Grouping, tallies: &'a [Tally]) -> Self {
+    fn new(grouping: &'a Grouping, tallies: &'a [Tally], workers: Workers<'a>) -> Self {
         let tries_runs = grouping.codec.size.is_some_and(|size| size > SMALL_ARRAY);
         let current = Groups::new(grouping, tallies.iter().map(Tally::start).collect(), tries_runs);
         let index = if tries_runs { Index::Runs } else { grouping.unsorted_index() };
-        Self { grouping, tallies, current, index, rows: 0, morsel: 0, finished: Vec::new() }
+        Self { grouping, tallies, workers, current, index, rows: 0, morsel: 0, finished: Vec::new() }
     }
 
     fn groups_of(&mut self, morsel: usize, batch: &Batch) -> Result<Vec<u32>> {
@@ -79,7 +80,10 @@ impl<'a> Table<'a> {
             self.index = self.grouping.unsorted_index();
         }
         self.rows += batch.len;
-        self.current.add_rows(&mut self.index, self.grouping, identity, batch)
+        let known = self.current.len();
+        let groups = self.current.add_rows(&mut self.index, self.grouping, identity, batch)?;
+        self.workers.charge(self.current.len() - known, self.grouping.columns.len() + self.tallies.len())?;
+        Ok(groups)
     }
 
     /// Among `n` keys, about `g * g / 2n` rows repeat one by the time that `g` have been seen. With too many
@@ -212,7 +216,7 @@ impl Lowering<'_> {
         let workers = self.workers;
         let mut lists = run(&stream, &main, &feeds, &tallies, workers)?;
         if keys.is_empty() && lists.is_empty() {
-            let mut table = Table::new(&main, &tallies);
+            let mut table = Table::new(&main, &tallies, workers);
             table.groups_of(0, &Block { len: 1, columns: Vec::new() }.all())?;
             lists.push(table.current);
         }
@@ -267,10 +271,10 @@ fn run(
     workers: Workers,
 ) -> Result<Vec<Groups>> {
     let worker = |_| Worker {
-        main: Table::new(main, tallies),
+        main: Table::new(main, tallies, workers),
         distinct: feeds
             .iter()
-            .map(|feed| feed.distinct.as_ref().map(|(_, grouping)| Table::new(grouping, &[])))
+            .map(|feed| feed.distinct.as_ref().map(|(_, grouping)| Table::new(grouping, &[], workers)))
             .collect(),
     };
     let mut states: Vec<_> = (0..workers.pool.threads()).map(worker).collect();

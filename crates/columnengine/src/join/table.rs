@@ -113,10 +113,14 @@ impl JoinTable {
     pub fn heads(&self, keys: &[i64], rows: &[u32]) -> Vec<u32> {
         let slots = simd::map(rows, |row| self.slot(keys[row as usize]) as u32);
         if self.heads.is_empty() {
-            slots
-        } else {
-            simd::map(&slots, |slot| self.heads[slot as usize].load(Relaxed))
+            return slots;
         }
+        let heads = simd::map(&slots, |slot| self.heads[slot as usize].load(Relaxed));
+        simd::warm(&self.links, &heads, |link| link.load(Relaxed));
+        if !self.set.is_exact {
+            simd::warm(&self.keys, &heads, |key| *key as u32);
+        }
+        heads
     }
 
     /// Every key that passes the set matches the head of its chain and nothing else.

@@ -84,7 +84,7 @@ impl BlockTest {
         }
         let (bounds, is_inside) = match &self.wanted {
             Wanted::Member(set) => {
-                return with_lanes!(&packed.lanes, lanes => set.keep(&lanes[rows], packed.base, mask));
+                return with_lanes!(&packed.lanes, lanes => set.keep(&lanes[rows], packed.base, zone, mask));
             }
             Wanted::Within(bounds) => (bounds.intersection(zone), true),
             Wanted::Outside(bounds) => (bounds.intersection(zone), false),

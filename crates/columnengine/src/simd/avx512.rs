@@ -1,8 +1,7 @@
 //! The mask kernels in AVX-512. Each does what its namesake in the parent module says.
 
 use std::arch::x86_64::*;
-
-use twill_columnstore::Lane;
+use std::mem::MaybeUninit;
 
 use super::{is_listed, keep_one_by_one};
 
@@ -102,38 +101,34 @@ pub fn keep_listed<T: Copy>(
     }
 }
 
-/// Sixteen rows that lie within 64 lanes are picked from registers. The lanes have at most 32 bits.
+/// Sixteen rows that lie within 64 lanes are picked from registers. `lanes` starts at `first_row`.
 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi1,bmi2,popcnt")]
-pub fn unpack_close_rows<T: Lane>(lanes: &[T], base: i64, rows: &[u32]) -> Vec<i64> {
-    let word = |row: &u32| base.wrapping_add(lanes[*row as usize].widen() as i64);
+pub fn unpack_close_rows(lanes: &[u32], first_row: u32, base: i64, rows: &[u32]) -> Vec<i64> {
+    let word = |row: u32| base.wrapping_add(lanes[(row - first_row) as usize].into());
     let ((sixteens, rest), mut out) = (rows.as_chunks::<16>(), Vec::with_capacity(rows.len()));
-    for sixteen in sixteens {
+    let (slots, last_slots) = out.spare_capacity_mut()[..rows.len()].as_chunks_mut::<16>();
+    let bases = _mm512_set1_epi64(base);
+    for (slots, sixteen) in slots.iter_mut().zip(sixteens) {
         let offsets = _mm512_sub_epi32(register(sixteen), _mm512_set1_epi32(sixteen[0] as i32));
-        let window = lanes.get(sixteen[0] as usize..).and_then(<[T]>::first_chunk::<64>);
+        let window = lanes[(sixteen[0] - first_row) as usize..].first_chunk::<64>();
         let Some(window) = window.filter(|_| _mm512_test_epi32_mask(offsets, _mm512_set1_epi32(!63)) == 0)
         else {
-            out.extend(sixteen.iter().map(word));
+            slots.iter_mut().zip(sixteen).for_each(|(slot, &row)| _ = slot.write(word(row)));
             continue;
         };
-        let mut widened = [0; 64];
-        for lane in 0..64 {
-            widened[lane] = window[lane].widen() as u32;
-        }
-        let [a, b, c, d] = registers(&widened);
+        let [a, b, c, d] = registers(window);
         let (near, far) =
             (_mm512_permutex2var_epi32(a, offsets, b), _mm512_permutex2var_epi32(c, offsets, d));
         let picked =
             _mm512_mask_blend_epi32(_mm512_test_epi32_mask(offsets, _mm512_set1_epi32(32)), near, far);
-        let low =
-            _mm512_add_epi64(_mm512_cvtepu32_epi64(_mm512_castsi512_si256(picked)), _mm512_set1_epi64(base));
-        let high = _mm512_add_epi64(
-            _mm512_cvtepu32_epi64(_mm512_extracti64x4_epi64::<1>(picked)),
-            _mm512_set1_epi64(base),
-        );
+        let low = _mm512_add_epi64(_mm512_cvtepu32_epi64(_mm512_castsi512_si256(picked)), bases);
+        let high = _mm512_add_epi64(_mm512_cvtepu32_epi64(_mm512_extracti64x4_epi64::<1>(picked)), bases);
         // SAFETY: two registers are sixteen integers.
-        out.extend_from_slice(&unsafe { std::mem::transmute::<[__m512i; 2], [i64; 16]>([low, high]) });
+        *slots = unsafe { std::mem::transmute::<[__m512i; 2], [MaybeUninit<i64>; 16]>([low, high]) };
     }
-    out.extend(rest.iter().map(word));
+    last_slots.iter_mut().zip(rest).for_each(|(slot, &row)| _ = slot.write(word(row)));
+    // SAFETY: a slot was written for each row.
+    unsafe { out.set_len(rows.len()) };
     out
 }
 

@@ -145,13 +145,14 @@ pub fn gather<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
 #[inline]
 pub fn unpack<T: Lane>(lanes: &[T], base: i64, rows: &[u32]) -> Vec<i64> {
     #[cfg(target_arch = "x86_64")]
-    if let [first, .., last] = *rows
-        && size_of::<T>() <= 4
-        && (last.wrapping_sub(first) as usize) < 3 * rows.len()
-        && level() == Level::Avx512
-    {
-        // SAFETY: the level is given only where the processor has the features.
-        return unsafe { avx512::unpack_close_rows(lanes, base, rows) };
+    if size_of::<T>() <= 4 && rows.len() > 64 && level() == Level::Avx512 {
+        let (first, last) =
+            fold(rows, rows, (u32::MAX, 0), |(first, last), row, _| (first.min(row), last.max(row)));
+        if ((last - first) as usize) < 3 * rows.len() {
+            let widened = map(&lanes[first as usize..=last as usize], |lane| lane.widen() as u32);
+            // SAFETY: the level is given only where the processor has the features.
+            return unsafe { avx512::unpack_close_rows(&widened, first, base, rows) };
+        }
     }
     gather_with(lanes, rows, move |lane| base.wrapping_add(lane.widen() as i64))
 }
@@ -255,6 +256,16 @@ pub fn rows_where<T: Copy>(values: &[T], test: impl Fn(T) -> bool + Copy) -> Vec
     keep(values, &mut mask, test);
     push_rows(&mask, 0, &mut rows);
     rows
+}
+
+/// Reads the values at these rows, where there are any, so that the cache misses overlap each other and
+/// not the branches of a loop that needs the values.
+pub fn warm<T>(values: &[T], rows: &[u32], read: impl Fn(&T) -> u32) {
+    const CACHED_BYTES: usize = 1 << 18;
+    if size_of_val(values) > CACHED_BYTES {
+        let last = values.len() - 1;
+        std::hint::black_box(rows.iter().fold(0, |all, &row| all ^ read(&values[last.min(row as usize)])));
+    }
 }
 
 pub fn any(flags: &[bool]) -> bool {

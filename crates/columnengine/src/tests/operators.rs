@@ -221,3 +221,17 @@ fn sorts_and_their_limits_follow_the_order_of_values() {
         }
     }
 }
+
+#[test]
+fn a_query_that_stores_too_much_fails() {
+    let (mut fixture, random) = (Fixture::new(), &mut Rng::with_seed(8));
+    let (scan, _) = fixture.table(random, 300, 1);
+    let key = scan.output[0];
+    fixture.engine.allowed_bytes = 1000;
+    for plan in [
+        scan.clone().aggregate(vec![key], Vec::new()),
+        scan.sort(vec![SortKey { column: key, order: Order::default() }]),
+    ] {
+        assert_eq!(fixture.query(plan, &[key]).unwrap_err().state, twill_types::SqlState::OUT_OF_MEMORY);
+    }
+}
