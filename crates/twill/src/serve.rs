@@ -13,8 +13,6 @@ use crate::client::Address;
 use crate::config::{Config, Options};
 use crate::{DEFAULT_PORT, Outcome, local};
 
-pub const STOP_SIGNALS: [i32; 2] = [SIGINT, SIGTERM];
-
 pub struct Server {
     instance: Arc<Instance>,
     postgres: twill_postgres::Server,
@@ -26,7 +24,7 @@ pub fn run(config: Config) -> Outcome<()> {
     let password = std::env::var("TWILL_PASSWORD").ok().filter(|password| !password.is_empty());
     raise_open_file_limit();
     let server = Server::start(&config, password.as_deref())?;
-    let mut signals = Signals::new(STOP_SIGNALS)?;
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
     let pointer = local::Pointer::leave(server.postgres.local_address().port(), &config.data);
     // A closed output is no reason to stop serving.
     let _ = io::stdout().write_all(server.banner(&config, password.is_some()).as_bytes());

@@ -5,15 +5,19 @@
 
 mod load;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use crate::client::{Address, Connection, Table};
 use crate::{Outcome, connect, local, serve, shell};
 
 const DATABASE: &str = "demo";
+const REPORT: &str = include_str!("report.sql");
 const REFRESH: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
@@ -54,15 +58,14 @@ fn show(address: &Address, options: &Options) -> Outcome<()> {
 
     // Ctrl-C ends either phase in good order, so that a temporary folder is removed.
     let stop = Arc::new(AtomicBool::new(false));
-    let (mut signals, socket) =
-        (signal_hook::iterator::Signals::new(serve::STOP_SIGNALS)?, reader.stream().try_clone()?);
+    let (mut signals, socket) = (Signals::new([SIGINT, SIGTERM, SIGHUP])?, reader.stream().try_clone()?);
     let stopper = stop.clone();
     std::thread::spawn(move || {
         signals.forever().next();
         stopper.store(true, SeqCst);
         socket.shutdown(std::net::Shutdown::Both)
     });
-    let outcome = load_and_report(&mut reader, writer, options, &stop);
+    let outcome = load_and_report(&mut reader, writer, options);
     if stop.load(SeqCst) { Ok(()) } else { outcome }
 }
 
@@ -72,26 +75,29 @@ struct Acknowledged {
     lines: AtomicU64,
 }
 
-fn load_and_report(
-    reader: &mut Connection,
-    writer: Connection,
-    options: &Options,
-    stop: &AtomicBool,
-) -> Outcome<()> {
-    println!("Loading TPC-H at scale factor {}.", options.scale);
+fn load_and_report(reader: &mut Connection, writer: Connection, options: &Options) -> Outcome<()> {
+    writeln!(io::stdout(), "Loading TPC-H at scale factor {}.", options.scale)?;
     let start = Instant::now();
     let rows = load::load(reader, options.scale)?;
-    println!("Loaded {rows} rows in {:.1} s.\n", start.elapsed().as_secs_f64());
-    println!("One connection now commits orders, while another joins and sums all order lines.\n");
+    writeln!(io::stdout(), "Loaded {rows} rows in {:.1} s.", start.elapsed().as_secs_f64())?;
+    let start = Instant::now();
+    reader.query(REPORT)?;
+    writeln!(
+        io::stdout(),
+        "The first report made the column copies, in {:.1} s.\n",
+        start.elapsed().as_secs_f64()
+    )?;
+    writeln!(
+        io::stdout(),
+        "One connection now commits orders, while another joins and sums all order lines.\n"
+    )?;
 
-    let (acknowledged, done) = (Acknowledged::default(), AtomicBool::new(false));
+    let acknowledged = Acknowledged::default();
     std::thread::scope(|scope| {
-        let orders = scope.spawn(|| {
-            take_orders(writer, options.scale, &acknowledged, || done.load(SeqCst) || stop.load(SeqCst))
-        });
-        let reports = keep_reporting(reader, options.seconds, &acknowledged);
-        done.store(true, SeqCst);
-        orders.join().map_err(|_| "the order taker panicked")?.and(reports)
+        // The orders stop when the reports do, for whatever reason.
+        let reports = scope.spawn(|| keep_reporting(reader, options.seconds, &acknowledged));
+        let orders = take_orders(writer, options.scale, &acknowledged, || reports.is_finished());
+        orders.and(reports.join().map_err(|_| "the report panicked")?)
     })
 }
 
@@ -135,7 +141,7 @@ fn keep_reporting(connection: &mut Connection, seconds: u32, acknowledged: &Ackn
         std::thread::sleep(REFRESH);
         let (expected, asked, mut report) =
             (acknowledged.lines.load(SeqCst), Instant::now(), Table::default());
-        connection.run(include_str!("report.sql"), &mut report)?;
+        connection.run(REPORT, &mut report)?;
         let seen: u64 = report.rows.iter().filter_map(|row| row.last()?.as_ref()?.parse::<u64>().ok()).sum();
         if seen < expected {
             return Err(
@@ -153,10 +159,14 @@ fn keep_reporting(connection: &mut Connection, seconds: u32, acknowledged: &Ackn
         let is_last = elapsed >= seconds.into();
         if io::stdout().is_terminal() {
             // Moves up over the last screen, and erases it.
-            print!("{}\x1b[J", "\x1b[F".repeat(std::mem::replace(&mut drawn_lines, screen.lines().count())));
+            write!(
+                io::stdout(),
+                "{}\x1b[J",
+                "\x1b[F".repeat(std::mem::replace(&mut drawn_lines, screen.lines().count()))
+            )?;
         }
         if is_last || drawn_lines > 0 {
-            println!("{screen}");
+            writeln!(io::stdout(), "{screen}")?;
         }
         if is_last {
             return Ok(());

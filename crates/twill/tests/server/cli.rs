@@ -1,7 +1,8 @@
 //! The commands that people type.
 
 use std::fs;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use crate::harness::{Server, program};
 
@@ -88,6 +89,19 @@ fn a_flag_beats_the_environment_which_beats_the_file() {
 
     fs::write(server.path("twill.toml"), "prot = 1").unwrap();
     assert!(outcome(&mut start()).unwrap_err().contains("unknown key \"prot\""));
+}
+
+#[test]
+fn the_demo_ends_when_its_output_is_closed() {
+    let server = Server::start();
+    let url = format!("postgresql://127.0.0.1:{}", server.address.port);
+    let arguments = ["demo", &url, "--scale", "0.01", "--seconds", "0"];
+    let mut demo =
+        server.program().args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(demo.stdout.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().starts_with("One connection")));
+    drop(lines);
+    assert!(matches!(demo.wait().unwrap().code(), Some(0 | 1)));
 }
 
 #[test]

@@ -8,17 +8,36 @@ use num_traits::Zero;
 use super::arithmetic::{MAX_SCALE, MAX_WHOLE_DIGITS, shift};
 use super::{Decimal, Form};
 use crate::text::{digits_in_radix, invalid_syntax, split_radix, split_sign, trim_space};
-use crate::{Error, Result, Type};
+use crate::{Digits, Error, Result, Type};
 
 impl Decimal {
     #[inline]
     pub fn parse(text: &str) -> Result<Self> {
-        Self::parse_plain(text).map_or_else(|| Self::parse_any(text), Ok)
+        match Self::parse_plain(text) {
+            Some((mantissa, scale)) => Ok(Self::new(mantissa.into(), scale)),
+            None => Self::parse_any(text),
+        }
+    }
+
+    /// Parses and fits. Loaded data mostly needs no rounding, and then stays in 64 bits.
+    #[inline]
+    pub(crate) fn parse_declared(text: &str, digits: Digits) -> Result<Self> {
+        let exact = Self::parse_plain(text).and_then(|(mantissa, scale)| {
+            let power = |exponent: i32| {
+                i64::try_from(*Self::POWERS_OF_TEN.get(usize::try_from(exponent).ok()?)?).ok()
+            };
+            let scaled = mantissa.checked_mul(power(i32::from(digits.scale) - i32::from(scale))?)?;
+            (scaled.abs() < power(digits.precision.min(18).into())?).then_some(scaled)
+        });
+        match exact {
+            Some(mantissa) => Ok(Self::new(mantissa.into(), digits.scale as u16)),
+            None => Self::parse(text)?.fit(digits),
+        }
     }
 
     /// Up to 18 characters of `digits[.digits]`, after any sign.
     #[inline]
-    fn parse_plain(text: &str) -> Option<Self> {
+    fn parse_plain(text: &str) -> Option<(i64, u16)> {
         let (negative, body) = split_sign(text);
         if body.len() > 18 || !body.as_bytes().first()?.is_ascii_digit() {
             return None;
@@ -31,7 +50,7 @@ impl Decimal {
                 _ => return None,
             }
         }
-        Some(Self::new(if negative { -mantissa } else { mantissa }.into(), scale.unwrap_or(0)))
+        Some((if negative { -mantissa } else { mantissa }, scale.unwrap_or(0)))
     }
 
     fn parse_any(text: &str) -> Result<Self> {
@@ -137,5 +156,22 @@ impl fmt::Display for Decimal {
         let mut text = Vec::new();
         self.write(&mut text);
         f.write_str(&String::from_utf8_lossy(&text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parsing_to_a_declared_type_equals_parsing_then_fitting() {
+        let mut rng = fastrand::Rng::with_seed(8);
+        for _ in 0..20_000 {
+            let text = Decimal::new((rng.i64(..) >> rng.u32(0..64)).into(), rng.u16(0..6)).to_string();
+            let digits = Digits { precision: rng.u16(1..25), scale: rng.i16(-2..8) };
+            let outcome = |result: Result<Decimal>| result.ok().map(|number| number.to_string());
+            let expected = outcome(Decimal::parse(&text).unwrap().fit(digits));
+            assert_eq!(outcome(Decimal::parse_declared(&text, digits)), expected, "{text} {digits:?}");
+        }
     }
 }

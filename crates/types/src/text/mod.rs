@@ -24,7 +24,7 @@ pub fn parse_at(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) ->
             Value::text(fit_text(text, ty, false)?)
         }
         Type::Numeric(None) => Value::Decimal(Decimal::parse(text)?),
-        Type::Numeric(Some(digits)) => Value::Decimal(Decimal::parse(text)?.fit(digits)?),
+        Type::Numeric(Some(digits)) => Value::Decimal(Decimal::parse_declared(text, digits)?),
         Type::Float4 | Type::Float8 => Value::Float(parse_float(text, ty)?),
         Type::Bool => Value::Bool(parse_bool(text).ok_or_else(|| invalid_syntax(ty, text))?),
         Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => {
