@@ -170,33 +170,71 @@ impl Fields {
         let (bytes, special, null) =
             (record.as_bytes(), if format.csv { format.quote } else { b'\\' }, format.null.as_bytes());
         let mut start = 0;
+        if memchr(special, bytes).is_none() {
+            let mut end_field = |end: usize| {
+                self.push_plain(bytes, start..end, format);
+                start = end + 1;
+            };
+            for_each_position(format.delimiter, bytes, &mut end_field);
+            end_field(bytes.len());
+        }
         while start <= bytes.len() {
-            let forced = |columns: &[bool]| columns.get(self.fields.len()) == Some(&true);
             let mut end =
                 memchr2(format.delimiter, special, &bytes[start..]).map_or(bytes.len(), |at| start + at);
-            let field = if bytes.get(end) != Some(&special) {
-                if bytes[start..end] == *null && !forced(&format.force_not_null) {
-                    Field::Null
-                } else {
-                    Field::InRecord(start..end)
-                }
+            if bytes.get(end) != Some(&special) {
+                self.push_plain(bytes, start..end, format);
             } else {
                 self.scratch.clear();
                 let unescape = if format.csv { unquote } else { unescape };
                 end = start + unescape(&bytes[start..], format, &mut self.scratch)?;
                 let is_null = if format.csv {
-                    self.scratch == null && forced(&format.force_null)
+                    self.scratch == null && self.is_forced(&format.force_null)
                 } else {
                     bytes[start..end] == *null
                 };
                 let from = self.unescaped.len();
                 self.unescaped.push_str(if is_null { "" } else { decode(&self.scratch)? });
-                if is_null { Field::Null } else { Field::Unescaped(from..self.unescaped.len()) }
-            };
-            self.fields.push(field);
+                self.fields.push(if is_null {
+                    Field::Null
+                } else {
+                    Field::Unescaped(from..self.unescaped.len())
+                });
+            }
             start = end + 1;
         }
         Ok(())
+    }
+
+    /// Whether an option names the next field's column.
+    fn is_forced(&self, columns: &[bool]) -> bool {
+        columns.get(self.fields.len()) == Some(&true)
+    }
+
+    /// A field without quotes or escapes.
+    #[inline]
+    fn push_plain(&mut self, record: &[u8], range: Range<usize>, format: &Format) {
+        let is_null = range.len() == format.null.len()
+            && record[range.clone()].iter().copied().eq(format.null.bytes())
+            && !self.is_forced(&format.force_not_null);
+        self.fields.push(if is_null { Field::Null } else { Field::InRecord(range) });
+    }
+}
+
+/// Tests eight bytes at a time. Most fields are too short to repay a call to `memchr` each.
+#[inline]
+fn for_each_position(wanted: u8, bytes: &[u8], visit: &mut impl FnMut(usize)) {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x7F; 8]);
+    let (words, tail) = bytes.as_chunks();
+    let mut last = [!wanted; 8];
+    last[..tail.len()].copy_from_slice(tail);
+    for (index, word) in words.iter().chain([&last]).enumerate() {
+        let differences = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([wanted; 8]);
+        // Leaves the top bit of each byte that is zero.
+        let mut matches = !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS);
+        while matches != 0 {
+            visit(index * 8 + matches.trailing_zeros() as usize / 8);
+            matches &= matches - 1;
+        }
     }
 }
 
@@ -256,4 +294,22 @@ fn unescape(bytes: &[u8], format: &Format, out: &mut Vec<u8>) -> Result<usize> {
         });
     }
     Ok(at)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_every_position_and_no_other() {
+        for wanted in [b'\t', b',', b'|'] {
+            let near = [wanted, wanted ^ 1, wanted ^ 0x80, 0, wanted, wanted, 0xFF];
+            for length in 0..60 {
+                let bytes: Vec<_> = near.into_iter().cycle().take(length).collect();
+                let mut found = Vec::new();
+                for_each_position(wanted, &bytes, &mut |at| found.push(at));
+                assert_eq!(found, memchr::memchr_iter(wanted, &bytes).collect::<Vec<_>>());
+            }
+        }
+    }
 }

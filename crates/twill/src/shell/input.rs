@@ -56,8 +56,18 @@ impl Input {
                 Err(error) => Err(io::Error::other(error)),
             },
             Self::Script { reader, line_number, .. } => {
+                // Some editors start a file with a byte order mark.
+                const MARK: &[u8] = "\u{FEFF}".as_bytes();
+                if *line_number == 0 && reader.fill_buf()?.starts_with(MARK) {
+                    reader.consume(MARK.len());
+                }
                 *line_number += 1;
-                read_line(reader)
+                read_line(reader).map_err(|error| match error.kind() {
+                    io::ErrorKind::InvalidData => {
+                        io::Error::other(format!("line {line_number} is not UTF-8. Save the file as UTF-8."))
+                    }
+                    _ => error,
+                })
             }
             Self::Commands(text) => read_line(text),
         }

@@ -38,7 +38,7 @@ fn the_shell_prints_tables_csv_and_json() {
 #[test]
 fn a_script_carries_its_copy_data_and_stops_at_an_error() {
     let server = Server::start();
-    let script = "CREATE TABLE t (a text); -- one; two\nCOPY t FROM STDIN;\nx;\n\\.\nINSERT INTO t\nVALUES (';');\n\
+    let script = "\u{FEFF}CREATE TABLE t (a text); -- one; two\nCOPY t FROM STDIN;\nx;\n\\.\nINSERT INTO t\nVALUES (';');\n\
         SELECT nope FROM t;\nDROP TABLE t;\n";
     fs::write(server.path("script.sql"), script).unwrap();
     let error = shell(&server, &["-f", "script.sql"]).unwrap_err();

@@ -17,6 +17,7 @@ pub fn parse(text: &str, ty: Type, zone: &TimeZone) -> Result<Value> {
 }
 
 /// The same, with the clock that words such as `today` refer to.
+#[inline]
 pub fn parse_at(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) -> Result<Value> {
     Ok(match ty {
         Type::Int2 | Type::Int4 | Type::Int8 => Value::Int(parse_integer(text, ty)?),
