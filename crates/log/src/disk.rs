@@ -22,10 +22,9 @@ pub trait DiskFile: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Fills the whole buffer.
     fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    /// Some of the bytes that follow may be set to zero.
     fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
-    /// Hints that the bytes written so far will be synced later.
-    fn start_writeback(&self) {}
 }
 
 /// A real folder, which must exist.
@@ -43,6 +42,10 @@ impl Disk for Folder {
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         let file =
             File::options().read(true).write(true).create(true).truncate(false).open(self.path(name))?;
+        #[cfg(target_os = "linux")]
+        if let Ok(direct) = crate::direct::DirectFile::open(&self.path(name)) {
+            return Ok(Arc::new(direct));
+        }
         Ok(Arc::new(file))
     }
 
@@ -74,12 +77,5 @@ impl DiskFile for File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
-    }
-
-    #[cfg(target_os = "linux")]
-    fn start_writeback(&self) {
-        use std::os::fd::AsRawFd;
-        // SAFETY: the descriptor is open and no memory is passed. A failure shows in the next sync.
-        unsafe { libc::sync_file_range(self.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
     }
 }

@@ -10,6 +10,8 @@
 //!
 //! The log gives no meaning to a record's bytes.
 
+#[cfg(target_os = "linux")]
+mod direct;
 mod disk;
 mod reader;
 mod record;

@@ -8,7 +8,7 @@ use crate::Position;
 use crate::record::{HEADER_BYTES, Header, is_intact};
 use crate::segments::{Segment, Segments};
 
-const READ_AHEAD_BYTES: u64 = 256 << 10;
+const READ_AHEAD_BYTES: u64 = 1 << 20;
 
 pub struct Record<'a> {
     pub position: Position,

@@ -127,12 +127,11 @@ impl Segments {
     }
 
     fn make_spare(&self, zeros: u64) -> Result<String> {
-        // Small writes leave small pages in the kernel's cache, and a commit dirties a whole page.
-        const STEP: usize = 4096;
+        const STEP: usize = 256 << 10;
         let name = self.spare_name();
         let made = self.disk.open(&name).and_then(|file| {
             for offset in (0..zeros).step_by(STEP) {
-                file.write(&[0; STEP], offset)?;
+                file.write(&vec![0; STEP.min((zeros - offset) as usize)], offset)?;
             }
             file.write(&[&MAGIC[..], &VERSION.to_le_bytes()].concat(), 0)?;
             file.sync()

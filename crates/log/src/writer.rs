@@ -2,7 +2,7 @@
 //!
 //! Appends go to a buffer in memory. A thread that needs its record to be durable becomes the
 //! *leader* if there is none: it takes the whole buffer, writes it and syncs, while the others append
-//! and wait. One of those that its sync did not cover leads next.
+//! and wait. It then wakes those that its sync covered, and one of the others to lead next.
 //!
 //! After a failed write or sync nothing is known about the file, and a retry could report success
 //! for pages that the kernel has dropped. So the first failure is final.
@@ -10,8 +10,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::thread::{self, Thread};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 use twill_types::{Error, Result};
 
 use crate::record::Header;
@@ -26,7 +27,7 @@ const SYNCS_BEFORE_SPARE: u64 = 256;
 pub struct Log {
     segments: Arc<Segments>,
     tail: Mutex<Tail>,
-    led: Condvar,
+
     durable: AtomicU64,
     syncs: AtomicU64,
     wants_spare: AtomicBool,
@@ -38,6 +39,8 @@ struct Tail {
     /// Absent while a leader has it.
     output: Option<Output>,
     failure: Option<Error>,
+    /// Each with the position that it needs to be durable.
+    sleepers: Vec<(Position, Thread)>,
 }
 
 struct Output {
@@ -69,8 +72,8 @@ impl Log {
         let output = Some(Output { segment, segment_syncs: 0, written: end, batch: Vec::new() });
         Ok(Self {
             segments,
-            tail: Mutex::new(Tail { buffer: Vec::new(), end, output, failure: None }),
-            led: Condvar::new(),
+            tail: Mutex::new(Tail { buffer: Vec::new(), end, output, failure: None, sleepers: Vec::new() }),
+
             durable: end.into(),
             syncs: 0.into(),
             wants_spare: false.into(),
@@ -86,7 +89,8 @@ impl Log {
             .map_err(|_| Error::internal("a log record must be smaller than 4 GiB"))?;
         let mut tail = self.tail.lock();
         while tail.buffer.len() >= BUFFER_BYTES && tail.failure.is_none() {
-            self.lead_or_wait(&mut tail, false);
+            self.lead_or_sleep(tail, None);
+            tail = self.tail.lock();
         }
         tail.check()?;
         let position = tail.end;
@@ -99,26 +103,38 @@ impl Log {
 
     /// Returns once everything before `position` is durable.
     pub fn sync(&self, position: Position) -> Result<()> {
-        if self.durable() < position {
-            let mut tail = self.tail.lock();
-            while self.durable() < position {
+        while self.durable() < position {
+            let tail = self.tail.lock();
+            if self.durable() < position {
                 tail.check()?;
-                self.lead_or_wait(&mut tail, true);
+                self.lead_or_sleep(tail, Some(position));
             }
         }
         Ok(())
     }
 
-    fn lead_or_wait(&self, tail: &mut MutexGuard<Tail>, sync: bool) {
-        let Some(mut output) = tail.output.take() else { return self.led.wait(tail) };
+    /// `needed` is what the caller wants to be durable. Without it, it only wants room in the buffer.
+    fn lead_or_sleep(&self, mut tail: MutexGuard<Tail>, needed: Option<Position>) {
+        let this = thread::current();
+        // It is still listed if it woke by itself.
+        tail.sleepers.retain(|(_, thread)| thread.id() != this.id());
+        let Some(mut output) = tail.output.take() else {
+            tail.sleepers.push((needed.unwrap_or(0), this));
+            drop(tail);
+            return thread::park();
+        };
         std::mem::swap(&mut output.batch, &mut tail.buffer);
-        if let Err(error) = MutexGuard::unlocked(tail, || self.write(&mut output, sync)) {
+        if let Err(error) = MutexGuard::unlocked(&mut tail, || self.write(&mut output, needed.is_some())) {
             let hint =
                 "No more changes are accepted. Repair the disk or free some space, then restart Twill.";
             tail.failure = Some(error.hint(hint));
         }
         tail.output = Some(output);
-        self.led.notify_all();
+        let durable = if tail.failure.is_some() { Position::MAX } else { self.durable() };
+        let covered: Vec<_> = tail.sleepers.extract_if(.., |(needed, _)| *needed <= durable).collect();
+        let next_leader = (!tail.sleepers.is_empty()).then(|| tail.sleepers.remove(0));
+        drop(tail);
+        next_leader.iter().chain(&covered).for_each(|(_, thread)| thread.unpark());
     }
 
     fn write(&self, output: &mut Output, sync: bool) -> Result<()> {
@@ -135,11 +151,7 @@ impl Log {
         output.written += output.batch.len() as u64;
         output.batch.clear();
         output.batch.shrink_to(2 * BUFFER_BYTES);
-        if sync {
-            return self.make_durable(output);
-        }
-        output.segment.file.start_writeback();
-        Ok(())
+        if sync { self.make_durable(output) } else { Ok(()) }
     }
 
     fn make_durable(&self, output: &mut Output) -> Result<()> {

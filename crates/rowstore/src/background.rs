@@ -60,15 +60,15 @@ impl Store {
         Ok(())
     }
 
-    /// Stops the threads, makes a last checkpoint so that the next start replays nothing, and
-    /// unlocks the folder.
+    /// Stops the threads, and makes a last checkpoint so that the next start replays nothing. The
+    /// folder stays locked until the store is dropped.
     pub fn close(&self) -> Result<()> {
         self.stopping.store(true, Relaxed);
         for thread in std::mem::take(&mut *self.threads.lock()) {
             thread.thread().unpark();
             let _ = thread.join();
         }
-        self.lock.lock().take().map_or(Ok(()), |_held| self.checkpoint())
+        self.checkpoint()
     }
 }
 

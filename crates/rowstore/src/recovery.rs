@@ -49,7 +49,7 @@ impl Store {
             folder: folder.to_owned(),
             options,
             opened_at: 0,
-            lock: Mutex::new(Some(lock)),
+            _lock: lock,
             partitions: Default::default(),
             streams: Mutex::default(),
             log_holds: Mutex::default(),

@@ -65,7 +65,7 @@ pub struct Store {
     pub(crate) threads: Mutex<Vec<JoinHandle<()>>>,
     pub(crate) stopping: AtomicBool,
     /// Last, so that the folder stays locked until all else is closed.
-    pub(crate) lock: Mutex<Option<File>>,
+    pub(crate) _lock: File,
 }
 
 impl Store {

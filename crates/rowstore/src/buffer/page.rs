@@ -130,11 +130,23 @@ impl Page {
         self.author(slot).map_or(Fate::Committed { at: 0, void: false }, Author::fate)
     }
 
+    /// Compares keys whose heads are equal. If either fits in its head, the arena need not be read.
+    #[inline]
+    fn break_tie(&self, slot: &Slot, key: &[u8]) -> std::cmp::Ordering {
+        let length = usize::from(slot.key_length);
+        if length.min(key.len()) <= size_of::<u64>() {
+            length.cmp(&key.len())
+        } else {
+            self.key(slot).cmp(key)
+        }
+    }
+
     /// The first slot whose key is not below `key`.
     #[inline]
     pub fn lower_bound(&self, key: &[u8]) -> usize {
         let head = head(key);
-        let is_below = |slot: &Slot| slot.head < head || (slot.head == head && self.key(slot) < key);
+        let is_below =
+            |slot: &Slot| slot.head < head || (slot.head == head && self.break_tie(slot, key).is_lt());
         if self.run_length > 1 && self.slots.last().is_some_and(is_below) {
             return self.slots.len();
         }
@@ -145,7 +157,10 @@ impl Page {
     #[inline]
     pub fn find(&self, key: &[u8]) -> Result<usize, usize> {
         let place = self.lower_bound(key);
-        let found = self.slots.get(place).is_some_and(|slot| slot.head == head(key) && self.key(slot) == key);
+        let found = self
+            .slots
+            .get(place)
+            .is_some_and(|slot| slot.head == head(key) && self.break_tie(slot, key).is_eq());
         if found { Ok(place) } else { Err(place) }
     }
 

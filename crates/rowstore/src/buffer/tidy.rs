@@ -66,18 +66,20 @@ impl Page {
             [settled].into_iter().chain(self.authors.iter().map(Author::fate)).collect();
         let mut renumbered: SmallVec<[u32; 16]> = smallvec::smallvec![0; fates.len()];
         let (mut start, mut kept) = (0, 0);
-        while let Some(&slot) = self.slots.get(start) {
-            let end = self.group_end(start);
-            if slot.author == 0 && !slot.has(DELETED) && end == start + 1 {
-                self.slots[kept] = slot;
-                kept += 1;
-            } else {
-                let first = kept;
-                kept = self.tidy_group(start..end, kept, &fates, horizon, complete);
-                self.slots[first..kept].iter().for_each(|slot| renumbered[slot.author as usize] = 1);
-                if kept == first {
-                    landmarks.forget(self.key(&slot));
-                }
+        loop {
+            // Nearly all slots are settled rows. Such a slot is the last of its group.
+            let plain =
+                self.slots[start..].iter().take_while(|slot| slot.author == 0 && !slot.has(DELETED)).count();
+            if kept < start {
+                self.slots.copy_within(start..start + plain, kept);
+            }
+            (start, kept) = (start + plain, kept + plain);
+            let Some(&slot) = self.slots.get(start) else { break };
+            let (end, first) = (self.group_end(start), kept);
+            kept = self.tidy_group(start..end, kept, &fates, horizon, complete);
+            self.slots[first..kept].iter().for_each(|slot| renumbered[slot.author as usize] = 1);
+            if kept == first {
+                landmarks.forget(self.key(&slot));
             }
             start = end;
         }
@@ -160,9 +162,8 @@ impl Page {
             true
         });
         self.authors_kept = self.authors.len();
-        if self.authors.is_empty() {
-            self.authors = Vec::new();
-        } else {
+        self.authors.shrink_to(4 * self.authors.len());
+        if !self.authors.is_empty() {
             self.slots.iter_mut().for_each(|slot| slot.author = renumbered[slot.author as usize]);
         }
     }

@@ -69,6 +69,7 @@ fn run(accounts: u8, isolation: Isolation, work: fn(&Transaction, &mut fastrand:
         }
     });
     manager.store().close().unwrap();
+    drop((setup, manager));
     total(&begin(&open()).statement().unwrap()).unwrap()
 }
 

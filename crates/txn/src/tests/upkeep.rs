@@ -139,6 +139,7 @@ fn a_folder_in_use_or_damaged_is_refused() {
     let store = Store::open(folder.path(), tiny()).unwrap();
     assert_eq!(refusal().state, SqlState::OBJECT_IN_USE);
     store.close().unwrap();
+    drop(store);
     fs::remove_dir_all(folder.path().join("log")).unwrap();
     assert!(refusal().message.contains("log"));
     fs::write(folder.path().join("manifest"), "damaged").unwrap();
