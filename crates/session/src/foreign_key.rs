@@ -12,6 +12,7 @@ use twill_catalog::{ForeignKey, ObjectId, ReferentialAction, Table};
 use twill_executor::{Outcome, RowChange};
 use twill_plan::Flow;
 use twill_planner::Planned;
+use twill_txn::TableLock;
 use twill_types::{Error, Result, Type, Value, error, quote_identifier};
 
 use crate::run::Visibility;
@@ -46,10 +47,15 @@ fn values(table: &Table, positions: &[usize], row: &[u8]) -> Vec<Value> {
 
 impl State {
     pub fn enforce_foreign_keys(&self, changes: Vec<RowChange>) -> Result<()> {
-        let schema = self.schema();
+        let (mut schema, mut locked) = (self.schema(), Vec::new());
         let mut enforcer = Enforcer { state: self, pending: changes.into(), plans: HashMap::default() };
         // Cascades join the queue, so a long chain of them needs no deep stack.
         while let Some(RowChange { table, old, new }) = enforcer.pending.pop_front() {
+            if !locked.contains(&table.id) {
+                self.lock_linked_tables(&table)?;
+                locked.push(table.id);
+                schema = self.schema();
+            }
             let (old, new) = (old.as_deref(), new.as_deref());
             for (child, key) in schema.catalog.references_to(table.id) {
                 old.map_or(Ok(()), |old| {
@@ -69,6 +75,19 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    /// The queries name these tables, so they must not be renamed or dropped meanwhile.
+    fn lock_linked_tables(&self, table: &Table) -> Result<()> {
+        loop {
+            let (stamp, schema) = (self.current_stamp(), self.schema());
+            let children = schema.catalog.references_to(table.id).map(|(child, _)| child.id);
+            let mut linked = children.chain(table.foreign_keys.iter().map(|key| key.referenced_table));
+            linked.try_for_each(|id| self.lock(id, TableLock::Read))?;
+            if self.current_stamp() == stamp {
+                return Ok(());
+            }
+        }
     }
 
     /// Checks a new foreign key against the rows that are already there.
