@@ -13,6 +13,9 @@ use twill_types::{Error, Interrupt, Result};
 
 /// A statement's steps follow each other faster than a thread can sleep and wake.
 const SPIN: Duration = Duration::from_micros(150);
+/// Workers offer their cores this often. A transaction wakes many times, and could otherwise wait for a
+/// whole time slice at each.
+const TURN: Duration = Duration::from_micros(100);
 const HELPER_STACK_BYTES: usize = 64 << 20;
 
 pub struct Pool {
@@ -71,7 +74,12 @@ impl Pool {
         let (next, failure) = (AtomicUsize::new(0), Mutex::new(None::<(usize, Error)>));
         let work = |worker| {
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let mut turn = Instant::now();
             for number in numbers.take_while(|&number| number < count) {
+                if turn.elapsed() > TURN {
+                    std::thread::yield_now();
+                    turn = Instant::now();
+                }
                 let attempt = AssertUnwindSafe(|| interrupt.check().and_then(|()| task(worker, number)));
                 if let Err(error) = catch_unwind(attempt).unwrap_or_else(|panic| Err(panic_error(&*panic))) {
                     next.store(count, Ordering::Relaxed);

@@ -1,7 +1,7 @@
 //! Saved copies: a Parquet file for each chunk, and one manifest that names them all.
 //!
 //! The manifest is replaced whole, after the files that it names are durable, and gives the log
-//! position from which to bring them up to date. Files that it does not name are garbage. All of
+//! position from which to bring them up to date. Segments that it does not name are garbage. All of
 //! this can be derived again from the row store, so damage only costs a rebuild.
 
 use std::path::{Path, PathBuf};
@@ -94,7 +94,10 @@ impl Folder {
         std::fs::create_dir_all(path).map_err(io_error)?;
         // The library stages an upload as "name#1", and does not list those that a crash leaves behind.
         for entry in std::fs::read_dir(path).map_err(io_error)?.flatten() {
-            if entry.file_name().as_encoded_bytes().contains(&b'#') {
+            let name = entry.file_name();
+            let staged =
+                name.to_str().and_then(|name| name.split_once('#')).filter(|(_, suffix)| is_number(suffix));
+            if staged.is_some_and(|(name, _)| name == MANIFEST || is_segment(name)) {
                 std::fs::remove_file(entry.path()).map_err(io_error)?;
             }
         }
@@ -135,7 +138,7 @@ impl Folder {
         let listing = block_on(self.objects.list_with_delimiter(None)).map_err(|e| failure(&self.path, e))?;
         for object in listing.objects {
             let name = object.location.as_ref();
-            if name.ends_with(".parquet") && !named.contains(name) {
+            if is_segment(name) && !named.contains(name) {
                 block_on(self.objects.delete(&object.location)).map_err(|e| failure(&self.path, e))?;
             }
         }
@@ -212,6 +215,16 @@ fn when_idle<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     };
     std::thread::scope(|scope| scope.spawn(work).join())
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// The folder may also hold files that are not ours, which must be left alone.
+fn is_segment(name: &str) -> bool {
+    let numbers = name.strip_suffix(".parquet").and_then(|stem| stem.split_once('-'));
+    numbers.is_some_and(|(partition, file)| is_number(partition) && is_number(file))
+}
+
+fn is_number(text: &str) -> bool {
+    text.parse::<u64>().is_ok()
 }
 
 fn checksum(manifest: &Manifest) -> u32 {

@@ -231,10 +231,13 @@ fn a_restart_picks_up_segments_unless_one_is_damaged() {
         database.change(&table, &mut model, random, 100);
         database.close();
     }
+    let [foreign, noted, staged] =
+        ["mine.parquet", "notes#1", "7-99.parquet#1"].map(|name| folder.path().join("columns").join(name));
+    [&foreign, &noted, &staged].iter().for_each(|path| std::fs::write(path, "").unwrap());
     let database = Database::open(folder.path());
     database.columns.drop_copy(PARTITION);
     database.close();
-    assert!(segment_files(folder.path()).is_empty());
+    assert_eq!((segment_files(folder.path()), noted.exists(), staged.exists()), (vec![foreign], true, false));
 }
 
 #[test]
