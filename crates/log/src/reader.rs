@@ -5,7 +5,7 @@ use std::sync::Arc;
 use twill_types::{Error, Result};
 
 use crate::Position;
-use crate::record::{HEADER_BYTES, Header, is_intact};
+use crate::record::{HEADER_BYTES, Header, SEAL, is_intact};
 use crate::segments::{Segment, Segments};
 
 const READ_AHEAD_BYTES: u64 = 1 << 20;
@@ -94,6 +94,9 @@ impl Reader {
     /// a later segment, or a later record made after a sync of that place, proves damage instead.
     pub(crate) fn find_end(&mut self, mut position: Position) -> Result<Position> {
         while let Some(header) = self.intact_header(position, Position::MAX)? {
+            if header.stamp == SEAL {
+                return Err(self.segments.damaged(position, "The file before it says that it was made."));
+            }
             position += header.record_bytes() as u64;
         }
         let (segment, next) = self.segment(position)?;

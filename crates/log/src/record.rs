@@ -13,6 +13,8 @@ use crc32fast::Hasher;
 use crate::Position;
 
 pub const HEADER_BYTES: usize = 32;
+/// The stamp of an empty record just past a segment's end, which says that a next segment exists.
+pub const SEAL: u64 = u64::MAX;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Header {

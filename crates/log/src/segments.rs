@@ -11,6 +11,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use twill_types::{Error, Result, error};
 
+use crate::record::{Header, SEAL};
 use crate::{Disk, DiskFile, Position};
 
 const MAGIC: &[u8; 12] = b"twill log\0\0\0";
@@ -109,7 +110,8 @@ impl Segments {
         Some((Segment { start, file: file.clone() }, next))
     }
 
-    /// Starts a segment, in place of any empty one at that position.
+    /// Starts a segment, in place of any empty one at that position. It then seals the one before, so
+    /// that the loss of this one would be noticed.
     pub fn create(&self, start: Position) -> Result<Segment> {
         let spare = self.files.lock().spares.pop();
         let spare = spare.map_or_else(|| self.make_spare(0), Ok)?;
@@ -117,6 +119,12 @@ impl Segments {
         self.checked(start, self.disk.rename(&spare, &name).and_then(|()| self.disk.sync()))?;
         let file = self.checked(start, self.disk.open(&name))?;
         self.files.lock().live.insert(start, file.clone());
+        if let Some((before, _)) = start.checked_sub(1).and_then(|last| self.find(last)) {
+            let seal =
+                Header { length: 0, position: start, durable: start, stamp: SEAL }.encode(Default::default());
+            let sealed = before.file.write(&seal, before.offset(start)).and_then(|()| before.file.sync());
+            self.checked(before.start, sealed)?;
+        }
         Ok(Segment { start, file })
     }
 

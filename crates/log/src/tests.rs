@@ -60,7 +60,15 @@ fn damage_before_the_tail_names_the_file() {
         }
         let name = random.choice(disk.list().unwrap()).unwrap();
         let file = disk.open(&name).unwrap();
-        let (offset, mut byte) = (random.u64(..file.size().unwrap() - 200), [0]);
+        if seed % 10 == 0 {
+            disk.remove(&name).unwrap();
+            assert!(
+                open(&disk, 0).err().expect("the loss is noticed").message.contains(&name),
+                "seed {seed}"
+            );
+            continue;
+        }
+        let (offset, mut byte) = (random.u64(..file.size().unwrap() - 232), [0]);
         file.read(&mut byte, offset).unwrap();
         file.write(&[byte[0] ^ 1 << random.u8(..8)], offset).unwrap();
         let error = open(&disk, 0).err().expect("the damage is noticed");

@@ -4,10 +4,13 @@
 //! tree for each partition, a drop removes a folder, and a table that does not change is never
 //! rewritten. Its keys carry a leading byte, as the library takes no empty key.
 
+use std::fs::{self, File};
+use std::io::{self, BufReader};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lsm_tree::checksum::ChecksummedWriter;
 use lsm_tree::compaction::Leveled;
 use lsm_tree::config::{BlockSizePolicy, CompressionPolicy, PinningPolicy};
 use lsm_tree::{
@@ -15,7 +18,9 @@ use lsm_tree::{
     SequenceNumberCounter, Slice,
 };
 use smallvec::SmallVec;
-use twill_types::{Error, Result, error};
+use twill_types::{Error, Result};
+
+use crate::manifest::damaged;
 
 const OPEN_FILES: usize = 256;
 
@@ -86,13 +91,51 @@ impl Shared {
 fn named<T>(path: &Path, result: lsm_tree::Result<T>) -> Result<T> {
     result.map_err(|error| match error {
         lsm_tree::Error::Io(error) if error.raw_os_error().is_some() => Error::io(path, &error),
-        other => error!(DATA_CORRUPTED, "a file in \"{}\" is damaged", path.display())
-            .detail(other.to_string())
-            .hint("Restore the data folder from a backup."),
+        other => damaged(path).detail(other.to_string()),
     })
 }
 
+fn check_file(path: &Path, checksum: u128) -> Result<()> {
+    let mut hasher = ChecksummedWriter::new(io::sink());
+    match File::open(path)
+        .and_then(|file| io::copy(&mut BufReader::with_capacity(256 << 10, file), &mut hasher))
+    {
+        Ok(_) if hasher.checksum().into_u128() == checksum => Ok(()),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::io(path, &error)),
+        _ => Err(damaged(path)),
+    }
+}
+
 impl Base {
+    /// Opens a base that must exist, and checks its tables while `check_bytes` lasts.
+    pub fn reopen(path: PathBuf, shared: &Shared, check_bytes: &mut u64) -> Result<Self> {
+        // The library trusts its list of tables, and deletes those that are not on it. `current` has
+        // that list's number and checksum.
+        let current = fs::read(path.join("current")).unwrap_or_default();
+        let fields =
+            current.split_first_chunk().and_then(|(number, rest)| Some((number, rest.first_chunk()?)));
+        let (number, checksum) = fields.ok_or_else(|| damaged(&path.join("current")))?;
+        check_file(&path.join(format!("v{}", u64::from_le_bytes(*number))), u128::from_le_bytes(*checksum))
+            .map_err(|error| error.detail("It does not match the file \"current\" beside it."))?;
+        let base = Self::open(path, shared)?;
+        base.check_tables(check_bytes).map(|()| base)
+    }
+
+    fn check_tables(&self, check_bytes: &mut u64) -> Result<()> {
+        for table in self.tree.current_version().iter_tables() {
+            if let Some(left) = check_bytes.checked_sub(table.metadata.file_size) {
+                *check_bytes = left;
+                check_file(&table.path, table.checksum().into_u128())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The library does not say which file a failed read was in, so this looks for it.
+    fn after_read<T>(&self, result: lsm_tree::Result<T>) -> Result<T> {
+        named(&self.path, result).or_else(|error| self.check_tables(&mut { u64::MAX }).and(Err(error)))
+    }
+
     /// Creates it if the folder is missing.
     pub fn open(path: PathBuf, shared: &Shared) -> Result<Self> {
         let sequence = SequenceNumberCounter::default();
@@ -120,7 +163,7 @@ impl Base {
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
-        named(&self.path, self.tree.get(stored_key(key), SeqNo::MAX))
+        self.after_read(self.tree.get(stored_key(key), SeqNo::MAX))
     }
 
     /// Reads about `bytes` from one end of the range, and narrows the range to what was read.
@@ -129,7 +172,7 @@ impl Base {
         let mut rows = self.tree.range((Bound::Included(stored_key(&range.low)), high), SeqNo::MAX, None);
         let mut read = 0;
         while let Some(row) = if reverse { rows.next_back() } else { rows.next() } {
-            let (key, value) = named(&self.path, row.into_inner())?;
+            let (key, value) = self.after_read(row.into_inner())?;
             let row = BaseRow(key, value);
             if let Some(last) = range.rows.last().filter(|_| read >= bytes) {
                 match reverse {

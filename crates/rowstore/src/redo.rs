@@ -158,11 +158,13 @@ impl Redo {
         self.partitions.iter().any(|known| known.id == partition)
     }
 
+    /// The size of its changes.
+    pub fn length(&self) -> u64 {
+        self.streamed + self.buffer.len() as u64
+    }
+
     pub fn mark(&self) -> RedoMark {
-        RedoMark {
-            offset: self.streamed + self.buffer.len() as u64,
-            tallies: SmallVec::from_slice(&self.tallies),
-        }
+        RedoMark { offset: self.length(), tallies: SmallVec::from_slice(&self.tallies) }
     }
 
     pub fn rewind(&mut self, mark: &RedoMark) {

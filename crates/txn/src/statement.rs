@@ -145,12 +145,16 @@ impl Statement {
         while wants_more && partition.advance(&mut cursor, self.view())? {
             seat.interrupt.check()?;
             seat.store().relieve()?;
+            let written = self.state().books().redo.length();
             for (key, value) in cursor.rows() {
                 wants_more = visit(key, value)?;
                 if !wants_more {
                     self.with_reads(|reads| ticket.map(|ticket| reads.stop_at(ticket, key, reverse)));
                     break;
                 }
+            }
+            if self.state().books().redo.length() != written && self.has_written(partition.id()) {
+                cursor.keep_caching();
             }
         }
         cursor.close();

@@ -56,6 +56,11 @@ impl Cursor {
         self.caches = false;
     }
 
+    /// Caches what it reads next even if memory is short, as its rows are about to be changed.
+    pub fn keep_caching(&mut self) {
+        self.loads = self.loads.min(CACHED_LOADS - 1);
+    }
+
     /// The keys and values of the batch.
     #[inline]
     pub fn rows(&self) -> impl Iterator<Item = (&[u8], &[u8])> {

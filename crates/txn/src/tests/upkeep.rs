@@ -145,3 +145,29 @@ fn a_folder_in_use_or_damaged_is_refused() {
     fs::write(folder.path().join("manifest"), "damaged").unwrap();
     assert!(refusal().message.contains("manifest"));
 }
+
+#[test]
+fn damage_to_a_base_stops_the_start_and_deletes_nothing() {
+    let bench = Bench::new(tiny());
+    load(&bench, 0, 0..100);
+    bench.store().checkpoint().unwrap();
+    let Bench { manager, disk, folder, .. } = bench;
+    drop(manager);
+    let open = || Store::open_on(folder.path(), std::sync::Arc::new(disk.clone()), tiny());
+    drop(open().unwrap());
+    let list = |path: &std::path::Path| fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
+    let base = list(&folder.path().join("base")).next().unwrap();
+    let is_checked = |path: &std::path::PathBuf| path.is_file() && !path.ends_with("current");
+    for path in list(&base).chain(list(&base.join("tables"))).filter(is_checked) {
+        let bytes = fs::read(&path).unwrap();
+        for place in [10, 17, bytes.len() / 2] {
+            let mut changed = bytes.clone();
+            changed[place] ^= 1;
+            fs::write(&path, changed).unwrap();
+            let error = open().err().expect("the damage is noticed");
+            assert!(error.message.contains(path.to_str().unwrap()), "{error}");
+        }
+        fs::write(&path, bytes).unwrap();
+    }
+    assert_eq!(count(&Bench::open(folder, disk, tiny()), 0), 100);
+}
