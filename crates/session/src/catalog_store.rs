@@ -3,6 +3,8 @@
 //! The key is the object's id, big-endian, and the value is its definition as JSON. The row with an
 //! empty key holds the format version, which also covers the encodings of rows and keys.
 
+use std::hash::{BuildHasher, RandomState};
+
 use twill_catalog::{Catalog, Object, ObjectId};
 use twill_txn::Transaction;
 use twill_types::{Result, error};
@@ -11,6 +13,7 @@ const FORMAT_VERSION: u8 = 1;
 
 pub(crate) const CATALOG_PARTITION: u64 = 1;
 pub(crate) const COUNTERS_PARTITION: u64 = 2;
+const NAME_PARTITION: u64 = 3;
 /// Lower ids are kept for the system.
 pub(crate) const FIRST_USER_ID: ObjectId = 16_384;
 
@@ -40,6 +43,16 @@ pub(crate) fn load(txn: &Transaction) -> Result<Option<Catalog>> {
 
 pub(crate) fn stamp(txn: &Transaction) -> Result<()> {
     txn.put(CATALOG_PARTITION, &[], &[FORMAT_VERSION])
+}
+
+/// The random name under which this store keeps files in shared storage, so that it never reads or
+/// removes another's.
+pub(crate) fn folder_name(txn: &Transaction) -> Result<String> {
+    if let Some(name) = txn.get(NAME_PARTITION, &[])? {
+        return Ok(String::from_utf8_lossy(&name).into_owned());
+    }
+    let name = format!("twill-{:016x}", RandomState::new().hash_one(()));
+    txn.put(NAME_PARTITION, &[], name.as_bytes()).map(|()| name)
 }
 
 pub(crate) fn write(txn: &Transaction, id: ObjectId, object: Option<&Object>) -> Result<()> {

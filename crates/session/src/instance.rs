@@ -27,8 +27,8 @@ const SESSION_EXIT_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Config {
     pub data: PathBuf,
-    /// The folder for column segments.
-    pub storage: PathBuf,
+    /// A folder for column segments, which others may use too. Without one they go in `data`.
+    pub storage: Option<PathBuf>,
     /// For rows and column copies.
     pub memory_bytes: usize,
     /// The size of the whole process at which a statement is failed, before the system kills the server.
@@ -101,9 +101,13 @@ impl Instance {
             }
         };
         Sequences::remove_unused(&txn, &catalog)?;
+        let storage = match &config.storage {
+            Some(shared) => shared.join(catalog_store::folder_name(&txn)?),
+            None => config.data.join("columns"),
+        };
         txn.commit(|_| {})?;
 
-        let columns = ColumnStore::open(store.clone(), &config.storage, column_bytes)?;
+        let columns = ColumnStore::open(store.clone(), &storage, column_bytes)?;
         let instance = Self {
             shard: LocalShard::new(columns.clone()),
             store,

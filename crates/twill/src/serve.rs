@@ -47,10 +47,9 @@ impl Server {
             )
         })?;
         let listener = listen((config.listen, config.pg_port).into())?;
-        let storage = config.storage.clone().unwrap_or_else(|| data.join("columns"));
         let instance = Instance::open(&twill_session::Config {
             data: data.clone(),
-            storage,
+            storage: config.storage.clone(),
             memory_bytes: config.memory_bytes,
             memory_ceiling_bytes: config.memory_bytes.midpoint(crate::config::machine_memory()),
         });

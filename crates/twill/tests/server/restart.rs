@@ -43,6 +43,27 @@ fn commits_survive_a_kill() {
 }
 
 #[test]
+fn data_folders_that_share_storage_keep_to_their_own_files() {
+    let storage = tempfile::TempDir::new().unwrap();
+    let foreign = storage.path().join("report#1.parquet");
+    std::fs::write(&foreign, "not Twill's").unwrap();
+    let mut servers = [Server::start(), Server::start()];
+    for round in 0..2 {
+        for (value, server) in servers.iter_mut().enumerate() {
+            server.stop("TERM");
+            server.start_again(|command| command.arg("--storage").arg(storage.path()));
+            let connection = &mut server.connect();
+            if round == 0 {
+                connection.query(&format!("CREATE TABLE t AS SELECT {value} AS v")).unwrap();
+            }
+            assert_eq!(answer(connection, "SET engine = 'column'; SELECT v FROM t"), value.to_string());
+            assert_eq!(answer(connection, "SELECT restored FROM sys.column_tables"), ["f", "t"][round]);
+        }
+    }
+    assert!(foreign.exists());
+}
+
+#[test]
 fn the_password_is_shown_once_and_can_be_replaced() {
     let mut server = Server::start();
     let generated = server.address.password.clone().unwrap();
