@@ -13,7 +13,7 @@ use twill_executor::{Outcome, RowChange};
 use twill_plan::Flow;
 use twill_planner::Planned;
 use twill_txn::TableLock;
-use twill_types::{Error, Result, Type, Value, error, quote_identifier};
+use twill_types::{Error, Result, Type, Value, bail, error, quote_identifier};
 
 use crate::run::Visibility;
 use crate::session::State;
@@ -22,6 +22,7 @@ use crate::session::State;
 enum Step {
     FindParent,
     FindChild,
+    LockChildren,
     DeleteChildren,
     /// To the parent's new key, NULL or the default.
     SetChildren(ReferentialAction),
@@ -39,6 +40,8 @@ struct Enforcer<'a> {
     state: &'a State,
     pending: VecDeque<RowChange>,
     plans: HashMap<(ObjectId, String, Step), Rc<Planned>>,
+    /// A row in `pending` may have been changed again.
+    has_cascaded: bool,
 }
 
 fn values(table: &Table, positions: &[usize], row: &[u8]) -> Vec<Value> {
@@ -48,7 +51,8 @@ fn values(table: &Table, positions: &[usize], row: &[u8]) -> Vec<Value> {
 impl State {
     pub fn enforce_foreign_keys(&self, changes: Vec<RowChange>) -> Result<()> {
         let (mut schema, mut locked) = (self.schema(), Vec::new());
-        let mut enforcer = Enforcer { state: self, pending: changes.into(), plans: HashMap::default() };
+        let mut enforcer =
+            Enforcer { state: self, pending: changes.into(), plans: HashMap::default(), has_cascaded: false };
         // Cascades join the queue, so a long chain of them needs no deep stack.
         while let Some(RowChange { table, old, new }) = enforcer.pending.pop_front() {
             if !locked.contains(&table.id) {
@@ -175,7 +179,11 @@ impl Enforcer<'_> {
         let values = values(link.child, &link.key.columns, row);
         let nulls = values.iter().filter(|value| value.is_null()).count();
         let holds = match nulls {
-            0 => self.run(link, Step::FindParent, values.clone())?.rows > 0,
+            0 => {
+                self.run(link, Step::FindParent, values.clone())?.rows > 0
+                    || (self.has_cascaded
+                        && !self.has_row(link.child, link.key, &link.key.columns, &values)?)
+            }
             _ => !link.key.match_full || nulls == values.len(),
         };
         if holds { Ok(()) } else { Err(self.state.no_parent(link, &values)) }
@@ -188,19 +196,17 @@ impl Enforcer<'_> {
             values(parent, &key.referenced_columns, old),
             new.map(|new| values(parent, &key.referenced_columns, new)),
         );
-        if before.iter().any(Value::is_null) || after.as_ref() == Some(&before) {
+        let is_same = |after: &Vec<Value>| after.iter().zip(&before).all(|(new, old)| new.is_identical(old));
+        if before.iter().any(Value::is_null) || after.as_ref().is_some_and(is_same) {
             return Ok(());
         }
         let action = if after.is_some() { key.on_update } else { key.on_delete };
-        let outcome = match (action, after) {
-            (NoAction | Restrict, _) => None,
-            (Cascade, None) => Some(self.run(link, Step::DeleteChildren, before.clone())?),
-            (Cascade, Some(after)) => {
-                Some(self.run(link, Step::SetChildren(action), [before.clone(), after].concat())?)
-            }
-            (SetNull | SetDefault, _) => Some(self.run(link, Step::SetChildren(action), before.clone())?),
-        };
-        self.pending.extend(outcome.into_iter().flat_map(|outcome| outcome.changes));
+        match (action, after) {
+            (NoAction | Restrict, _) => {}
+            (Cascade, None) => self.cascade(link, Step::DeleteChildren, &before, &[])?,
+            (Cascade, Some(after)) => self.cascade(link, Step::SetChildren(action), &before, &after)?,
+            (SetNull | SetDefault, _) => self.cascade(link, Step::SetChildren(action), &before, &[])?,
+        }
         // A default may be the very key that has gone.
         if matches!(action, Cascade | SetNull) || self.run(link, Step::FindChild, before.clone())?.rows == 0 {
             return Ok(());
@@ -212,13 +218,7 @@ impl Enforcer<'_> {
         let (error, still) = match action {
             Restrict => (error!(RESTRICT_VIOLATION, "{subject} RESTRICT setting of {constraint}"), ""),
             // Another row may have taken over the key.
-            _ if self
-                .run(Link { child: parent, key: &own_key(key), parent }, Step::FindParent, before.clone())?
-                .rows
-                > 0 =>
-            {
-                return Ok(());
-            }
+            _ if self.has_row(parent, key, &key.referenced_columns, &before)? => return Ok(()),
             _ => (error!(FOREIGN_KEY_VIOLATION, "{subject} {constraint}"), "still "),
         };
         let described = self.state.describe(parent, &key.referenced_columns, &before);
@@ -228,13 +228,48 @@ impl Enforcer<'_> {
             .constraint(&key.name))
     }
 
+    /// Changes all the children of a key. Where the snapshot is the transaction's, it must show each as it is.
+    fn cascade(&mut self, link: Link, step: Step, before: &[Value], after: &[Value]) -> Result<()> {
+        let seen = match self.state.txn().snapshot_timestamp() {
+            Some(_) => Some(self.run(link, Step::LockChildren, before.to_vec())?.rows),
+            None => None,
+        };
+        let outcome = self.run(link, step, [before, after].concat())?;
+        if seen.is_some_and(|seen| seen != outcome.rows) {
+            bail!(SERIALIZATION_FAILURE, "could not serialize access due to concurrent update");
+        }
+        self.has_cascaded |= outcome.rows > 0;
+        self.pending.extend(outcome.changes);
+        Ok(())
+    }
+
+    /// Looks in one end of a key for values from that same end, as if the table referred to itself.
+    fn has_row(
+        &mut self,
+        table: &Table,
+        key: &ForeignKey,
+        columns: &[usize],
+        values: &[Value],
+    ) -> Result<bool> {
+        let key = &ForeignKey {
+            name: format!("{columns:?}"),
+            columns: columns.to_vec(),
+            referenced_columns: columns.to_vec(),
+            ..key.clone()
+        };
+        Ok(self.run(Link { child: table, key, parent: table }, Step::FindParent, values.to_vec())?.rows > 0)
+    }
+
     fn run(&mut self, link: Link, step: Step, params: Vec<Value>) -> Result<Outcome> {
         let id = (link.child.id, link.key.name.clone(), step);
         if !self.plans.contains_key(&id) {
             let (sql, types) = self.statement(link, step);
             self.plans.insert(id.clone(), self.state.plan_internal(&sql, &types, &params)?);
         }
-        let visibility = if step == Step::FindParent { Visibility::Snapshot } else { Visibility::Latest };
+        let visibility = match step {
+            Step::FindParent | Step::LockChildren => Visibility::Snapshot,
+            _ => Visibility::Latest,
+        };
         self.state.execute(&self.plans[&id].query, params, visibility, None, &mut |_| Ok(Flow::More))
     }
 
@@ -258,6 +293,7 @@ impl Enforcer<'_> {
             Step::FindParent | Step::FindChild => {
                 format!("SELECT FROM {table} WHERE {matching} LIMIT 1 FOR KEY SHARE")
             }
+            Step::LockChildren => format!("SELECT FROM {table} WHERE {matching} FOR NO KEY UPDATE"),
             Step::DeleteChildren => format!("DELETE FROM {table} WHERE {matching}"),
             Step::SetChildren(action) => {
                 let assignments = equations(&|number| match action {
@@ -272,14 +308,5 @@ impl Enforcer<'_> {
             }
         };
         (sql, types)
-    }
-}
-
-/// The key as if the parent referred to itself, to look a parent up by a parent's values.
-fn own_key(key: &ForeignKey) -> ForeignKey {
-    ForeignKey {
-        name: format!("{:?}", key.referenced_columns),
-        columns: key.referenced_columns.clone(),
-        ..key.clone()
     }
 }

@@ -2,7 +2,7 @@
 
 use twill_executor::{Fragment, Outcome, Shard};
 use twill_functions::Context;
-use twill_plan::{Flow, Op, Profile, Query, Sink};
+use twill_plan::{Flow, Op, Profile, Query, Scan, Sink};
 use twill_types::{Result, Value, error};
 
 use crate::plan_cache::Compiled;
@@ -92,14 +92,14 @@ impl State {
         profile: Option<&Profile>,
         sink: Sink,
     ) -> Result<Outcome> {
-        let txn = {
+        let (txn, has_rebuilt) = {
             let mut open = self.transaction();
             open.has_run_query = true;
-            open.txn.clone()
+            (open.txn.clone(), !open.schema.rebuilt.is_empty())
         };
         let statement =
             if visibility == Visibility::Latest { txn.latest_statement() } else { txn.statement() }?;
-        if self.instance.rebuilt_after(statement.timestamp(), None) {
+        if has_rebuilt || self.instance.rebuilt_after(statement.timestamp(), None) {
             self.check_not_rebuilt(query, statement.timestamp())?;
         }
         let environment = self.environment();
@@ -118,12 +118,17 @@ impl State {
     }
 
     fn check_not_rebuilt(&self, query: &Query, snapshot: u64) -> Result<()> {
+        let is_too_new = |scan: &Scan| {
+            let partition = scan.table.indexes[scan.access.index].partition;
+            // An index that this transaction built lists the latest rows, which may not be the snapshot's.
+            self.instance.rebuilt_after(snapshot, Some(partition))
+                || (self.transaction().schema.rebuilt.contains(&partition)
+                    && self.instance.store.last_commit(scan.table.clustered().partition) > snapshot)
+        };
         let mut rebuilt = None;
         query.plan.walk(&mut |plan| {
             if let Op::Scan(scan) = &plan.op
-                && self
-                    .instance
-                    .rebuilt_after(snapshot, Some(scan.table.indexes[scan.access.index].partition))
+                && is_too_new(scan)
             {
                 rebuilt = Some(&scan.table.name);
             }

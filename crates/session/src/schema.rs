@@ -31,7 +31,7 @@ pub(crate) struct SchemaChanges {
     /// Tables with the partitions that they had or were given. Those left unused at the end are dropped.
     partitions: Vec<(ObjectId, ObjectId)>,
     /// New partitions that hold rows older than themselves.
-    rebuilt: Vec<ObjectId>,
+    pub rebuilt: Vec<ObjectId>,
 }
 
 impl SchemaChanges {
