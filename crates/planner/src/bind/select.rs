@@ -199,9 +199,9 @@ impl Session<'_> {
                 continue;
             }
             let value = self.typed(expr.take())?;
-            // What is costly or has effects is computed only for the rows that are returned.
+            // What can fail, is costly or has effects is computed only for the rows that are returned.
             *expr = if !is_key(place)
-                && (value.is_volatile() || (query.limit.is_some() && value.has_subquery()))
+                && (value.is_volatile() || (query.limit.is_some() && crate::rewrite::may_fail(&value)))
             {
                 let ty = value.ty;
                 Expr::column(self.columns.materialize(value, &mut late), ty)

@@ -158,7 +158,7 @@ fn subquery_to_grouped_join(input: &mut Plan, subquery: &Subquery, columns: &mut
     }
     let (mut inner, calls, result) = as_aggregate(subquery, columns)?;
     let mut pulled = Vec::new();
-    let is_safe = |expr: &Expr| !may_divide_or_parse(expr) && expr.columns().is_disjoint(&outer);
+    let is_safe = |expr: &Expr| !fails_on_some_rows(expr) && expr.columns().is_disjoint(&outer);
     if !calls.iter().flat_map(|call| call.arguments.iter().chain(&call.filter)).all(is_safe)
         || calls.iter().any(|call| !call.order.is_empty())
         || !pull_up(&mut inner, &outer, &mut pulled)
@@ -170,7 +170,7 @@ fn subquery_to_grouped_join(input: &mut Plan, subquery: &Subquery, columns: &mut
     let own = inner.available_columns();
     let (mut keys, mut projection, mut conditions) = (Vec::new(), Vec::new(), Vec::new());
     for condition in pulled {
-        safe &= !may_divide_or_parse(&condition);
+        safe &= !fails_on_some_rows(&condition);
         if condition.columns().is_disjoint(&own) {
             conditions.push(condition);
             continue;
@@ -195,14 +195,18 @@ fn subquery_to_grouped_join(input: &mut Plan, subquery: &Subquery, columns: &mut
     Some(result)
 }
 
-/// The failures that a query's own conditions commonly guard against.
-fn may_divide_or_parse(expr: &Expr) -> bool {
-    expr.any(&mut |expr| match &expr.kind {
-        ExprKind::Call(function, _) => !matches!(function.signature.name, "+" | "-" | "*") && may_fail(expr),
-        ExprKind::Cast { input, .. } => input.ty.is_string() && may_fail(expr),
-        ExprKind::Subquery(_) => true,
-        _ => false,
-    })
+/// Like [`may_fail`], but trusts exact numbers, which have room for any sum or product of stored ones.
+fn fails_on_some_rows(expr: &Expr) -> bool {
+    let operands_fail = || expr.children().iter().any(fails_on_some_rows);
+    match &expr.kind {
+        ExprKind::Call(function, _)
+            if expr.ty == Type::NUMERIC && matches!(function.signature.name, "+" | "-" | "*") =>
+        {
+            operands_fail()
+        }
+        ExprKind::Call(..) | ExprKind::Cast { .. } | ExprKind::Subquery(_) => may_fail(expr),
+        _ => operands_fail(),
+    }
 }
 
 /// Restates a subquery as rows, aggregates over all of them, and an expression of those.
