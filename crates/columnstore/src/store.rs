@@ -14,7 +14,7 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::{Condvar, Mutex};
 use twill_catalog::{Columnar, ObjectId, Table};
 use twill_rowstore::{Feed, Snapshot, Store};
-use twill_types::{Error, Interrupt, Result};
+use twill_types::{Error, Interrupt, Result, SqlState};
 
 use crate::build::build_segments;
 use crate::chunk::{ChunkWriter, Schema};
@@ -263,7 +263,11 @@ impl Shared {
         let partition = table.clustered().partition;
         // A second try builds anew a copy that the Transform has just given up.
         for _ in 0..if table.columnar == Columnar::Off { 0 } else { 2 } {
-            let copy = self.copy_of(table, interrupt)?;
+            let copy = match self.copy_of(table, interrupt) {
+                // A shared copy needs the log, and reads go on after that has failed.
+                Err(error) if [SqlState::IO_ERROR, SqlState::DISK_FULL].contains(&error.state) => break,
+                other => other?,
+            };
             if snapshot.timestamp() < copy.valid_from {
                 break;
             }
