@@ -57,10 +57,14 @@ fn encode(table: &Table, id: i64, values: Option<&Vec<Value>>) -> (Vec<u8>, Opti
 
 impl Database {
     fn open(folder: &Path) -> Self {
+        Self::with_memory(folder, usize::MAX)
+    }
+
+    fn with_memory(folder: &Path, memory_bytes: usize) -> Self {
         let rows =
             Store::open(&folder.join("rows"), Options { segment_bytes: 1 << 20, ..Options::default() })
                 .unwrap();
-        let columns = ColumnStore::open(rows.clone(), &folder.join("columns"), usize::MAX).unwrap();
+        let columns = ColumnStore::open(rows.clone(), &folder.join("columns"), memory_bytes).unwrap();
         Self { client: Client::new(Manager::new(rows.clone()), Arc::default()), rows, columns }
     }
 
@@ -108,6 +112,17 @@ impl Database {
             let expected: Vec<_> = table.live_columns().map(|(position, _)| &expected[position]).collect();
             assert!(found.iter().zip(&expected).all(|(a, b)| a.is_identical(b)), "{found:?} {expected:?}");
         }
+    }
+
+    /// Repeats `work` until a background thread has counted something.
+    #[track_caller]
+    fn until_counted(&self, name: &str, mut work: impl FnMut()) {
+        let counted = (0..10_000).any(|_| {
+            work();
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            self.metric(name) > 0
+        });
+        assert!(counted, "{name} stayed at 0");
     }
 
     fn metric(&self, name: &str) -> u64 {
@@ -262,4 +277,39 @@ fn a_column_of_many_distinct_strings_gets_no_codes() {
         assert_eq!(matches!(column.data, Data::Codes(_)), has_codes);
         assert!((0..30_000).all(|row| column.value(row, &entries) == text(row)));
     }
+}
+
+#[test]
+fn the_transform_runs_on_an_interval_and_on_size_with_no_reader() {
+    let (folder, table) = (tempfile::tempdir().unwrap(), table());
+    let (database, mut model, mut random) = (Database::open(folder.path()), Model::new(), Rng::with_seed(1));
+    database.change(&table, &mut model, &mut random, 50);
+    database.check(&table, &database.rows.snapshot(), None, &model);
+    database.change(&table, &mut model, &mut random, 50);
+    database.until_counted("transform_changes", || {});
+    database
+        .until_counted("transform_runs_on_interval", || database.change(&table, &mut model, &mut random, 1));
+    database.until_counted("transform_runs_on_size", || {
+        let transaction = database.client.begin(Isolation::ReadCommitted);
+        (0..40).for_each(|key| transaction.put(PARTITION + 1, &[key], &[key; 1 << 16]).unwrap());
+        transaction.commit(|_| {}).unwrap();
+    });
+    database.check(&table, &database.rows.snapshot(), None, &model);
+    database.close();
+}
+
+#[test]
+fn the_copy_read_longest_ago_is_evicted_and_comes_back_whole() {
+    let (folder, first, mut second) = (tempfile::tempdir().unwrap(), table(), table());
+    second.indexes[0].partition = PARTITION + 1;
+    let (database, mut model, mut random) =
+        (Database::with_memory(folder.path(), 1), Model::new(), Rng::with_seed(2));
+    database.change(&first, &mut model, &mut random, 200);
+    database.check(&first, &database.rows.snapshot(), None, &model);
+    database.check(&second, &database.rows.snapshot(), None, &Model::new());
+    database.until_counted("column_evictions", || {});
+    assert_eq!(database.columns.partitions(), [PARTITION + 1]);
+    database.change(&first, &mut model, &mut random, 200);
+    database.check(&first, &database.rows.snapshot(), None, &model);
+    database.close();
 }

@@ -22,6 +22,8 @@ mod session;
 mod settings;
 mod statistics;
 mod system_views;
+#[cfg(test)]
+mod tests;
 mod transaction;
 mod watchdog;
 
