@@ -51,7 +51,7 @@ impl Client for Fragile {
 #[test]
 fn a_panic_ends_one_statement_and_undoes_it() {
     let folder = tempfile::tempdir().unwrap();
-    let (data, storage) = (folder.path().join("data"), folder.path().join("columns"));
+    let (data, storage) = (folder.path().join("data"), None);
     let instance =
         Instance::open(&Config { data, storage, memory_bytes: 64 << 20, memory_ceiling_bytes: usize::MAX })
             .unwrap();
