@@ -154,8 +154,19 @@ impl Shared {
     }
 }
 
+/// On a busy core, a thread that a request wakes would push aside one that is in mid-statement, or the
+/// very client that has more to send. Letting that finish saves switches, and time that locks are held.
+fn wake_without_preempting() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call only reads its parameters, for which all zeroes are valid. If it fails, nothing changes.
+    unsafe {
+        libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+    }
+}
+
 impl Seat {
     fn serve(self, stream: &TcpStream) {
+        wake_without_preempting();
         let mut output = Output::new(stream);
         if let Err(error) = self.converse(stream, &mut output) {
             output.fatal(&self.shared.check_running().err().unwrap_or(error));
