@@ -65,7 +65,7 @@ impl Content {
 
     /// Splits off upper parts until the page fits.
     fn fit(&mut self, parts: &mut Vec<Self>) {
-        while self.page.size() > PAGE_BYTES
+        while self.page.is_overfull()
             && let Some(key) = self.page.split_key()
         {
             let mut upper = self.split_off(key.into());
@@ -141,7 +141,7 @@ impl Partition {
             leaf.touch();
             self.swap_in(content)?;
             let result = change(content);
-            if content.page.size() > PAGE_BYTES {
+            if content.page.is_overfull() {
                 self.publish(leaf, content, Vec::new());
             }
             result

@@ -232,7 +232,10 @@ impl Page {
             self.slots.reserve_exact(self.slots.len() / 4 + 4);
         }
         if self.bytes.capacity() - self.bytes.len() < length {
-            self.compact(length + (self.bytes.len() - self.garbage) / 4);
+            let live = self.bytes.len() - self.garbage;
+            // An arena of the same size can reuse the one that another page has just left.
+            let spare = self.bytes.capacity() - live;
+            self.compact(if spare >= length + live / 16 { spare } else { length + live / 4 });
         }
     }
 
@@ -296,6 +299,13 @@ impl Page {
         merged
     }
 
+    /// Ascending inserts stop an eighth short, or the first update of each page would split it.
+    #[inline]
+    pub fn is_overfull(&self) -> bool {
+        let is_filling = self.run_length > 1 && self.run_end == self.slots.len();
+        self.size() > if is_filling { PAGE_BYTES * 7 / 8 } else { PAGE_BYTES }
+    }
+
     /// The key from which an overfull page should give its slots away, if it has two keys.
     pub fn split_key(&self) -> Option<&[u8]> {
         let mut place = if self.run_length > 1 && self.run_end <= self.slots.len() {
@@ -321,8 +331,8 @@ impl Page {
         let (place, mut upper) = (self.lower_bound(key), Self::default());
         if self.run_length > 1 && place + 1 == self.run_end && self.run_end == self.slots.len() {
             // The run goes on there, and will fill it as it filled this one.
-            upper.slots.reserve_exact(self.slots.len() + 1);
-            upper.bytes.reserve_exact(self.bytes.len().min(PAGE_BYTES) * 33 / 32);
+            upper.slots.reserve_exact(self.slots.len() * 8 / 7 + 1);
+            upper.bytes.reserve_exact(self.bytes.len().min(PAGE_BYTES) * 8 / 7);
             (upper.run_end, upper.run_length) = (1, self.run_length);
         }
         upper.copy_all(self, &self.slots[place..]);
