@@ -107,6 +107,7 @@ struct Pattern {
     first: Regex,
     /// Absent if the pattern asks for short matches.
     longest: Option<Regex>,
+    has_lazy_part: bool,
     repeated_groups: Vec<usize>,
 }
 
@@ -120,6 +121,12 @@ impl Match {
     fn group(&self, index: usize) -> Result<Option<Span>> {
         if self.pattern.repeated_groups.contains(&index) {
             return Err(Error::unsupported("reading a repeated group of a regular expression"));
+        }
+        if index > 0 && self.groups.get_match().is_none_or(|own| own.range() != self.span) {
+            return Err(Error::unsupported("reading a group where greedy and lazy quantifiers disagree"));
+        }
+        if index == 0 {
+            return Ok(Some(self.span.clone()));
         }
         Ok(self.groups.get_group(index).map(|span| span.range()))
     }
@@ -145,7 +152,8 @@ fn compile(pattern: &str, letters: &str) -> Result<Rc<Pattern>> {
         shape.visit(&tree, false);
         Ok(Pattern {
             first: build(MatchKind::LeftmostFirst)?,
-            longest: (!shape.is_lazy).then(|| build(MatchKind::All)).transpose()?,
+            longest: (shape.is_greedy != Some(false)).then(|| build(MatchKind::All)).transpose()?,
+            has_lazy_part: shape.has_lazy_part,
             repeated_groups: shape.repeated_groups,
         })
     };
@@ -154,7 +162,9 @@ fn compile(pattern: &str, letters: &str) -> Result<Rc<Pattern>> {
 
 #[derive(Default)]
 struct Shape {
-    is_lazy: bool,
+    /// The first quantifier or alternation decides this for the whole match.
+    is_greedy: Option<bool>,
+    has_lazy_part: bool,
     repeated_groups: Vec<usize>,
 }
 
@@ -163,9 +173,13 @@ impl Shape {
     fn visit(&mut self, tree: &Hir, mut repeats: bool) {
         match tree.kind() {
             HirKind::Repetition(repetition) => {
-                self.is_lazy |= !repetition.greedy;
+                self.has_lazy_part |= !repetition.greedy;
+                if repetition.max != Some(repetition.min) {
+                    self.is_greedy.get_or_insert(repetition.greedy);
+                }
                 repeats |= repetition.max != Some(1);
             }
+            HirKind::Alternation(_) => drop(self.is_greedy.get_or_insert(true)),
             HirKind::Capture(group) if repeats => self.repeated_groups.push(group.index as usize),
             _ => {}
         }
@@ -319,10 +333,24 @@ fn matches<'a>(
     let mut from = if skipped > 0 && skipped > length(text) { text.len() + 1 } else { offset(text, skipped) };
     Ok(std::iter::from_fn(move || {
         let found = pattern.first.find(Input::new(text).range(text.get(from..).map(|_| from..)?))?;
-        let regex = pattern.longest.as_ref().unwrap_or(&pattern.first);
+        let up_to = |end: usize| Input::new(text).range(found.start()..end).anchored(Anchored::Yes);
+        let regex = pattern.longest.as_ref().filter(|_| !pattern.has_lazy_part).unwrap_or(&pattern.first);
         let mut groups = regex.create_captures();
-        regex.search_captures(&Input::new(text).range(found.start()..).anchored(Anchored::Yes), &mut groups);
-        let span = groups.get_match()?.range();
+        regex.search_captures(&up_to(text.len()), &mut groups);
+        let end = match &pattern.longest {
+            Some(_) if !pattern.has_lazy_part => groups.get_match()?.end(),
+            Some(longest) => longest.find(up_to(text.len()))?.end(),
+            None => {
+                // A match that ends by some place is found within any later one too.
+                let (mut low, mut high) = (found.start(), found.end());
+                while low < high {
+                    let middle = low.midpoint(high);
+                    if pattern.first.is_match(up_to(middle)) { high = middle } else { low = middle + 1 }
+                }
+                high
+            }
+        };
+        let span = found.start()..end;
         from = span.end
             + if span.is_empty() { text[span.end..].chars().next().map_or(1, char::len_utf8) } else { 0 };
         Some(Match { span, groups, pattern: pattern.clone() })
