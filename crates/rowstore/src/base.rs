@@ -107,8 +107,8 @@ fn check_file(path: &Path, checksum: u128) -> Result<()> {
 }
 
 impl Base {
-    /// Opens a base that must exist, and checks its tables while `check_bytes` lasts.
-    pub fn reopen(path: PathBuf, shared: &Shared, check_bytes: &mut u64) -> Result<Self> {
+    /// Opens a base that must exist, and checks all of its files.
+    pub fn reopen(path: PathBuf, shared: &Shared) -> Result<Self> {
         // The library trusts its list of tables, and deletes those that are not on it. `current` has
         // that list's number and checksum.
         let current = fs::read(path.join("current")).unwrap_or_default();
@@ -118,22 +118,19 @@ impl Base {
         check_file(&path.join(format!("v{}", u64::from_le_bytes(*number))), u128::from_le_bytes(*checksum))
             .map_err(|error| error.detail("It does not match the file \"current\" beside it."))?;
         let base = Self::open(path, shared)?;
-        base.check_tables(check_bytes).map(|()| base)
+        base.check_tables().map(|()| base)
     }
 
-    fn check_tables(&self, check_bytes: &mut u64) -> Result<()> {
-        for table in self.tree.current_version().iter_tables() {
-            if let Some(left) = check_bytes.checked_sub(table.metadata.file_size) {
-                *check_bytes = left;
-                check_file(&table.path, table.checksum().into_u128())?;
-            }
-        }
-        Ok(())
+    fn check_tables(&self) -> Result<()> {
+        self.tree
+            .current_version()
+            .iter_tables()
+            .try_for_each(|table| check_file(&table.path, table.checksum().into_u128()))
     }
 
     /// The library does not say which file a failed read was in, so this looks for it.
     fn after_read<T>(&self, result: lsm_tree::Result<T>) -> Result<T> {
-        named(&self.path, result).or_else(|error| self.check_tables(&mut { u64::MAX }).and(Err(error)))
+        named(&self.path, result).or_else(|error| self.check_tables().and(Err(error)))
     }
 
     /// Creates it if the folder is missing.

@@ -16,9 +16,6 @@ use crate::manifest::{self, Manifest};
 use crate::redo::Record;
 use crate::{FeedPosition, Options, Partition, Store};
 
-/// Start-up must stay short, so beyond this much of the base, damage shows when its block is read.
-const CHECKED_BASE_BYTES: u64 = 256 << 20;
-
 impl Store {
     /// Creates the folder if need be, and starts the background threads.
     pub fn open(folder: &Path, options: Options) -> Result<Arc<Self>> {
@@ -81,12 +78,9 @@ impl Store {
 
     fn restore(&self, manifest: Manifest) -> Result<()> {
         self.pool.clock.recover(manifest.clock);
-        let mut check_bytes = CHECKED_BASE_BYTES;
         for saved in manifest.partitions {
             let path = self.folder.join("base").join(&saved.folder);
-            let base = (!saved.folder.is_empty())
-                .then(|| Base::reopen(path, &self.shared, &mut check_bytes))
-                .transpose()?;
+            let base = (!saved.folder.is_empty()).then(|| Base::reopen(path, &self.shared)).transpose()?;
             let partition = Partition::new(saved.id, self.pool.clone(), base);
             partition.count(saved.last_commit, saved.rows as i64, saved.changes);
             partition.landmarks.restore(saved.landmark_bits, saved.landmarks);
