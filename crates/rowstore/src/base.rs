@@ -18,9 +18,9 @@ use lsm_tree::{
     SequenceNumberCounter, Slice,
 };
 use smallvec::SmallVec;
-use twill_types::{Error, Result};
+use twill_types::{Error, Result, bail};
 
-use crate::manifest::damaged;
+use crate::manifest::{damaged, sync_folder};
 
 const OPEN_FILES: usize = 256;
 
@@ -117,6 +117,8 @@ impl Base {
         let (number, checksum) = fields.ok_or_else(|| damaged(&path.join("current")))?;
         check_file(&path.join(format!("v{}", u64::from_le_bytes(*number))), u128::from_le_bytes(*checksum))
             .map_err(|error| error.detail("It does not match the file \"current\" beside it."))?;
+        // Opening deletes what an older `current` needs, and this one may not be durable yet.
+        sync_folder(&path)?;
         let base = Self::open(path, shared)?;
         base.check_tables().map(|()| base)
     }
@@ -187,8 +189,20 @@ impl Base {
         Ok(())
     }
 
+    /// A sync that fails just after `current` was replaced leaves the library one list of tables
+    /// behind the disk. Its next change would overwrite the list that `current` names.
+    fn check_in_step(&self) -> Result<()> {
+        let path = self.path.join("current");
+        let current = fs::read(&path).map_err(|error| Error::io(&path, &error))?;
+        if !current.starts_with(&self.tree.current_version().id().to_le_bytes()) {
+            bail!(IO_ERROR, "a sync of \"{}\" failed, so checkpoints need a restart", path.display());
+        }
+        Ok(())
+    }
+
     /// Adds one sorted run, which is durable and visible whole or not at all.
     pub fn write(&self, first: Changes, mut more: impl FnMut() -> Result<Option<Changes>>) -> Result<()> {
+        self.check_in_step()?;
         let mut run = named(&self.path, self.tree.ingestion())?;
         let mut next = Some(first);
         while let Some(changes) = next {
@@ -206,6 +220,7 @@ impl Base {
 
     /// Merges runs until the levels are in shape.
     pub fn compact(&self) -> Result<()> {
+        self.check_in_step()?;
         loop {
             // Each step that does anything draws a sequence number.
             let before = self.sequence.get();

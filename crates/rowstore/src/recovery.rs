@@ -1,6 +1,7 @@
 //! Opens a data folder: takes its lock, opens the bases that the manifest lists, and replays the log.
 
 use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,6 +33,8 @@ impl Store {
         let lock = lock_folder(folder)?;
         let found = Manifest::read(&folder.join("manifest"))?;
         let is_new = found.is_none();
+        // An earlier run may have ended between replacing the manifest and syncing its name.
+        manifest::sync_folder(folder)?;
         let manifest = found.unwrap_or_default();
         // The log is made first and the manifest next, so anything else means that one was lost.
         if !is_new && log_disk.list().is_ok_and(|names| names.is_empty()) {
@@ -64,8 +67,8 @@ impl Store {
             stopping: false.into(),
         };
         if is_new {
+            sync_ancestors(folder)?;
             manifest.write(&folder.join("manifest"))?;
-            manifest::sync_folder(&folder.join(".."))?;
         }
         store.remove_unlisted_bases(&manifest)?;
         let position = manifest.position;
@@ -107,6 +110,18 @@ impl Store {
         self.unsaved_bytes.store(self.log.durable().saturating_sub(from.start), Relaxed);
         Ok(())
     }
+}
+
+/// Any of them may be new, except those that this user cannot write to or read.
+fn sync_ancestors(folder: &Path) -> Result<()> {
+    let folder = folder.canonicalize().map_err(|error| Error::io(folder, &error))?;
+    for path in folder.ancestors().skip(1) {
+        match File::open(path).and_then(|ancestor| ancestor.sync_all()) {
+            Err(error) if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput) => {}
+            synced => synced.map_err(|error| Error::io(path, &error))?,
+        }
+    }
+    Ok(())
 }
 
 fn lock_folder(folder: &Path) -> Result<File> {

@@ -1,8 +1,12 @@
 //! Tests of the store through transactions.
 
 mod concurrent;
+#[cfg(target_os = "linux")]
+mod durability;
 mod locks;
 mod model;
+#[cfg(target_os = "linux")]
+mod power;
 mod upkeep;
 
 use std::sync::Arc;
