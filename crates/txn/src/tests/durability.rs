@@ -52,6 +52,8 @@ impl Allowed {
         let file = fs::read(root.join(DATA).join("pin")).ok();
         let pin = file.map(|bytes| FeedPosition::from_bytes(bytes[16..32].try_into().unwrap()));
         assert!(self.pins.contains(&pin), "seed {seed}: the pin differs");
+        // Until a pin has been acknowledged, nothing holds the log back.
+        let pin = self.pins[0].and(pin);
         assert!(pin.is_none_or(|pin| manager.store().feed_at(pin).unwrap().is_some()), "seed {seed}");
     }
 
