@@ -3,12 +3,14 @@
 mod moment_input;
 mod moment_output;
 mod number;
+mod number_output;
 
 use std::rc::Rc;
 
 use twill_types::datetime::{check_date, check_timestamp, join_timestamp, to_utc};
 use twill_types::{Decimal, Interval, Result};
 
+use self::number_output::Number;
 use crate::Function;
 use crate::define::{Date, Timestamp, TimestampTz, define};
 use crate::scalar::PatternCache;
@@ -30,13 +32,15 @@ pub fn functions() -> Vec<Function> {
             TimestampTz(to_utc(moment.zone.as_ref().unwrap_or(zone(context)), local)?)
         };
         "to_char"(number: i32, template: &str) -> String =
-            number::write(&i64::from(number).into(), template, None)?;
-        "to_char"(number: i64, template: &str) -> String = number::write(&number.into(), template, None)?;
-        "to_char"(number: &Decimal, template: &str) -> String = number::write(number, template, None)?;
+            number_output::write(Number::Int(number), template)?;
+        "to_char"(number: i64, template: &str) -> String =
+            number_output::write(Number::BigInt(number), template)?;
+        "to_char"(number: &Decimal, template: &str) -> String =
+            number_output::write(Number::Decimal(number), template)?;
         "to_char"(number: f32, template: &str) -> String =
-            number::write(&Decimal::from_f64(number.into(), 60), template, Some(6))?;
+            number_output::write(Number::Real(number), template)?;
         "to_char"(number: f64, template: &str) -> String =
-            number::write(&Decimal::from_f64(number, 60), template, Some(15))?;
+            number_output::write(Number::Double(number), template)?;
         "to_number"(text: &str, template: &str) -> Option<Decimal> = number::read(text, template)?;
     }
 }
