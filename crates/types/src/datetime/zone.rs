@@ -54,12 +54,21 @@ const ABBREVIATIONS: [(i32, &str); 31] = [
 const SHIFTING_ABBREVIATIONS: [(&str, &str); 3] =
     [("msk", "Europe/Moscow"), ("sgt", "Asia/Singapore"), ("vet", "America/Caracas")];
 
+/// The bundled rules give these names a history of their own. PostgreSQL 18's give them a city's.
+const LINKS: [(&str, &str); 4] = [
+    ("EST5EDT", "America/New_York"),
+    ("CST6CDT", "America/Chicago"),
+    ("MST7MDT", "America/Denver"),
+    ("PST8PDT", "America/Los_Angeles"),
+];
+
 fn fixed(seconds_east: i32) -> Option<TimeZone> {
     Offset::from_seconds(seconds_east).ok().map(TimeZone::fixed)
 }
 
 /// A name from the zone database, or a POSIX rule, in which positive offsets lie west of Greenwich.
 pub(super) fn named(name: &str) -> Option<TimeZone> {
+    let name = LINKS.iter().find(|(link, _)| link.eq_ignore_ascii_case(name)).map_or(name, |(_, city)| city);
     let known = DATABASE.get(name).ok().filter(|zone| !zone.is_unknown());
     known.or_else(|| TimeZone::posix(&name.to_ascii_uppercase()).ok()).or_else(|| {
         let (east, offset) = split_sign(name.trim_start_matches(|c: char| c.is_ascii_alphabetic()));
