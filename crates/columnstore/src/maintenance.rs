@@ -28,7 +28,7 @@ pub(crate) fn run(shared: &Arc<Shared>, manifest: Option<Manifest>) {
             restore(shared, &manifest);
         }
         // A lost manifest may have left a pin behind.
-        None => drop(shared.rows.pin_log(None)),
+        None => drop(shared.rows.pin_log(0, None)),
     }
     let mut transformed_at = Instant::now();
     while wait_for_tick(shared, saver.running.is_some()) {
@@ -79,7 +79,7 @@ fn restore(shared: &Shared, manifest: &Manifest) {
     for (saved, _claim) in manifest.copies.iter().zip(claims) {
         let is_restored = partitions.contains(&saved.partition)
             && saved.through <= shared.rows.now()
-            && match shared.rows.feed_at(FeedPosition::from_bytes(manifest.log_position)) {
+            && match shared.rows.feed_at(0, FeedPosition::from_bytes(manifest.log_position)) {
                 Ok(Some(feed)) => {
                     shared.folder.restore(saved).is_ok_and(|copy| shared.admit(&Arc::new(copy), feed))
                 }
@@ -148,7 +148,7 @@ impl Saver<'_> {
     }
 
     fn pin(&mut self, position: Option<FeedPosition>) {
-        if position != self.pinned && self.shared.rows.pin_log(position).is_ok() {
+        if position != self.pinned && self.shared.rows.pin_log(0, position).is_ok() {
             self.pinned = position;
         }
     }

@@ -300,7 +300,7 @@ impl Shared {
         drop(registry);
         self.remove(&[partition]);
         // The feed comes first, so that it has every commit that the snapshot lacks.
-        let feed = self.rows.feed()?;
+        let feed = self.rows.feed(0)?;
         let copy = Arc::new(self.build(table, &self.rows.snapshot(), interrupt)?);
         self.counters.column_builds.fetch_add(1, Relaxed);
         self.admit(&copy, feed);

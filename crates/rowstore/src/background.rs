@@ -1,5 +1,5 @@
-//! The store's two threads. One collects old versions every few milliseconds. The other makes
-//! checkpoints and log files at a low priority.
+//! The store's two threads, which serve all shards. One collects old versions every few milliseconds.
+//! The other makes checkpoints and log files at a low priority.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use twill_types::{Error, Result};
 
 use crate::Store;
+use crate::shard::Shard;
 
 const BUSY_COLLECTOR_PAUSE: Duration = Duration::from_millis(10);
 const IDLE_PAUSE: Duration = Duration::from_millis(100);
@@ -22,12 +23,12 @@ impl Store {
         })?;
         let mut last = Instant::now();
         self.spawn("checkpointer", 5, move |store| {
-            let is_due = store.unsaved_bytes.load(Relaxed) >= store.options.checkpoint_bytes
+            let unsaved_bytes: u64 = store.shards.iter().map(|shard| shard.unsaved_bytes.load(Relaxed)).sum();
+            let is_due = unsaved_bytes >= store.options.checkpoint_bytes
                 || store.pool.wants_checkpoint.load(Relaxed)
-                || (last.elapsed() >= CHECKPOINT_INTERVAL
-                    && store.log.durable() > store.checkpointed.load(Relaxed));
+                || (last.elapsed() >= CHECKPOINT_INTERVAL && store.shards.iter().any(Shard::has_news));
             let result = if is_due { store.checkpoint().inspect(|()| last = Instant::now()) } else { Ok(()) };
-            match result.and_then(|()| store.log.prepare()) {
+            match result.and_then(|()| store.shards.iter().try_for_each(|shard| shard.log.prepare())) {
                 Ok(()) => IDLE_PAUSE,
                 Err(error) => {
                     eprintln!("twill: a checkpoint failed and will be tried again: {error}");

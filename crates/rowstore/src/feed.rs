@@ -1,7 +1,8 @@
-//! Reads committed transactions back from the log, for recovery and for the column store.
+//! Reads committed transactions back from a shard's log, for recovery and for the column store.
 //!
-//! Timestamps are drawn in log order, so that is the order in which they come. The parts of a large
-//! transaction are only noted as they pass and are read again at its commit, so memory stays small.
+//! They come in the order of their last records. For any one key that is timestamp order, but a commit
+//! that another shard decided can follow a later one. The parts of a stream after its first are only
+//! noted as they pass and are read again at its commit, so memory stays small.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,10 +10,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use twill_log::{Log, Position, Reader};
-use twill_types::{Error, Result};
+use twill_types::{Error, Result, ShardId};
 
 use crate::codec::Input;
-use crate::redo::{LoggedChange, Record};
+use crate::record::{LoggedChange, Prepared, Record};
+use crate::shard::Shard;
 use crate::{PartitionId, Store, Timestamp};
 
 /// A place between two commits.
@@ -38,14 +40,22 @@ impl FeedPosition {
 pub(crate) enum Event<'a> {
     Change(Timestamp, LoggedChange<'a>),
     Drop(PartitionId),
+    /// This shard decided that another's stream commits.
+    Decision(Timestamp, Prepared),
+}
+
+struct Stream {
+    /// Most streams are prepared transactions, which have no other.
+    first_part: Vec<u8>,
+    /// The position and offset of each part that still counts.
+    parts: Vec<(Position, u64)>,
 }
 
 pub(crate) struct Replay {
     reader: Reader,
     cursor: Position,
     skip_before: Position,
-    /// The position and offset of each part that still counts, by stream.
-    streams: BTreeMap<Position, Vec<(Position, u64)>>,
+    streams: BTreeMap<Position, Stream>,
     pub last_commit: Timestamp,
 }
 
@@ -53,6 +63,10 @@ impl Replay {
     pub fn new(log: &Log, from: FeedPosition) -> Self {
         let (cursor, skip_before) = (from.start, from.next);
         Self { reader: log.reader(), cursor, skip_before, streams: BTreeMap::new(), last_commit: 0 }
+    }
+
+    pub fn is_open(&self, stream: Position) -> bool {
+        self.streams.contains_key(&stream)
     }
 
     fn position(&self) -> FeedPosition {
@@ -66,15 +80,23 @@ impl Replay {
         while self.cursor < durable {
             let found = self.reader.read(self.cursor, durable)?;
             let (is_new, timestamp) = (self.cursor >= self.skip_before, found.stamp);
-            match Record::decode(found.payload)? {
+            let (record, mut decision) = Record::decode(found.payload)?;
+            while is_new && !decision.0.is_empty() {
+                visit(Event::Decision(timestamp, Prepared::decode(&mut decision)?))?;
+            }
+            match record {
                 Record::Commit(changes) if is_new => deliver(timestamp, changes, &mut visit)?,
-                Record::FirstPart(_) => drop(self.streams.insert(self.cursor, vec![(self.cursor, 0)])),
-                Record::Part { stream, offset, last, .. } => {
-                    if let Some(parts) = self.streams.get_mut(&stream) {
+                Record::FirstPart(changes) => {
+                    let stream = Stream { first_part: changes.to_vec(), parts: vec![(self.cursor, 0)] };
+                    self.streams.insert(self.cursor, stream);
+                }
+                Record::Part { stream, offset, last, changes } => {
+                    if let Some(Stream { first_part, parts }) = self.streams.get_mut(&stream) {
                         parts.truncate(parts.partition_point(|&(_, start)| start < offset));
                         parts.push((self.cursor, offset));
                         if last && is_new {
-                            deliver_parts(log, timestamp, parts, &mut visit)?;
+                            let at_hand = [(stream, &first_part[..]), (self.cursor, changes)];
+                            deliver_parts(log, timestamp, parts, at_hand, &mut visit)?;
                         }
                     }
                     if last {
@@ -105,13 +127,17 @@ fn deliver_parts(
     log: &Log,
     timestamp: Timestamp,
     parts: &[(Position, u64)],
+    at_hand: [(Position, &[u8]); 2],
     visit: &mut impl FnMut(Event) -> Result<()>,
 ) -> Result<()> {
     let mut reader = log.reader();
     for (place, &(position, offset)) in parts.iter().enumerate() {
-        let record = Record::decode(reader.read(position, log.durable())?.payload)?;
-        let (Record::FirstPart(changes) | Record::Part { changes, .. }) = record else {
-            return Err(Error::internal("a part of a transaction has changed in the log"));
+        let changes = match at_hand.iter().find(|(own, _)| *own == position) {
+            Some(&(_, changes)) => changes,
+            None => match Record::decode(reader.read(position, log.durable())?.payload)?.0 {
+                Record::Part { changes, .. } => changes,
+                _ => return Err(Error::internal("a part of a transaction has changed in the log")),
+            },
         };
         let length = parts.get(place + 1).map_or(changes.len(), |&(_, next)| (next - offset) as usize);
         deliver(timestamp, &changes[..length], visit)?;
@@ -130,38 +156,41 @@ pub struct Change<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Drained {
-    /// Every commit up to this one has been delivered.
+    /// Every commit up to this one has been delivered. With several shards, some later ones may have too.
     Through(Timestamp),
     /// It fell so far behind that the log was trimmed. What it delivered may end within a commit.
     Overrun,
 }
 
-/// Tails the log, and holds back its trimming within [`crate::Options::retained_log_bytes`].
+/// Tails a shard's log, and holds back its trimming within [`crate::Options::retained_log_bytes`].
 pub struct Feed {
     store: Arc<Store>,
+    shard: ShardId,
     replay: Replay,
     hold: Arc<AtomicU64>,
 }
 
 impl Store {
-    /// A feed of every commit that a snapshot taken after this call does not see, and perhaps more.
-    pub fn feed(self: &Arc<Self>) -> Result<Feed> {
+    /// A feed of every commit on a shard that a snapshot taken after this call does not see, and
+    /// perhaps more.
+    pub fn feed(self: &Arc<Self>, shard: ShardId) -> Result<Feed> {
         loop {
-            if let Some(feed) = self.feed_at(self.cut(|| ())?.0)? {
+            if let Some(feed) = self.feed_at(shard, self.cut(self.shard(shard)?, || ())?.0)? {
                 return Ok(feed);
             }
         }
     }
 
     /// Resumes a feed, unless the log no longer reaches back to it.
-    pub fn feed_at(self: &Arc<Self>, position: FeedPosition) -> Result<Option<Feed>> {
+    pub fn feed_at(self: &Arc<Self>, shard: ShardId, position: FeedPosition) -> Result<Option<Feed>> {
+        let Shard { log, log_holds, .. } = self.shard(shard)?;
         let hold = Arc::new(AtomicU64::new(position.start));
         // Trimming holds this lock too.
-        let mut holds = self.log_holds.lock();
+        let mut holds = log_holds.lock();
         holds.retain(|hold| hold.strong_count() > 0);
         holds.push(Arc::downgrade(&hold));
-        let reachable = self.log.start() <= position.start && position.next <= self.log.durable();
-        Ok(reachable.then(|| Feed { store: self.clone(), replay: Replay::new(&self.log, position), hold }))
+        let reachable = log.start() <= position.start && position.next <= log.durable();
+        Ok(reachable.then(|| Feed { store: self.clone(), shard, replay: Replay::new(log, position), hold }))
     }
 }
 
@@ -172,8 +201,9 @@ impl Feed {
         wanted: &dyn Fn(PartitionId) -> bool,
         visit: &mut dyn FnMut(Change) -> Result<()>,
     ) -> Result<Drained> {
-        let now = self.store.now();
-        let result = self.replay.run(&self.store.log, |event| match event {
+        let (now, shard) = (self.store.now(), &self.store.shards[self.shard]);
+        self.store.await_commits_on(shard, now)?;
+        let result = self.replay.run(&shard.log, |event| match event {
             Event::Change(timestamp, LoggedChange { partition, key, value, .. }) if wanted(partition) => {
                 visit(Change { timestamp, partition, key, row: value })
             }
@@ -181,9 +211,11 @@ impl Feed {
         });
         let start = self.position().start;
         self.hold.store(start, Relaxed);
+        // The only log is in timestamp order.
+        let through = if self.store.shards.len() == 1 { now.max(self.replay.last_commit) } else { now };
         match result {
-            Err(_) if start < self.store.log.start() => Ok(Drained::Overrun),
-            result => result.map(|()| Drained::Through(now.max(self.replay.last_commit))),
+            Err(_) if start < shard.log.start() => Ok(Drained::Overrun),
+            result => result.map(|()| Drained::Through(through)),
         }
     }
 
@@ -192,6 +224,6 @@ impl Feed {
     }
 
     pub fn backlog_bytes(&self) -> u64 {
-        self.store.log.durable().saturating_sub(self.replay.cursor)
+        self.store.shards[self.shard].log.durable().saturating_sub(self.replay.cursor)
     }
 }

@@ -1,4 +1,4 @@
-//! A shard's rows: `(partition, key) -> value`, with versions and row locks.
+//! The rows of a process's shards: `(partition, key) -> value`, with versions and row locks.
 //!
 //! ```text
 //!   writes ──> buffer ──checkpoint──> base      the newest committed value of each key
@@ -16,24 +16,28 @@ mod buffer;
 mod checkpoint;
 mod clock;
 mod codec;
+mod commit;
 mod feed;
 mod landmarks;
 mod manifest;
 mod owner;
+mod record;
 mod recovery;
 mod redo;
+mod shard;
 mod snapshot;
 mod store;
 
 pub use buffer::{Action, Cursor, Outcome, Partition, Request, View};
 pub use clock::{Timestamp, Viewer};
+pub use commit::Logged;
 pub use feed::{Change, Drained, Feed, FeedPosition};
 pub use owner::{Claim, Command, Owner, Strength};
 pub use redo::{Redo, RedoMark};
 pub use snapshot::Snapshot;
 pub use store::{Options, Store};
 
-pub type PartitionId = u64;
+pub use twill_types::PartitionId;
 
 /// Takes each key of a scan with its value.
 pub type Visit<'a, T = ()> = &'a mut dyn FnMut(&[u8], &[u8]) -> twill_types::Result<T>;

@@ -1,4 +1,5 @@
-//! The store's small files, each replaced whole: the manifest of the last checkpoint, and the pin.
+//! The store's small files, each replaced whole: the count of shards, and each shard's pin and
+//! manifest of its last checkpoint.
 //!
 //! ```text
 //! | "twill rows\0\0" | version: u32 | content | CRC-32 of all before it: u32 |
@@ -15,7 +16,7 @@ use crate::{FeedPosition, PartitionId, Timestamp};
 
 const MAGIC: &[u8; 12] = b"twill rows\0\0";
 /// It also covers the content of log records and the keys of the base.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The base has every commit before `position`, and may have some later ones.
 #[derive(Default)]

@@ -108,7 +108,7 @@ impl Owner {
         self.wake_waiters();
     }
 
-    pub(crate) fn wake_waiters(&self) {
+    pub fn wake_waiters(&self) {
         drop(self.undone.lock());
         self.changed.notify_all();
     }

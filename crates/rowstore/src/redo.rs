@@ -1,106 +1,89 @@
-//! What a transaction puts in the log, and how it commits.
+//! What a transaction has changed, on its way to the logs.
 //!
-//! A small transaction is one record. A large one is a *stream*, named by the position of its first
-//! part. Each later record says at which offset of the stream's changes it starts, and an offset
-//! that goes back drops what followed, which is how a rollback to a savepoint is logged.
-//!
-//! | Record       | After the kind                | Stamp     |
-//! | ------------ | ----------------------------- | --------- |
-//! | `Commit`     | changes                       | timestamp |
-//! | `FirstPart`  | changes                       |           |
-//! | `Part`       | stream, offset, changes       |           |
-//! | `LastPart`   | stream, offset, changes       | timestamp |
-//! | `Abort`      | stream                        |           |
-//! | `Drop`       | partition                     |           |
-//! | `Start`      | nothing; ends all streams     |           |
-//!
-//! A change is its kind, partition and key, and then the value unless it is a deletion.
+//! Each shard's changes gather in a *lane*, and go to its log early if there are many. Each partition
+//! has a *tally*. The first change to a partition after a mark puts the old state of its tally and
+//! lane in a journal, so a mark costs nothing and going back costs what was done since.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
-use smallvec::SmallVec;
-use twill_log::{Appended, Position};
-use twill_types::{Result, bail};
+use foldhash::HashMap;
+use twill_log::Position;
+use twill_types::{Error, Result, ShardId, shard_of};
 
-use crate::codec::{Input, put_bytes, put_number};
-use crate::{Owner, Partition, PartitionId, Store, Timestamp};
+use crate::codec::{put_bytes, put_number};
+use crate::record::Record;
+use crate::shard::Shard;
+use crate::{Partition, PartitionId, Store};
 
-#[derive(Clone, Copy)]
-pub enum Record<'a> {
-    Commit(&'a [u8]),
-    FirstPart(&'a [u8]),
-    Part { stream: Position, offset: u64, changes: &'a [u8], last: bool },
-    Abort(Position),
-    Drop(PartitionId),
-    Start,
-}
-
-impl<'a> Record<'a> {
-    pub fn append(self, store: &Store, stamp: impl FnOnce(Position) -> u64) -> Result<Appended> {
-        let (numbers, changes): (&[u64], &[u8]) = match self {
-            Self::Commit(changes) => return store.log.append(&[&[1], changes], stamp),
-            Self::FirstPart(changes) => (&[2], changes),
-            Self::Part { stream, offset, changes, last } => (&[3 + u64::from(last), stream, offset], changes),
-            Self::Abort(stream) => (&[5, stream], &[]),
-            Self::Drop(partition) => (&[6, partition], &[]),
-            Self::Start => (&[7], &[]),
-        };
-        let mut front = Vec::new();
-        numbers.iter().for_each(|&number| put_number(&mut front, number));
-        store.log.append(&[&front, changes], stamp)
-    }
-
-    pub fn decode(payload: &'a [u8]) -> Result<Self> {
-        let mut input = Input(payload);
-        Ok(match input.number()? {
-            1 => Self::Commit(input.0),
-            2 => Self::FirstPart(input.0),
-            kind @ (3 | 4) => Self::Part {
-                stream: input.number()?,
-                offset: input.number()?,
-                changes: input.0,
-                last: kind == 4,
-            },
-            5 => Self::Abort(input.number()?),
-            6 => Self::Drop(input.number()?),
-            7 => Self::Start,
-            kind => bail!(DATA_CORRUPTED, "the log has a record of unknown kind {kind}"),
-        })
-    }
-}
-
-pub struct LoggedChange<'a> {
-    pub partition: PartitionId,
-    pub key: &'a [u8],
-    pub value: Option<&'a [u8]>,
-    /// What it adds to the number of rows. The stored kind is one more than this.
-    pub growth: i64,
-}
-
-impl<'a> LoggedChange<'a> {
-    #[inline]
-    pub fn decode(input: &mut Input<'a>) -> Result<Self> {
-        let (growth, partition, key) = (input.number()? as i64 - 1, input.number()?, input.bytes()?);
-        Ok(Self { partition, key, value: if growth < 0 { None } else { Some(input.bytes()?) }, growth })
-    }
-}
+/// How many entries the lists keep room for between transactions.
+const SPARE_ENTRIES: usize = 64;
 
 /// The changes of one transaction. It is empty again after [`Redo::commit`] or [`Redo::abandon`].
 #[derive(Default)]
 pub struct Redo {
-    buffer: Vec<u8>,
-    stream: Option<Position>,
-    /// The offset at which `buffer` starts.
-    streamed: u64,
-    partitions: Vec<Arc<Partition>>,
-    /// For each of `partitions`, the growth and the number of changes.
-    tallies: SmallVec<[(i64, u64); 8]>,
+    /// By shard.
+    pub(crate) lanes: Vec<Lane>,
+    pub(crate) tallies: Vec<Tally>,
+    places: HashMap<PartitionId, usize>,
+    journal: Vec<Entry>,
+    /// How many entries came before those in `journal`, and before the last mark.
+    forgotten: u64,
+    marked: u64,
+    recorded: u64,
 }
 
-pub struct RedoMark {
-    offset: u64,
-    tallies: SmallVec<[(i64, u64); 8]>,
+#[derive(Default)]
+pub(crate) struct Lane {
+    pub buffer: Vec<u8>,
+    pub stream: Option<Position>,
+    /// The offset at which `buffer` starts.
+    pub streamed: u64,
+    /// Another thread has its content.
+    is_lent: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Tally {
+    pub partition: Arc<Partition>,
+    pub growth: i64,
+    pub changes: u64,
+    /// The number of its last entry in the journal, counted from 1.
+    entry: u64,
+}
+
+struct Entry {
+    place: usize,
+    growth: i64,
+    changes: u64,
+    lane_length: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct RedoMark(u64);
+
+impl Lane {
+    pub fn length(&self) -> u64 {
+        self.streamed + self.buffer.len() as u64
+    }
+
+    /// Appends the buffer to the log as a part, and returns where that ends.
+    pub fn send(&mut self, shard: &Shard) -> Result<Position> {
+        let changes = &self.buffer;
+        let appended = match self.stream {
+            Some(stream) => {
+                Record::Part { stream, offset: self.streamed, changes, last: false }.append(&shard.log, |_| 0)
+            }
+            None => Record::FirstPart(changes).append(&shard.log, |position| {
+                shard.streams.lock().insert(position);
+                0
+            }),
+        }?;
+        self.stream.get_or_insert(appended.position);
+        self.streamed += self.buffer.len() as u64;
+        self.buffer.clear();
+        Ok(appended.end)
+    }
 }
 
 impl Redo {
@@ -113,111 +96,142 @@ impl Redo {
         (key, value): (&[u8], Option<&[u8]>),
         existed: bool,
     ) -> Result<()> {
-        let growth = i64::from(value.is_some()) - i64::from(existed);
-        let place =
-            self.partitions.iter().rposition(|known| Arc::ptr_eq(known, partition)).unwrap_or_else(|| {
-                self.partitions.push(partition.clone());
-                self.tallies.push((0, 0));
-                self.partitions.len() - 1
-            });
-        self.tallies[place].0 += growth;
-        self.tallies[place].1 += 1;
-        put_number(&mut self.buffer, (growth + 1) as u64);
-        put_number(&mut self.buffer, partition.id);
-        put_bytes(&mut self.buffer, key);
+        let (shard, growth) = (shard_of(partition.id), i64::from(value.is_some()) - i64::from(existed));
+        let lane_length = self.lane(shard)?.length();
+        self.add(partition, growth, 1, lane_length);
+        let lane = &mut self.lanes[shard];
+        put_number(&mut lane.buffer, (growth + 1) as u64);
+        put_number(&mut lane.buffer, partition.id);
+        put_bytes(&mut lane.buffer, key);
         if let Some(value) = value {
-            put_bytes(&mut self.buffer, value);
+            put_bytes(&mut lane.buffer, value);
         }
-        if self.buffer.len() >= store.options.part_bytes { self.stream_part(store) } else { Ok(()) }
-    }
-
-    fn stream_part(&mut self, store: &Store) -> Result<()> {
-        let changes = &self.buffer;
-        match self.stream {
-            Some(stream) => {
-                Record::Part { stream, offset: self.streamed, changes, last: false }.append(store, |_| 0)?;
-            }
-            None => {
-                let register = |position| {
-                    store.streams.lock().insert(position);
-                    0
-                };
-                self.stream = Some(Record::FirstPart(changes).append(store, register)?.position);
-            }
+        if lane.buffer.len() >= store.options.part_bytes {
+            lane.send(&store.shards[shard])?;
         }
-        self.streamed += self.buffer.len() as u64;
-        self.buffer.clear();
         Ok(())
     }
 
+    #[inline]
+    fn lane(&mut self, shard: ShardId) -> Result<&mut Lane> {
+        if self.lanes.len() <= shard {
+            self.lanes.resize_with(shard + 1, Lane::default);
+        }
+        let lane = Some(&mut self.lanes[shard]).filter(|lane| !lane.is_lent);
+        lane.ok_or_else(|| Error::internal("two threads of a statement write to one shard"))
+    }
+
+    #[inline]
+    fn add(&mut self, partition: &Arc<Partition>, growth: i64, changes: u64, lane_length: u64) {
+        let place = *self.places.entry(partition.id).or_insert_with(|| {
+            self.tallies.push(Tally { partition: partition.clone(), growth: 0, changes: 0, entry: 0 });
+            self.tallies.len() - 1
+        });
+        let tally = &mut self.tallies[place];
+        if tally.entry <= self.marked {
+            self.journal.push(Entry { place, growth: tally.growth, changes: tally.changes, lane_length });
+            tally.entry = self.forgotten + self.journal.len() as u64;
+        }
+        tally.growth += growth;
+        tally.changes += changes;
+        self.recorded += changes;
+    }
+
+    pub(crate) fn written_lanes(&self) -> impl Iterator<Item = (ShardId, &Lane)> {
+        self.lanes.iter().enumerate().filter(|(_, lane)| lane.length() > 0)
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.partitions.is_empty()
+        self.tallies.is_empty()
     }
 
     pub fn has_written(&self, partition: PartitionId) -> bool {
-        self.partitions.iter().any(|known| known.id == partition)
+        self.places.contains_key(&partition)
     }
 
-    /// The size of its changes.
-    pub fn length(&self) -> u64 {
-        self.streamed + self.buffer.len() as u64
+    pub fn partitions(&self) -> impl Iterator<Item = PartitionId> {
+        self.tallies.iter().map(|tally| tally.partition.id)
     }
 
-    pub fn mark(&self) -> RedoMark {
-        RedoMark { offset: self.length(), tallies: SmallVec::from_slice(&self.tallies) }
+    /// Grows with every change.
+    pub fn recorded(&self) -> u64 {
+        self.recorded
     }
 
-    pub fn rewind(&mut self, mark: &RedoMark) {
-        self.streamed = self.streamed.min(mark.offset);
-        self.buffer.truncate((mark.offset - self.streamed) as usize);
-        self.partitions.truncate(mark.tallies.len());
-        self.tallies.clone_from(&mark.tallies);
+    #[inline]
+    pub fn mark(&mut self) -> RedoMark {
+        self.marked = self.forgotten + self.journal.len() as u64;
+        RedoMark(self.marked)
     }
 
-    /// Puts the commit in the log, which releases the row locks. It counts as made, and becomes
-    /// visible, only with [`Store::make_durable`].
-    pub fn commit(&mut self, store: &Store, owner: &Owner) -> Result<Appended> {
-        let changes = &self.buffer;
-        let record = match self.stream {
-            Some(stream) => Record::Part { stream, offset: self.streamed, changes, last: true },
-            None => Record::Commit(changes),
-        };
-        let appended = record.append(store, |_| {
-            let timestamp = store.pool.clock.draw();
-            for (partition, &(growth, changes)) in self.partitions.iter().zip(&self.tallies) {
-                partition.count(timestamp, growth, changes);
+    /// None of the marks so far will be gone back to.
+    #[inline]
+    pub fn forget_marks(&mut self) {
+        self.forgotten += self.journal.len() as u64;
+        self.journal.clear();
+    }
+
+    pub fn rewind(&mut self, mark: RedoMark) {
+        let kept = (mark.0.saturating_sub(self.forgotten) as usize).min(self.journal.len());
+        for Entry { place, growth, changes, lane_length } in self.journal.drain(kept..).rev() {
+            let tally = &mut self.tallies[place];
+            (tally.growth, tally.changes, tally.entry) = (growth, changes, 0);
+            let lane = &mut self.lanes[shard_of(tally.partition.id)];
+            lane.streamed = lane.streamed.min(lane_length);
+            lane.buffer.truncate((lane_length - lane.streamed) as usize);
+            if changes == 0 {
+                self.places.remove(&tally.partition.id);
+                self.tallies.truncate(place);
             }
-            if let Some(stream) = self.stream {
-                store.streams.lock().remove(&stream);
-            }
-            store.unsaved_bytes.fetch_add(self.streamed + changes.len() as u64, Relaxed);
-            owner.commit_at(timestamp);
-            timestamp
-        })?;
-        owner.wake_waiters();
-        self.stream = None;
-        self.abandon(store);
-        Ok(appended)
+        }
+        self.mark();
+    }
+
+    /// A redo in which another thread goes on with one shard's changes, until [`Self::take_back`].
+    pub fn lend(&mut self, shard: ShardId) -> Result<Self> {
+        let mut loan = Self::default();
+        *loan.lane(shard)? = std::mem::replace(self.lane(shard)?, Lane { is_lent: true, ..Lane::default() });
+        Ok(loan)
+    }
+
+    pub fn take_back(&mut self, shard: ShardId, mut loan: Self) {
+        self.lanes[shard] = std::mem::take(&mut loan.lanes[shard]);
+        let Some(first) = loan.journal.first() else { return };
+        for tally in &loan.tallies {
+            self.add(&tally.partition, tally.growth, tally.changes, first.lane_length);
+        }
     }
 
     pub fn abandon(&mut self, store: &Store) {
-        if let Some(stream) = self.stream.take() {
-            // Without this record, readers of the log forget the stream at the next start.
-            let _ = Record::Abort(stream).append(store, |_| 0);
-            store.streams.lock().remove(&stream);
+        for (lane, shard) in self.lanes.iter_mut().zip(&store.shards) {
+            if let Some(stream) = lane.stream.take() {
+                // Without this record, readers of the log forget the stream at the next start.
+                let _ = Record::Abort(stream).append(&shard.log, |_| 0);
+                shard.streams.lock().remove(&stream);
+            }
+            lane.buffer.clear();
+            lane.buffer.shrink_to(16 << 10);
+            lane.streamed = 0;
         }
-        self.buffer.clear();
-        self.buffer.shrink_to(16 << 10);
-        self.streamed = 0;
-        self.partitions.clear();
-        self.tallies.clear();
+        if self.recorded > 0 {
+            self.forget_marks();
+            self.tallies.clear();
+            self.places.clear();
+            self.journal.shrink_to(SPARE_ENTRIES);
+            self.tallies.shrink_to(SPARE_ENTRIES);
+            self.places.shrink_to(SPARE_ENTRIES);
+            self.recorded = 0;
+        }
     }
 }
 
 impl Partition {
-    pub(crate) fn count(&self, timestamp: Timestamp, growth: i64, changes: u64) {
+    pub(crate) fn count(&self, growth: i64, changes: u64) {
         self.counts.rows.fetch_add(growth as u64, Relaxed);
         self.counts.changes.fetch_add(changes, Relaxed);
-        self.counts.last_commit.store(timestamp, SeqCst);
+    }
+
+    pub(crate) fn row_count(&self) -> u64 {
+        (self.counts.rows.load(Relaxed) as i64).max(0) as u64
     }
 }

@@ -31,7 +31,9 @@ impl Snapshot {
         let (Some(partition), mut value) = (self.store.existing(partition), Vec::new()) else {
             return Ok(None);
         };
-        let exists = partition.get(key, View::at(self.timestamp), &mut value)?;
+        let mut pending = 0;
+        let exists = partition.get(key, View::at(self.timestamp), &mut value, &mut pending)?;
+        self.store.await_commit(pending)?;
         self.store.relieve()?;
         Ok(exists.then_some(value))
     }
@@ -50,6 +52,7 @@ impl Snapshot {
         cursor.open(low, high, false);
         cursor.bypass_cache();
         while partition.advance(&mut cursor, View::at(self.timestamp))? {
+            self.store.await_commit(cursor.pending())?;
             for (key, value) in cursor.rows() {
                 if !visit(key, value)? {
                     return Ok(());

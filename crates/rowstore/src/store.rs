@@ -1,27 +1,29 @@
-//! The store as a whole: its partitions, its time and its counters.
+//! The store as a whole: its shards, its memory, its time and its counters. A partition's id says
+//! which shard has it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
-use parking_lot::{Mutex, RwLock};
-use twill_log::{Log, Position};
-use twill_types::Result;
+use parking_lot::Mutex;
+use twill_types::{Error, Result, ShardId, shard_of};
 
 use crate::base::Shared;
 use crate::buffer::{Collector, Hand, Pool};
-use crate::redo::Record;
-use crate::{FeedPosition, Partition, PartitionId, Timestamp, Viewer};
+use crate::record::Record;
+use crate::shard::Shard;
+use crate::{Partition, PartitionId, Timestamp, Viewer};
 
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// Without it a folder keeps its count, and a new one has 1. The count can only grow.
+    pub shards: Option<usize>,
     /// For the buffer and the base's cache.
     pub memory_bytes: usize,
-    /// A checkpoint starts once commits have logged this much.
+    /// A checkpoint starts once commits have logged this much, in all shards together.
     pub checkpoint_bytes: u64,
     /// How far behind a checkpoint a feed or the pin can hold the log.
     pub retained_log_bytes: u64,
@@ -33,6 +35,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            shards: None,
             memory_bytes: 1 << 30,
             checkpoint_bytes: 256 << 20,
             retained_log_bytes: 1 << 30,
@@ -46,21 +49,14 @@ pub struct Store {
     pub(crate) folder: PathBuf,
     pub(crate) options: Options,
     pub(crate) opened_at: Timestamp,
-    pub(crate) log: Log,
+    pub(crate) shards: Box<[Shard]>,
     pub(crate) pool: Arc<Pool>,
     pub(crate) shared: Shared,
-    pub(crate) partitions: RwLock<BTreeMap<PartitionId, Arc<Partition>>>,
-    /// Where each open large transaction starts in the log.
-    pub(crate) streams: Mutex<BTreeSet<Position>>,
-    /// Where each live feed starts.
-    pub(crate) log_holds: Mutex<Vec<Weak<AtomicU64>>>,
-    pub(crate) pin: Mutex<Option<FeedPosition>>,
     pub(crate) hand: Mutex<Hand>,
     pub(crate) collector: Mutex<Collector>,
     pub(crate) checkpointing: Mutex<()>,
-    /// What commits have logged since the last checkpoint's cut, and where that was.
-    pub(crate) unsaved_bytes: AtomicU64,
-    pub(crate) checkpointed: AtomicU64,
+    /// Of the first log to fail.
+    pub(crate) failure: OnceLock<Error>,
     pub(crate) checkpoints: AtomicU64,
     pub(crate) threads: Mutex<Vec<JoinHandle<()>>>,
     pub(crate) stopping: AtomicBool,
@@ -69,41 +65,39 @@ pub struct Store {
 }
 
 impl Store {
+    pub fn shard_count(&self) -> usize {
+        self.shards.len()
+    }
+
+    pub(crate) fn shard(&self, id: ShardId) -> Result<&Shard> {
+        self.shards.get(id).ok_or_else(|| Error::internal(format!("there is no shard {id}")))
+    }
+
     /// Creates the partition if it is new.
-    pub fn partition(&self, id: PartitionId) -> Arc<Partition> {
-        self.existing(id).unwrap_or_else(|| {
-            self.partitions
-                .write()
-                .entry(id)
-                .or_insert_with(|| Partition::new(id, self.pool.clone(), None))
-                .clone()
-        })
+    pub fn partition(&self, id: PartitionId) -> Result<Arc<Partition>> {
+        if let Some(partition) = self.existing(id) {
+            return Ok(partition);
+        }
+        let mut partitions = self.shard(shard_of(id))?.partitions.write();
+        Ok(partitions.entry(id).or_insert_with(|| Partition::new(id, self.pool.clone(), None)).clone())
     }
 
-    pub(crate) fn existing(&self, id: PartitionId) -> Option<Arc<Partition>> {
-        self.partitions.read().get(&id).cloned()
-    }
-
-    pub(crate) fn all_partitions(&self) -> Vec<Arc<Partition>> {
-        self.partitions.read().values().cloned().collect()
+    /// A partition exists from the first write to it until it is dropped.
+    pub fn existing(&self, id: PartitionId) -> Option<Arc<Partition>> {
+        self.shards.get(shard_of(id))?.partitions.read().get(&id).cloned()
     }
 
     pub fn partitions(&self) -> Vec<PartitionId> {
-        self.partitions.read().keys().copied().collect()
+        self.shards.iter().flat_map(Shard::all_partitions).map(|partition| partition.id).collect()
     }
 
     /// No transaction may be using it. A crash soon afterwards can bring it back, whole or in part.
     pub fn drop_partition(&self, id: PartitionId) -> Result<()> {
         // Gone before its record is in the log, so that no checkpoint lists it and skips the record.
-        if self.discard(id) {
-            Record::Drop(id).append(self, |_| 0)?;
+        if let Some(shard) = self.shards.get(shard_of(id)).filter(|shard| shard.discard(id)) {
+            Record::Drop(id).append(&shard.log, |_| 0)?;
         }
         Ok(())
-    }
-
-    pub(crate) fn discard(&self, id: PartitionId) -> bool {
-        let removed = self.partitions.write().remove(&id);
-        removed.map(|partition| partition.discard()).is_some()
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -112,7 +106,7 @@ impl Store {
 
     /// The number of committed rows.
     pub fn row_count(&self, id: PartitionId) -> u64 {
-        self.existing(id).map_or(0, |partition| (partition.counts.rows.load(Relaxed) as i64).max(0) as u64)
+        self.existing(id).map_or(0, |partition| partition.row_count())
     }
 
     /// How many inserts, updates and deletes have ever been committed.
@@ -151,26 +145,16 @@ impl Store {
         self.pool.clock.pin(viewer, at_least)
     }
 
-    /// Syncs the log up to `end`, and shows the commit at `timestamp`, which lies before that.
-    pub fn make_durable(&self, end: Position, timestamp: Timestamp) -> Result<()> {
-        self.log.sync(end)?;
-        self.pool.clock.show(timestamp);
-        Ok(())
-    }
-
-    /// Returns once a commit that is in the log is durable and visible.
-    #[inline]
-    pub fn await_commit(&self, timestamp: Timestamp) -> Result<()> {
-        if timestamp == 0 || timestamp <= self.now() { Ok(()) } else { self.cut(|| ()).map(drop) }
-    }
-
     /// Evicts if the buffer is over its budget. Whoever reads or writes calls it, holding no latch.
     #[inline]
     pub fn relieve(&self) -> Result<()> {
         if !self.pool.is_over_limit() {
             return Ok(());
         }
-        let next = |id| self.partitions.read().range(id..).next().map(|(_, partition)| partition.clone());
+        let next = |id| {
+            let mut shards = self.shards.iter().skip(shard_of(id));
+            shards.find_map(|shard| shard.partitions.read().range(id..).next().map(|(_, next)| next.clone()))
+        };
         self.hand.lock().evict(&self.pool, next)
     }
 
@@ -180,19 +164,30 @@ impl Store {
     }
 
     pub fn metrics(&self) -> Vec<(&'static str, u64)> {
-        let partitions = self.all_partitions();
-        vec![
-            ("base_bytes", partitions.iter().filter_map(|p| p.base()).map(|base| base.disk_bytes()).sum()),
+        let commits = self.shards.iter().flat_map(|shard| &shard.decided).map(|count| count.load(Relaxed));
+        let mut metrics = vec![
             ("base_reads", self.pool.base_reads.load(Relaxed)),
             ("buffer_budget_bytes", self.pool.budget_bytes as u64),
             ("buffer_bytes", self.pool.used_bytes() as u64),
             ("buffer_evictions", self.pool.evictions.load(Relaxed)),
             ("buffer_swapped_bytes", self.pool.swapped_bytes()),
             ("checkpoints", self.checkpoints.load(Relaxed)),
-            ("log_bytes", self.log.durable().saturating_sub(self.log.start())),
-            ("log_bytes_written", self.log.durable()),
-            ("log_syncs", self.log.sync_count()),
-            ("partitions", partitions.len() as u64),
-        ]
+            ("commits", commits.sum()),
+        ];
+        let sums =
+            self.shards.iter().map(Shard::sums).reduce(|total, own| {
+                std::array::from_fn(|place| (own[place].0, own[place].1 + total[place].1))
+            });
+        metrics.extend(sums.into_iter().flatten());
+        metrics.sort_unstable();
+        metrics
+    }
+
+    /// `rows` counts index entries too. `commits` are all that changed the shard, and those by phase
+    /// are the ones that it decided.
+    pub fn shard_metrics(&self, shard: ShardId) -> Vec<(&'static str, u64)> {
+        let Some(shard) = self.shards.get(shard) else { return Vec::new() };
+        let rows = shard.partitions.read().values().map(|partition| partition.row_count()).sum();
+        [("commits", shard.commits.load(Relaxed)), ("rows", rows)].into_iter().chain(shard.sums()).collect()
     }
 }

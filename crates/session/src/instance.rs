@@ -29,6 +29,8 @@ pub struct Config {
     pub data: PathBuf,
     /// A folder for column segments, which others may use too. Without one they go in `data`.
     pub storage: Option<PathBuf>,
+    /// Without it a folder keeps its count, and a new one has 1.
+    pub shards: Option<usize>,
     /// For rows and column copies.
     pub memory_bytes: usize,
     /// The size of the whole process at which a statement is failed, before the system kills the server.
@@ -83,7 +85,11 @@ impl SessionHandle {
 impl Instance {
     pub fn open(config: &Config) -> Result<Arc<Self>> {
         let column_bytes = config.memory_bytes / 4;
-        let options = twill_rowstore::Options { memory_bytes: config.memory_bytes / 2, ..Default::default() };
+        let options = twill_rowstore::Options {
+            shards: config.shards,
+            memory_bytes: config.memory_bytes / 2,
+            ..Default::default()
+        };
         let store = Store::open(&config.data, options)?;
         let transactions = Manager::new(store.clone());
         let client = twill_txn::Client::new(transactions.clone(), Arc::default());

@@ -52,9 +52,14 @@ impl Client for Fragile {
 fn a_panic_ends_one_statement_and_undoes_it() {
     let folder = tempfile::tempdir().unwrap();
     let (data, storage) = (folder.path().join("data"), None);
-    let instance =
-        Instance::open(&Config { data, storage, memory_bytes: 64 << 20, memory_ceiling_bytes: usize::MAX })
-            .unwrap();
+    let instance = Instance::open(&Config {
+        data,
+        storage,
+        shards: None,
+        memory_bytes: 64 << 20,
+        memory_ceiling_bytes: usize::MAX,
+    })
+    .unwrap();
     let [first, second] =
         [(); 2].map(|()| Session::open(&instance, Dialect::Postgres, SUPERUSER, SUPERUSER, &[]).unwrap());
     let run = |session: &Session, sql: &str| {

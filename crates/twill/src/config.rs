@@ -3,6 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 
+use twill_types::MAX_SHARDS;
+
 use crate::{DEFAULT_DATA, DEFAULT_PORT, Outcome};
 
 const MIN_MEMORY_BYTES: usize = 64 << 20;
@@ -21,6 +23,9 @@ pub struct Options {
     /// How much memory to use, such as 512MB or 8GB [default: half of the machine's]
     #[arg(long, env = "TWILL_MEMORY", value_name = "SIZE", value_parser = parse_size)]
     pub memory: Option<usize>,
+    /// How many shards to run; the number can only grow [default: as before, or 1]
+    #[arg(long, env = "TWILL_SHARDS", value_name = "N", value_parser = parse_shards)]
+    pub shards: Option<usize>,
     /// The folder or file:// URL for column segments [default: in the data folder]
     #[arg(long, env = "TWILL_STORAGE", value_name = "URL", value_parser = parse_storage)]
     pub storage: Option<PathBuf>,
@@ -34,6 +39,7 @@ pub struct Config {
     pub listen: IpAddr,
     pub pg_port: u16,
     pub memory_bytes: usize,
+    pub shards: Option<usize>,
     pub storage: Option<PathBuf>,
 }
 
@@ -48,6 +54,7 @@ impl Options {
             listen: self.listen.or(file.listen).unwrap_or(Ipv4Addr::LOCALHOST.into()),
             pg_port: self.pg_port.or(file.pg_port).unwrap_or(DEFAULT_PORT),
             memory_bytes: self.memory.or(file.memory).unwrap_or_else(default_memory),
+            shards: self.shards.or(file.shards),
             storage: self.storage.or(file.storage),
         })
     }
@@ -64,10 +71,11 @@ impl Options {
                     options.pg_port = Some(text.parse().map_err(|_| invalid("expected 0 to 65535"))?)
                 }
                 "memory" => options.memory = Some(parse_size(&text).map_err(invalid)?),
+                "shards" => options.shards = Some(parse_shards(&text).map_err(|reason| invalid(&reason))?),
                 "storage" => options.storage = Some(parse_storage(&text).map_err(invalid)?),
                 _ => {
                     return Err(format!(
-                        "unknown key \"{key}\"; the keys are data, listen, pg-port, memory and storage"
+                        "unknown key \"{key}\"; the keys are data, listen, pg-port, memory, shards and storage"
                     )
                     .into());
                 }
@@ -75,6 +83,11 @@ impl Options {
         }
         Ok(options)
     }
+}
+
+fn parse_shards(text: &str) -> Result<usize, String> {
+    let count = text.parse().ok().filter(|count| (1..=MAX_SHARDS).contains(count));
+    count.ok_or_else(|| format!("expected 1 to {MAX_SHARDS}"))
 }
 
 fn parse_address(text: &str) -> Result<IpAddr, &'static str> {

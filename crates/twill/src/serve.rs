@@ -50,6 +50,7 @@ impl Server {
         let instance = Instance::open(&twill_session::Config {
             data: data.clone(),
             storage: config.storage.clone(),
+            shards: config.shards,
             memory_bytes: config.memory_bytes,
             memory_ceiling_bytes: config.memory_bytes.midpoint(crate::config::machine_memory()),
         });

@@ -12,19 +12,24 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use twill_rowstore::{Cursor, Partition, PartitionId, Store, Viewer};
-use twill_types::Interrupt;
+use twill_types::{Interrupt, Result};
 
 use crate::table_locks::{Holdings, TableLocks};
 use crate::transaction::Books;
 use crate::waits::WaitGraph;
 use crate::{Isolation, Transaction};
 
-const MOST_CACHED_PARTITIONS: usize = 4096;
+const MOST_CACHED_PARTITIONS: usize = 1 << 16;
+const SERIALS: usize = 64;
 const MOST_SPARE_BUFFERS: usize = 16;
 const LARGEST_SPARE_BYTES: usize = 16 << 10;
 
 /// Behind an `Rc`, so that using it does not touch the count that all connections share.
-type LocalPartition = Rc<Arc<Partition>>;
+pub(crate) type LocalPartition = Rc<Arc<Partition>>;
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Serial(AtomicU64);
 
 pub struct Manager {
     pub(crate) store: Arc<Store>,
@@ -35,6 +40,7 @@ pub struct Manager {
     pub(crate) restarts: AtomicU64,
     pub(crate) serialization_failures: AtomicU64,
     clients: AtomicU64,
+    serials: [Serial; SERIALS],
 }
 
 impl Manager {
@@ -47,6 +53,7 @@ impl Manager {
             restarts: 0.into(),
             serialization_failures: 0.into(),
             clients: 0.into(),
+            serials: std::array::from_fn(|_| Serial::default()),
         })
     }
 
@@ -54,10 +61,14 @@ impl Manager {
         &self.store
     }
 
+    /// Ascends for each table, from 0 at each start. Tables share counters, so there are gaps.
+    pub(crate) fn next_serial(&self, table: u64) -> u64 {
+        self.serials[table as usize % SERIALS].0.fetch_add(1, Relaxed)
+    }
+
     /// The counters since the start. The store has its own.
     pub fn metrics(&self) -> Vec<(&'static str, u64)> {
         vec![
-            ("commits", self.store.now() - self.store.opened_at()),
             ("deadlocks", self.waits.deadlocks.load(Relaxed)),
             ("lock_waits", self.waits.waits.load(Relaxed)),
             ("serialization_failures", self.serialization_failures.load(Relaxed)),
@@ -79,24 +90,15 @@ pub(crate) struct Seat {
     pub holdings: Arc<Holdings>,
     partitions: RefCell<HashMap<PartitionId, LocalPartition>>,
     pub spare_books: Cell<Option<Box<Books>>>,
-    pub spare_cursors: RefCell<Vec<Cursor>>,
+    spare_cursors: RefCell<Vec<Cursor>>,
     spare_buffers: RefCell<Vec<Vec<u8>>>,
 }
 
 impl Client {
     pub fn new(manager: Arc<Manager>, interrupt: Arc<Interrupt>) -> Self {
-        Self(Rc::new(Seat {
-            id: manager.clients.fetch_add(1, Relaxed),
-            viewer: manager.store.viewer(),
-            holdings: manager.table_locks.enroll(),
-            manager,
-            interrupt,
-            lock_timeout: Cell::default(),
-            partitions: RefCell::default(),
-            spare_books: Cell::default(),
-            spare_cursors: RefCell::default(),
-            spare_buffers: RefCell::default(),
-        }))
+        let id = manager.clients.fetch_add(1, Relaxed);
+        let (viewer, holdings) = (manager.store.viewer(), manager.table_locks.enroll());
+        Self(Seat::new(id, manager, interrupt, viewer, holdings))
     }
 
     pub fn set_lock_timeout(&self, timeout: Option<Duration>) {
@@ -109,22 +111,69 @@ impl Client {
 }
 
 impl Seat {
+    pub fn new(
+        id: u64,
+        manager: Arc<Manager>,
+        interrupt: Arc<Interrupt>,
+        viewer: Arc<Viewer>,
+        holdings: Arc<Holdings>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            id,
+            manager,
+            interrupt,
+            viewer,
+            holdings,
+            lock_timeout: Cell::default(),
+            partitions: RefCell::default(),
+            spare_books: Cell::default(),
+            spare_cursors: RefCell::default(),
+            spare_buffers: RefCell::default(),
+        })
+    }
+
+    #[inline]
+    pub fn cursor(&self) -> Cursor {
+        self.spare_cursors.borrow_mut().pop().unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn put_back(&self, mut cursor: Cursor) {
+        let mut spares = self.spare_cursors.borrow_mut();
+        if spares.len() < MOST_SPARE_BUFFERS {
+            cursor.close();
+            spares.push(cursor);
+        }
+    }
+
     #[inline]
     pub fn store(&self) -> &Arc<Store> {
         &self.manager.store
     }
 
+    /// Absent if nothing was ever written to it, or it was dropped.
     #[inline]
-    pub fn partition(&self, id: PartitionId) -> LocalPartition {
-        let mut cache = self.partitions.borrow_mut();
-        if let Some(partition) = cache.get(&id).filter(|partition| !partition.is_dropped()) {
-            return partition.clone();
+    pub fn partition(&self, id: PartitionId) -> Option<LocalPartition> {
+        if let Some(partition) = self.partitions.borrow().get(&id).filter(|partition| !partition.is_dropped())
+        {
+            return Some(partition.clone());
         }
-        if cache.len() >= MOST_CACHED_PARTITIONS {
-            cache.clear();
+        self.store().existing(id).map(|partition| self.remember(partition))
+    }
+
+    pub fn create_partition(&self, id: PartitionId) -> Result<LocalPartition> {
+        self.store().partition(id).map(|partition| self.remember(partition))
+    }
+
+    fn remember(&self, partition: Arc<Partition>) -> LocalPartition {
+        let (mut cache, partition) = (self.partitions.borrow_mut(), Rc::new(partition));
+        if cache.len() == cache.capacity() {
+            let is_full = cache.len() >= MOST_CACHED_PARTITIONS;
+            cache.retain(|_, cached| !is_full && !cached.is_dropped());
+            let kept = cache.len();
+            cache.reserve(kept);
         }
-        let partition = Rc::new(self.store().partition(id));
-        cache.insert(id, partition.clone());
+        cache.insert(partition.id(), partition.clone());
         partition
     }
 

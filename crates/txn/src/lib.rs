@@ -10,6 +10,8 @@
 //! | SERIALIZABLE    | the first      | 40001                                   | reads are checked |
 
 mod client;
+mod forks;
+mod merge;
 mod reads;
 mod statement;
 mod table_locks;

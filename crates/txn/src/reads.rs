@@ -71,7 +71,9 @@ impl Reads {
             return Ok(true);
         }
         for KeyRange { partition, low, high } in &self.ranges {
-            if seat.partition(*partition).changed_since(snapshot, low, high.as_deref())? {
+            if let Some(partition) = seat.partition(*partition)
+                && partition.changed_since(snapshot, low, high.as_deref())?
+            {
                 return Ok(true);
             }
         }

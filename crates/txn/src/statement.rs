@@ -5,7 +5,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use twill_rowstore::{Command, PartitionId, Snapshot, Store, Timestamp, View, Visit};
+use twill_rowstore::{
+    Command, Cursor, Partition, PartitionId, RedoMark, Snapshot, Store, Timestamp, View, Visit,
+};
 use twill_types::{Error, Interrupt, Result};
 
 use crate::reads::Reads;
@@ -16,6 +18,10 @@ pub struct Statement {
     transaction: Transaction,
     timestamp: Cell<Timestamp>,
     command: Cell<Command>,
+    /// Where its changes start.
+    redo: Cell<RedoMark>,
+    /// It started again for the sake of commits up to this one, and reads those without waiting.
+    pub(crate) tolerates: Cell<Timestamp>,
     /// Its snapshot is its own, so it can start again at another.
     pub(crate) can_restart: bool,
     pub(crate) is_stale: Cell<bool>,
@@ -28,13 +34,35 @@ impl Statement {
         state.check_open()?;
         state.await_dependencies()?;
         let timestamp = shared.inspect(|&shared| state.seat.viewer.pin(shared));
+        let (command, redo) = state.mark();
         Ok(Self {
             timestamp: timestamp.unwrap_or_else(|| state.seat.store().pin(&state.seat.viewer, 0)).into(),
-            command: state.mark().into(),
+            command: command.into(),
+            redo: redo.into(),
+            tolerates: 0.into(),
             can_restart: shared.is_none(),
             is_stale: false.into(),
             transaction,
         })
+    }
+
+    /// The twin, in a fork, of a statement on another thread.
+    pub(crate) fn twin(
+        transaction: Transaction,
+        (timestamp, command): (Timestamp, Command),
+        can_restart: bool,
+    ) -> Self {
+        transaction.0.seat.viewer.pin(timestamp);
+        let redo = transaction.0.books().redo.mark().into();
+        Self {
+            transaction,
+            timestamp: timestamp.into(),
+            command: command.into(),
+            redo,
+            tolerates: 0.into(),
+            can_restart,
+            is_stale: false.into(),
+        }
     }
 
     #[inline]
@@ -87,18 +115,46 @@ impl Statement {
     /// the locks of the earlier ones, so no row can make it stale twice.
     pub fn until_current<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         let state = self.state();
-        let start = state.books().redo.mark();
+
         loop {
             let result = attempt();
             if !self.is_stale.take() || result.as_ref().is_err_and(is_final) {
                 return result.or_else(|error| state.await_dependencies().and(Err(error)));
             }
             state.seat.manager.restarts.fetch_add(1, Relaxed);
-            state.undo(self.command.get(), &start, true);
-            state.unmark(self.command.replace(state.mark()));
+            self.start_over(true);
+            self.tolerates.set(state.depends_on.get());
             let newer = state.seat.store().pin(&state.seat.viewer, state.depends_on.get());
             state.seat.viewer.unpin(self.timestamp.replace(newer));
         }
+    }
+
+    /// Undoes its changes, and goes on as a new command. Its table locks stay.
+    pub(crate) fn start_over(&self, keeps_row_locks: bool) {
+        let (state, old) = (self.state(), self.command.get());
+        state.undo(old, self.redo.get(), keeps_row_locks);
+        let (command, redo) = state.mark();
+        state.seat.manager.table_locks.pass_on(&state.seat, &state.owner, old, command);
+        self.command.set(command);
+        self.redo.set(redo);
+        state.unmark(old);
+    }
+
+    /// Waits for a commit that a read saw, so that no crash can take back what it returns.
+    #[inline]
+    fn await_seen(&self, pending: Timestamp) -> Result<()> {
+        if pending > self.tolerates.get() { self.store().await_commit(pending) } else { Ok(()) }
+    }
+
+    /// Moves a cursor to its next batch. Returns false at the end.
+    #[inline]
+    pub(crate) fn advance(&self, partition: &Partition, cursor: &mut Cursor) -> Result<bool> {
+        if !partition.advance(cursor, self.view())? {
+            return Ok(false);
+        }
+        self.interrupt().check()?;
+        self.store().relieve()?;
+        self.await_seen(cursor.pending()).map(|()| true)
     }
 
     /// Call it before a statement that locked rows shows any to the client.
@@ -110,7 +166,11 @@ impl Statement {
     #[inline]
     pub(crate) fn with_reads<T>(&self, note: impl FnOnce(&mut Reads) -> T) -> Option<T> {
         let is_checked = !self.can_restart && self.state().isolation.get() == Isolation::Serializable;
-        if is_checked { self.state().books().reads.as_mut().map(note) } else { None }
+        if is_checked {
+            self.state().books().reads.as_ref().map(|reads| note(&mut reads.lock()))
+        } else {
+            None
+        }
     }
 
     /// For SERIALIZABLE, when the partition is read by other means.
@@ -124,7 +184,9 @@ impl Statement {
         let seat = &self.state().seat;
         self.with_reads(|reads| reads.note_key(partition, key));
         seat.store().relieve()?;
-        seat.partition(partition).get(key, self.view(), value)
+        let (Some(partition), mut pending) = (seat.partition(partition), 0) else { return Ok(false) };
+        let exists = partition.get(key, self.view(), value, &mut pending)?;
+        self.await_seen(pending).map(|()| exists)
     }
 
     /// Visits the keys from `low` up to but not including `high` until `visit` returns false, and
@@ -138,14 +200,12 @@ impl Statement {
     ) -> Result<bool> {
         let seat = &self.state().seat;
         let ticket = self.with_reads(|reads| reads.note_range(partition, low, high)).flatten();
-        let partition = seat.partition(partition);
-        let mut cursor = seat.spare_cursors.borrow_mut().pop().unwrap_or_default();
+        let Some(partition) = seat.partition(partition) else { return Ok(true) };
+        let mut cursor = seat.cursor();
         cursor.open(low, high, reverse);
         let mut wants_more = true;
-        while wants_more && partition.advance(&mut cursor, self.view())? {
-            seat.interrupt.check()?;
-            seat.store().relieve()?;
-            let written = self.state().books().redo.length();
+        while wants_more && self.advance(&partition, &mut cursor)? {
+            let written = self.state().books().redo.recorded();
             for (key, value) in cursor.rows() {
                 wants_more = visit(key, value)?;
                 if !wants_more {
@@ -153,12 +213,11 @@ impl Statement {
                     break;
                 }
             }
-            if self.state().books().redo.length() != written && self.has_written(partition.id()) {
+            if self.state().books().redo.recorded() != written && self.has_written(partition.id()) {
                 cursor.keep_caching();
             }
         }
-        cursor.close();
-        seat.spare_cursors.borrow_mut().push(cursor);
+        seat.put_back(cursor);
         Ok(wants_more)
     }
 
@@ -168,7 +227,9 @@ impl Statement {
 
     /// Whether its transaction has changed the partition.
     pub fn has_written(&self, partition: PartitionId) -> bool {
-        self.state().books().redo.has_written(partition)
+        let state = self.state();
+        state.books().redo.has_written(partition)
+            || state.fork.as_ref().is_some_and(|fork| fork.written.contains(&partition))
     }
 
     /// Visits in order the keys that it sees changed by its own transaction, with their new values.
@@ -177,7 +238,10 @@ impl Statement {
         partition: PartitionId,
         visit: impl FnMut(&[u8], Option<&[u8]>) -> Result<()>,
     ) -> Result<()> {
-        self.state().seat.partition(partition).own_writes(self.view(), visit)
+        self.state()
+            .seat
+            .partition(partition)
+            .map_or(Ok(()), |partition| partition.own_writes(self.view(), visit))
     }
 }
 
@@ -190,6 +254,8 @@ impl Drop for Statement {
     #[inline]
     fn drop(&mut self) {
         self.state().seat.viewer.unpin(self.timestamp.get());
-        self.state().unmark(self.command.get());
+        if self.state().fork.is_none() {
+            self.state().unmark(self.command.get());
+        }
     }
 }

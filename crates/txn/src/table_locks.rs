@@ -8,13 +8,15 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
 use parking_lot::Mutex;
 use twill_rowstore::{Claim, Command, Owner};
 use twill_types::Result;
 
 use crate::client::Seat;
-use crate::waits::{Edges, Obstacle, Wait};
+use crate::waits::{Edges, Obstacle, POLL, Wait};
 
 const COUNTS: usize = 1024;
 
@@ -63,6 +65,22 @@ struct Queue {
     clients: Vec<Weak<Holdings>>,
     /// In order of arrival. A client has at most one.
     requests: Vec<Entry>,
+    /// Requests for several objects at once, which give up soon and so stay out of the graph of waits.
+    brief: Vec<(Claim, Arc<HashSet<u64>>)>,
+}
+
+impl Queue {
+    /// The locks of other clients on any of the objects.
+    fn holders(&self, client: u64, objects: &HashSet<u64>) -> Vec<Claim> {
+        let mut holders = Vec::new();
+        for holdings in self.clients.iter().filter_map(Weak::upgrade) {
+            let held = holdings.0.lock();
+            let on_objects =
+                held.iter().filter(|entry| entry.client() != client && objects.contains(&entry.object));
+            holders.extend(on_objects.map(|entry| entry.claim.clone()));
+        }
+        holders
+    }
 }
 
 impl Default for TableLocks {
@@ -143,6 +161,13 @@ impl TableLocks {
                 let ahead = queue.requests.iter().take_while(|entry| entry.client() != seat.id);
                 let blocking = ahead.filter(|entry| entry.blocks(request));
                 edges.extend(blocking.map(|entry| (Obstacle::Queue, entry.claim.clone())));
+                for (claim, objects) in
+                    queue.brief.iter().filter(|(_, objects)| objects.contains(&request.object))
+                {
+                    if !seat.holdings.0.lock().iter().any(|entry| objects.contains(&entry.object)) {
+                        edges.push((Obstacle::Queue, claim.clone()));
+                    }
+                }
             }
             if edges.is_empty() {
                 seat.holdings.0.lock().push(request.clone());
@@ -153,6 +178,63 @@ impl TableLocks {
                 return Ok(false);
             }
             wait.get_or_insert_with(|| Wait::new(seat)).sleep(edges)?;
+        }
+    }
+
+    /// Takes Exclusive on all the objects, or returns false after `patience`.
+    pub(crate) fn acquire_briefly(
+        &self,
+        seat: &Seat,
+        claim: &Claim,
+        objects: &[u64],
+        patience: Duration,
+    ) -> Result<bool> {
+        let (start, objects) = (Instant::now(), Arc::new(objects.iter().copied().collect::<HashSet<_>>()));
+        objects.iter().for_each(|&object| _ = self.strong_count(object).fetch_add(1, SeqCst));
+        self.queue.lock().brief.push((claim.clone(), objects.clone()));
+        let result = loop {
+            let queue = self.queue.lock();
+            let Some(holder) = queue.holders(seat.id, &objects).pop() else {
+                let entry = |&object| Entry { object, mode: TableLock::Exclusive, claim: claim.clone() };
+                seat.holdings.0.lock().extend(objects.iter().map(entry));
+                break Ok(true);
+            };
+            drop(queue);
+            let (left, interrupt) = (patience.saturating_sub(start.elapsed()), seat.interrupt.check());
+            if left.is_zero() || interrupt.is_err() {
+                break interrupt.map(|()| false);
+            }
+            holder.wait(true, left.min(POLL));
+        };
+        self.queue.lock().brief.retain(|(_, own)| !Arc::ptr_eq(own, &objects));
+        if !matches!(result, Ok(true)) {
+            objects.iter().for_each(|&object| _ = self.strong_count(object).fetch_sub(1, SeqCst));
+            claim.owner.wake_waiters();
+        }
+        result
+    }
+
+    pub(crate) fn await_holders(&self, seat: &Seat, objects: &[u64]) -> Result<()> {
+        let mut holders = self.queue.lock().holders(seat.id, &objects.iter().copied().collect());
+        // A lock can pass from one command to another, but command 0 lasts as long as its transaction.
+        holders.iter_mut().for_each(|claim| claim.command = 0);
+        let mut wait = None;
+        loop {
+            holders.retain(|claim| claim.holds(true));
+            if holders.is_empty() {
+                return Ok(());
+            }
+            let edges = holders.iter().map(|claim| (Obstacle::TableLock, claim.clone())).collect();
+            wait.get_or_insert_with(|| Wait::new(seat)).sleep(edges)?;
+        }
+    }
+
+    /// Gives the locks that an owner took from the command `first` on to a later one.
+    pub(crate) fn pass_on(&self, seat: &Seat, owner: &Arc<Owner>, first: Command, heir: Command) {
+        for Entry { claim, .. } in seat.holdings.0.lock().iter_mut() {
+            if Arc::ptr_eq(&claim.owner, owner) && claim.command >= first {
+                claim.command = heir;
+            }
         }
     }
 

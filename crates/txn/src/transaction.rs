@@ -2,17 +2,21 @@
 //!
 //! Row locks go as the commit record enters the log, before it is synced. Whoever then takes such a
 //! lock *depends* on that commit, and waits for its sync before taking another snapshot or telling the
-//! client what it saw. Its own commit record comes later in the same log, so that needs no extra wait.
+//! client what it saw. If its own commit record goes to the same log, that needs no extra wait,
+//! and if it goes to another log, it waits for that sync first.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use twill_rowstore::{Action, Command, Owner, PartitionId, Redo, RedoMark, Timestamp, Visit};
+use parking_lot::Mutex;
+use twill_rowstore::{Action, Claim, Command, Owner, PartitionId, Redo, RedoMark, Timestamp, Visit};
 use twill_types::{Error, Result, bail, error};
 
 use crate::client::Seat;
+use crate::forks::Fork;
 use crate::reads::Reads;
 use crate::{Statement, TableLock};
 
@@ -37,7 +41,10 @@ pub(crate) struct State {
     /// Pinned, from the first statement of the higher levels.
     snapshot: Cell<Option<Timestamp>>,
     last_command: Cell<Command>,
+    /// It may have seen any commit up to this one before that was durable.
     pub depends_on: Cell<Timestamp>,
+    /// Present if it only stands in for the transaction on another thread.
+    pub fork: Option<Box<Fork>>,
     /// Never borrowed while a caller's code runs. Absent only while it is dropped.
     books: RefCell<Option<Box<Books>>>,
 }
@@ -48,7 +55,8 @@ pub(crate) struct Books {
     pub redo: Redo,
     /// The commands of the live statements and savepoints, ascending.
     pub marks: Vec<Command>,
-    pub reads: Option<Reads>,
+    /// Shared with forks.
+    pub reads: Option<Arc<Mutex<Reads>>>,
 }
 
 /// Dropping it releases it.
@@ -68,27 +76,28 @@ impl State {
 
     /// Starts a command that can be read as or returned to, until [`Self::unmark`].
     #[inline]
-    pub fn mark(&self) -> Command {
+    pub fn mark(&self) -> (Command, RedoMark) {
         let command = self.last_command.get().saturating_add(1);
         self.last_command.set(command);
-        self.books().marks.push(command);
-        command
+        let mut books = self.books();
+        books.marks.push(command);
+        (command, books.redo.mark())
     }
 
     #[inline]
     pub fn unmark(&self, command: Command) {
-        let marks = &mut self.books().marks;
+        let Books { marks, redo, .. } = &mut *self.books();
         if let Some(place) = marks.iter().rposition(|&mark| mark == command) {
             marks.remove(place);
         }
+        if marks.is_empty() {
+            redo.forget_marks();
+        }
     }
 
-    /// Takes back the commands from `first` on.
-    pub fn undo(&self, first: Command, redo: &RedoMark, keeps_locks: bool) {
+    /// Takes back the commands from `first` on, apart from their table locks.
+    pub fn undo(&self, first: Command, redo: RedoMark, keeps_locks: bool) {
         if !self.has_ended.get() {
-            if !keeps_locks {
-                self.seat.manager.table_locks.release(&self.seat, &self.owner, first);
-            }
             let last = self.last_command.get();
             self.owner.undo(first, last, keeps_locks);
             self.last_command.set(last.saturating_add(1));
@@ -130,22 +139,24 @@ impl State {
         if books.redo.is_empty() {
             return self.await_dependencies().map(|()| store.now());
         }
+        let coordinator = books.redo.prepare(store, self.depends_on.get())?;
+        // Prepared transactions need no special care: each is checked against all that drew before it.
         let mut validating = None;
         if let (Some(reads), Some(snapshot)) = (&books.reads, self.snapshot.get()) {
             validating = Some(self.seat.manager.validating.lock());
-            if reads.changed_since(&self.seat, snapshot)? {
+            if reads.lock().changed_since(&self.seat, snapshot)? {
                 drop(validating);
                 return Err(self.read_write_conflict());
             }
         }
-        let appended = books.redo.commit(store, &self.owner)?;
+        let logged = books.redo.commit(store, coordinator, &self.owner)?;
         drop(validating);
-        store.make_durable(appended.end, appended.stamp)?;
-        Ok(appended.stamp)
+        store.make_durable(&logged)?;
+        Ok(logged.timestamp)
     }
 
     fn end(&self) {
-        if !self.has_ended.replace(true) {
+        if !self.has_ended.replace(true) && self.fork.is_none() {
             self.seat.manager.table_locks.release(&self.seat, &self.owner, 0);
             self.owner.end();
             let mut books = self.books();
@@ -167,8 +178,19 @@ impl Drop for State {
 
 impl Transaction {
     pub(crate) fn begin(seat: Rc<Seat>, isolation: Isolation) -> Self {
+        Self::new(Owner::new(seat.id), seat, isolation, None)
+    }
+
+    #[inline]
+    pub(crate) fn new(
+        owner: Arc<Owner>,
+        seat: Rc<Seat>,
+        isolation: Isolation,
+        fork: Option<Box<Fork>>,
+    ) -> Self {
         Self(Rc::new(State {
-            owner: Owner::new(seat.id),
+            owner,
+            fork,
             isolation: isolation.into(),
             has_started: false.into(),
             has_ended: false.into(),
@@ -201,6 +223,26 @@ impl Transaction {
         !self.0.books().redo.is_empty()
     }
 
+    /// The partitions that it has changed so far.
+    pub fn written_partitions(&self) -> Vec<PartitionId> {
+        self.0.books().redo.partitions().collect()
+    }
+
+    /// Takes Exclusive on all the objects at once, or on none if that takes longer than `patience`.
+    /// Meanwhile it holds back new requests for them, except from those who hold one already. It is
+    /// never part of a deadlock, since it gives up by itself.
+    pub fn lock_tables_briefly(&self, objects: &[u64], patience: Duration) -> Result<bool> {
+        let state = &*self.0;
+        state.check_open()?;
+        let claim = Claim { owner: state.owner.clone(), command: state.last_command.get() };
+        state.seat.manager.table_locks.acquire_briefly(&state.seat, &claim, objects, patience)
+    }
+
+    /// Waits, holding nobody back, for the others that have a lock on one of the objects now.
+    pub fn await_table_holders(&self, objects: &[u64]) -> Result<()> {
+        self.0.seat.manager.table_locks.await_holders(&self.0.seat, objects)
+    }
+
     /// Returns false if it would have to wait and `nowait` is set.
     #[inline]
     pub fn lock_table(&self, object: u64, mode: TableLock, nowait: bool) -> Result<bool> {
@@ -218,7 +260,7 @@ impl Transaction {
             state.check_open()?;
             state.await_dependencies()?;
             state.snapshot.set(Some(state.seat.store().pin(&state.seat.viewer, 0)));
-            state.books().reads = (self.isolation() == Isolation::Serializable).then(Reads::default);
+            state.books().reads = (self.isolation() == Isolation::Serializable).then(Arc::default);
         }
         state.has_started.set(true);
         Statement::start(self.clone(), state.snapshot.get())
@@ -230,13 +272,15 @@ impl Transaction {
     }
 
     pub fn savepoint(&self) -> Savepoint {
-        let command = self.0.mark();
-        Savepoint { transaction: self.clone(), command, redo: self.0.books().redo.mark() }
+        let (command, redo) = self.0.mark();
+        Savepoint { transaction: self.clone(), command, redo }
     }
 
     /// Undoes the changes and frees the locks since a savepoint. Later savepoints must not be used again.
     pub fn rollback_to(&self, savepoint: &Savepoint) {
-        self.0.undo(savepoint.command, &savepoint.redo, false);
+        let state = &*self.0;
+        state.seat.manager.table_locks.release(&state.seat, &state.owner, savepoint.command);
+        state.undo(savepoint.command, savepoint.redo, false);
     }
 
     /// Ends the transaction, by rolling back if there is an error. `publish` runs once the commit is

@@ -16,7 +16,7 @@ use twill_types::{Result, bail, error};
 use crate::client::Seat;
 
 /// How often a sleeper looks for an interrupt.
-const POLL: Duration = Duration::from_millis(20);
+pub const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Obstacle {

@@ -40,7 +40,14 @@ impl Statement {
         let state = self.state();
         state.check_open()?;
         state.seat.store().relieve()?;
-        let partition = state.seat.partition(partition);
+        if let Some(fork) = &state.fork {
+            fork.check_may_write(partition)?;
+        }
+        let partition = match (state.seat.partition(partition), ask.action) {
+            (Some(partition), _) => partition,
+            (None, Action::Insert(_) | Action::Put(_)) => state.seat.create_partition(partition)?,
+            (None, _) => return Ok(Outcome::Missing),
+        };
         let view =
             if ask.at_latest { View { timestamp: Timestamp::MAX, ..self.view() } } else { self.view() };
         let mut wait = None;
@@ -50,6 +57,9 @@ impl Statement {
             let request = Request { view, action, strength, known, marks: &books.marks };
             let outcome = partition.apply(key, &request, &mut newest, probed)?;
             state.depends_on.set(newest);
+            if let (Some(fork), Outcome::Blocked(_) | Outcome::Stale) = (&state.fork, &outcome) {
+                return Err(fork.give_up());
+            }
             match (outcome, action) {
                 (Outcome::Blocked(claim), _) if ask.waits => {
                     drop(books);
@@ -130,15 +140,31 @@ impl Statement {
 
     /// Returns false if the key has a value, whether or not it sees that.
     pub fn insert(&self, partition: PartitionId, key: &[u8], value: &[u8]) -> Result<bool> {
-        let ask = Ask { at_latest: self.can_restart, ..Ask::new(Action::Insert(value)) };
-        let Outcome::Exists { unseen } = self.ask(partition, key, ask, &mut Vec::new())? else {
-            return Ok(true);
+        self.collides(partition, key, Action::Insert(value), &mut Vec::new()).map(|collides| !collides)
+    }
+
+    /// Whether an insert would fail. It waits as one does, but writes and locks nothing.
+    pub fn is_taken(&self, partition: PartitionId, key: &[u8]) -> Result<bool> {
+        self.collides(partition, key, Action::Probe, &mut self.scratch())
+    }
+
+    #[inline]
+    fn collides(
+        &self,
+        partition: PartitionId,
+        key: &[u8],
+        action: Action,
+        probed: &mut Vec<u8>,
+    ) -> Result<bool> {
+        let ask = Ask { at_latest: self.can_restart, ..Ask::new(action) };
+        let Outcome::Exists { unseen } = self.ask(partition, key, ask, probed)? else {
+            return Ok(false);
         };
         // It found the key free, so no serial order gives a duplicate.
         if unseen && self.with_reads(|reads| reads.covers(partition, key)) == Some(true) {
             return Err(self.state().read_write_conflict());
         }
-        self.await_dependencies().map(|()| false)
+        self.await_dependencies().map(|()| true)
     }
 
     /// Tells whether an insert would meet a value, and copies it. Where the snapshot is the
@@ -158,6 +184,9 @@ impl Statement {
 
     /// Another transaction inserted a key between a probe and an insert.
     pub fn lose_race(&self) -> Result<()> {
+        if let Some(fork) = &self.state().fork {
+            return Err(fork.give_up());
+        }
         self.is_stale.set(self.can_restart);
         if self.can_restart { Ok(()) } else { Err(self.state().serialization_failure("concurrent update")) }
     }
@@ -181,11 +210,11 @@ impl Statement {
         if is_done { Ok(()) } else { Err(Error::internal("an index does not agree with its table")) }
     }
 
-    /// Appends a key that this method has never given for the partition, unless that was in a run
-    /// of the server that committed nothing. Its keys ascend.
-    pub fn fresh_key(&self, partition: PartitionId, key: &mut Vec<u8>) {
+    /// Appends a key that this method has never given for the table, in any of its partitions, unless
+    /// that was in a run of the server that committed nothing. Its keys ascend.
+    pub fn fresh_key(&self, table: u64, key: &mut Vec<u8>) {
         let seat = &self.state().seat;
         twill_types::key::encode_int(seat.store().opened_at() as i64, key);
-        twill_types::key::encode_int(seat.partition(partition).next_serial() as i64, key);
+        twill_types::key::encode_int(seat.manager.next_serial(table) as i64, key);
     }
 }

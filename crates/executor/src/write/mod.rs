@@ -103,7 +103,7 @@ impl<'a> TableWriter<'a> {
     pub(crate) fn insert_checked(&self, row: &[u8]) -> Result<()> {
         let (clustered, mut key) = (self.table.clustered(), self.statement.scratch());
         if clustered.kind == IndexKind::Hidden {
-            self.statement.fresh_key(clustered.partition, &mut key);
+            self.statement.fresh_key(self.table.id, &mut key);
         } else {
             self.encode_columns(clustered, row, &mut key)?;
         }

@@ -28,11 +28,11 @@ pub struct Partition {
     pub(crate) base: RwLock<Option<Arc<Base>>>,
     pub(crate) landmarks: Landmarks,
     pub(crate) counts: Counts,
-    serial: AtomicU64,
+
     dropped: AtomicBool,
 }
 
-/// These change as a commit enters the log.
+/// These change as a commit enters the shard's log, and `last_commit` as it draws its timestamp.
 #[derive(Default)]
 #[repr(align(64))]
 pub struct Counts {
@@ -53,18 +53,13 @@ impl Partition {
             base: RwLock::new(base.map(Arc::new)),
             landmarks: Landmarks::default(),
             counts: Counts::default(),
-            serial: 0.into(),
+
             dropped: false.into(),
         })
     }
 
     pub fn id(&self) -> PartitionId {
         self.id
-    }
-
-    /// Counts from 0 each time that the store is opened.
-    pub fn next_serial(&self) -> u64 {
-        self.serial.fetch_add(1, Relaxed)
     }
 
     pub fn last_commit(&self) -> Timestamp {
@@ -105,12 +100,14 @@ impl Partition {
         self.landmarks.restore(0, Vec::new());
     }
 
-    /// Replaces `value` with the key's, and tells whether it has one.
+    /// Replaces `value` with the key's, and tells whether it has one. `pending` is raised to the commit
+    /// that it saw, if that is not durable yet.
     #[inline]
-    pub fn get(&self, key: &[u8], view: View, value: &mut Vec<u8>) -> Result<bool> {
+    pub fn get(&self, key: &[u8], view: View, value: &mut Vec<u8>, pending: &mut Timestamp) -> Result<bool> {
         let key = clipped(key);
         let mut copy = |content: &Content, found: Result<usize, usize>| {
-            let row = found.ok().and_then(|start| content.page.read(start, view));
+            let row =
+                found.ok().and_then(|start| content.page.read_noting(start, view, &self.pool.clock, pending));
             row.map(|row| row.clone_into(value)).is_some()
         };
         loop {
@@ -155,8 +152,8 @@ impl Partition {
         Ok(Ok(place))
     }
 
-    /// Locks or changes a key. `newest` is raised to the last commit that the outcome depends on,
-    /// which may not be durable yet. `probed` receives the value that [`Action::Probe`] meets.
+    /// Locks or changes a key. `newest` is raised to the last pending commit that the outcome depends
+    /// on. `probed` receives the value that [`Action::Probe`] meets.
     pub fn apply(
         &self,
         key: &[u8],
@@ -176,7 +173,7 @@ impl Partition {
                 bail!(PROGRAM_LIMIT_EXCEEDED, "a key or the versions of a row are too large to store");
             }
             let found = self.find_or_fetch(content, key, request.known)?;
-            let outcome = content.page.apply(key, found, request, newest, probed);
+            let outcome = content.page.apply(key, found, request, (&self.pool.clock, newest), probed);
             if let Outcome::Done { existed: false } = outcome {
                 self.landmarks.note(key);
             }

@@ -10,6 +10,7 @@ use super::leaf::Content;
 use super::page::{PAGE_BYTES, Page};
 use super::{Partition, View, clipped};
 use crate::Timestamp;
+use crate::clock::Clock;
 
 /// Many scans want only their first row, so batches start small.
 const FIRST_BATCH_ROWS: usize = 4;
@@ -28,6 +29,8 @@ pub struct Cursor {
     caches: bool,
     loads: usize,
     batch_rows: usize,
+    most_batch_rows: usize,
+    pending: Timestamp,
     bytes: Vec<u8>,
     /// Where each row's key and value end in `bytes`.
     ends: Vec<(usize, usize)>,
@@ -39,8 +42,20 @@ impl Cursor {
         low.clone_into(&mut self.low);
         high.unwrap_or_default().clone_into(&mut self.high);
         (self.bounded, self.reverse, self.caches) = (high.is_some(), reverse, true);
-        (self.loads, self.batch_rows) = (0, FIRST_BATCH_ROWS);
+        (self.loads, self.batch_rows, self.most_batch_rows, self.pending) =
+            (0, FIRST_BATCH_ROWS, usize::MAX, 0);
         self.finished = high.is_some_and(|high| high <= low);
+    }
+
+    /// For one of many cursors that are open at once. Its first batch is one row.
+    pub fn limit_batches(&mut self, rows: usize) {
+        (self.batch_rows, self.most_batch_rows) = (1, rows);
+    }
+
+    /// The newest commit that it saw before that was durable, or 0.
+    #[inline]
+    pub fn pending(&self) -> Timestamp {
+        self.pending
     }
 
     /// Frees what a large batch took.
@@ -70,6 +85,14 @@ impl Cursor {
         })
     }
 
+    /// The key and value at a place in the batch.
+    #[inline]
+    pub fn row(&self, place: usize) -> Option<(&[u8], &[u8])> {
+        let &(key_end, end) = self.ends.get(place)?;
+        let start = place.checked_sub(1).map_or(0, |before| self.ends[before].1);
+        Some((&self.bytes[start..key_end], &self.bytes[key_end..end]))
+    }
+
     fn seek(&self) -> Seek<'_> {
         match (self.reverse, self.bounded) {
             (false, _) => Seek::At(&self.low),
@@ -83,7 +106,7 @@ impl Cursor {
     }
 
     /// Takes rows from a page that has all the keys from `low` to `high`, and moves past them.
-    fn take(&mut self, page: &Page, low: &[u8], high: Option<&[u8]>, view: View) {
+    fn take(&mut self, page: &Page, low: &[u8], high: Option<&[u8]>, view: View, clock: &Clock) {
         let mut span = self.span(page);
         while !span.is_empty() && self.ends.len() < self.batch_rows {
             let start = if self.reverse {
@@ -94,14 +117,14 @@ impl Cursor {
                 span.start = page.group_end(start);
                 start
             };
-            if let Some(value) = page.read(start, view) {
+            if let Some(value) = page.read_noting(start, view, clock, &mut self.pending) {
                 self.bytes.extend_from_slice(page.key(&page.slots[start]));
                 let key_end = self.bytes.len();
                 self.bytes.extend_from_slice(value);
                 self.ends.push((key_end, self.bytes.len()));
             }
         }
-        self.batch_rows = self.batch_rows.saturating_mul(8);
+        self.batch_rows = self.batch_rows.saturating_mul(8).min(self.most_batch_rows);
         if self.reverse {
             let next = if span.is_empty() { low } else { page.key(&page.slots[span.end]) };
             next.clone_into(&mut self.high);
@@ -144,7 +167,7 @@ impl Partition {
                     if caches {
                         leaf.touch();
                     }
-                    cursor.take(&content.page, &content.low, content.high.as_deref(), view);
+                    cursor.take(&content.page, &content.low, content.high.as_deref(), view, &self.pool.clock);
                     return Ok(true);
                 }
                 cursor.loads += 1;
@@ -178,12 +201,14 @@ impl Partition {
         view: View,
     ) -> Result<()> {
         if content.complete {
-            return self.peek(content, |page| cursor.take(page, &content.low, content.high.as_deref(), view));
+            return self.peek(content, |page| {
+                cursor.take(page, &content.low, content.high.as_deref(), view, &self.pool.clock)
+            });
         }
         let base = self.read_base(content, seek, bytes)?;
         let high = base.high.as_deref();
         let merged = self.peek(content, |page| page.merged_with(page.span(&base.low, high), &base.rows))?;
-        cursor.take(&merged, &base.low, high, view);
+        cursor.take(&merged, &base.low, high, view, &self.pool.clock);
         Ok(())
     }
 

@@ -163,7 +163,7 @@ impl Partition {
                     }
                     self.swap_in(content)?;
                     self.tidy(content, &self.pool.clock.recent_horizon());
-                    Ok(content.page.start_saving(&low, self.pool.clock.now(), &save))
+                    Ok(content.page.start_saving(&low, self.pool.clock.firm(), &save))
                 })?;
                 written += changes.bytes();
                 if !changes.0.is_empty() {

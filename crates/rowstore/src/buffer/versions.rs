@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::page::{Author, DELETED, DIRTY, FOLLOWS, LOCK, Page, Slot};
+use crate::clock::Clock;
 use crate::owner::Fate;
 use crate::{Claim, Command, Owner, Strength, Timestamp};
 
@@ -107,6 +108,25 @@ impl Page {
         self.value(self.visible(place, view)?)
     }
 
+    /// As [`Self::read`], and raises `pending` to the version's commit if that is not durable yet.
+    #[inline]
+    pub fn read_noting(
+        &self,
+        place: usize,
+        view: View,
+        clock: &Clock,
+        pending: &mut Timestamp,
+    ) -> Option<&[u8]> {
+        let slot = self.visible(place, view)?;
+        if slot.author != 0
+            && view.timestamp > clock.firm()
+            && let Some(at) = self.committed_at(slot)
+        {
+            clock.note_if_pending(at, pending);
+        }
+        self.value(slot)
+    }
+
     /// The claim behind a slot, if it is the view's owner's.
     pub fn own_claim(&self, slot: &Slot, view: View) -> Option<&Claim> {
         match self.author(slot) {
@@ -131,13 +151,18 @@ impl Page {
     }
 
     /// Everything below the top version has ended, since its writer had to wait for that.
-    fn standing(&self, start: usize, request: &Request, newest: &mut Timestamp) -> Result<Standing, Claim> {
+    fn standing(
+        &self,
+        start: usize,
+        request: &Request,
+        (clock, newest): (&Clock, &mut Timestamp),
+    ) -> Result<Standing, Claim> {
         let mut standing = Standing::default();
         let inserts = matches!(request.action, Action::Insert(_) | Action::Probe);
         for (place, slot) in self.group(start) {
             match (self.fate(slot), self.author(slot)) {
                 (Fate::Committed { at, void }, _) => {
-                    *newest = at.max(*newest);
+                    clock.note_if_pending(at, newest);
                     if !void && !slot.has(LOCK) {
                         (standing.top, standing.committed_at) = (Some(place), at);
                         break;
@@ -164,13 +189,13 @@ impl Page {
     }
 
     /// Carries out a request. `found` is the result of [`Page::find`], and a key that is not found
-    /// has no row. `newest` is raised to the last commit that the outcome depends on.
+    /// has no row. `newest` is raised to the last pending commit that the outcome depends on.
     pub fn apply(
         &mut self,
         key: &[u8],
         found: Result<usize, usize>,
         request: &Request,
-        newest: &mut Timestamp,
+        newest: (&Clock, &mut Timestamp),
         probed: &mut Vec<u8>,
     ) -> Outcome {
         let standing = match found.map(|start| self.standing(start, request, newest)) {

@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use twill_rowstore::{Options, Store};
-use twill_types::{Result, SqlState};
+use twill_types::{Result, SqlState, partition_on};
 
 use super::tiny;
 use crate::{Client, Isolation, Manager, Statement, Strength, Transaction};
 
 const THREADS: u64 = 4;
+
+fn partition(store: &Store, account: u8) -> u64 {
+    partition_on(usize::from(account) % store.shard_count(), 0)
+}
 
 /// Padded, so that a few accounts fill many leaves.
 fn encode(balance: i64) -> Vec<u8> {
@@ -21,9 +25,11 @@ fn decode(value: &[u8]) -> i64 {
 
 fn total(statement: &Statement) -> Result<i64> {
     let mut total = 0;
-    statement.scan_all(0, &mut |_, value| {
+    let partitions: Vec<_> =
+        (0..statement.store().shard_count()).map(|shard| partition_on(shard, 0)).collect();
+    statement.scan_merged(&partitions, (&[], None), false, |_, _, value| {
         total += decode(value);
-        Ok(())
+        Ok(true)
     })?;
     Ok(total)
 }
@@ -31,23 +37,38 @@ fn total(statement: &Statement) -> Result<i64> {
 /// Reads and writes in one statement, as an UPDATE does.
 fn add(transaction: &Transaction, account: u8, amount: i64) -> Result<()> {
     let (statement, mut value) = (transaction.statement()?, Vec::new());
+    let partition = partition(statement.store(), account);
     statement.until_current(|| {
-        assert!(statement.get(0, &[account], &mut value)?);
+        assert!(statement.get(partition, &[account], &mut value)?);
         statement
-            .change(0, &[account], Some(&encode(decode(&value) + amount)), Strength::NoKeyUpdate)
+            .change(partition, &[account], Some(&encode(decode(&value) + amount)), Strength::NoKeyUpdate)
             .map(drop)
     })
 }
 
+type Work = fn(&Transaction, &mut fastrand::Rng) -> Result<()>;
+
+/// The total, which must be the same on one shard and on three.
+fn run(accounts: u8, isolation: Isolation, work: Work) -> i64 {
+    let [one, three] = [1, 3].map(|shards| run_on(shards, accounts, isolation, work));
+    assert_eq!(one, three);
+    one
+}
+
 /// Commits `work` 150 times on each thread, and returns the total after a restart.
-fn run(accounts: u8, isolation: Isolation, work: fn(&Transaction, &mut fastrand::Rng) -> Result<()>) -> i64 {
+fn run_on(shards: usize, accounts: u8, isolation: Isolation, work: Work) -> i64 {
     let folder = tempfile::tempdir().unwrap();
-    let open =
-        || Manager::new(Store::open(folder.path(), Options { checkpoint_bytes: 1, ..tiny() }).unwrap());
+    let open = || {
+        Manager::new(
+            Store::open(folder.path(), Options { shards: Some(shards), checkpoint_bytes: 1, ..tiny() })
+                .unwrap(),
+        )
+    };
     let begin = |manager: &Arc<Manager>| Client::new(manager.clone(), Arc::default()).begin(isolation);
     let manager = open();
     let setup = begin(&manager);
-    (0..accounts).for_each(|account| setup.put(0, &[account], &encode(0)).unwrap());
+    (0..accounts)
+        .for_each(|account| setup.put(partition(manager.store(), account), &[account], &encode(0)).unwrap());
     setup.commit(|_| ()).unwrap();
     std::thread::scope(|scope| {
         for seed in 0..THREADS {
@@ -57,7 +78,10 @@ fn run(accounts: u8, isolation: Isolation, work: fn(&Transaction, &mut fastrand:
                 while committed < 150 {
                     let transaction = begin(manager);
                     match work(&transaction, &mut random).and_then(|()| transaction.commit(|_| ())) {
-                        Ok(_) => committed += 1,
+                        Ok(timestamp) => {
+                            assert!(manager.store().now() >= timestamp);
+                            committed += 1;
+                        }
                         Err(error) if error.state == SqlState::DEADLOCK_DETECTED => {}
                         Err(error) => {
                             assert_eq!(error.state, SqlState::SERIALIZATION_FAILURE, "{error}");

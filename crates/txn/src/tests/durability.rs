@@ -6,21 +6,23 @@ use std::path::Path;
 use std::sync::Arc;
 
 use twill_log::Folder;
-use twill_rowstore::{FeedPosition, Store};
-use twill_types::Result;
+use twill_rowstore::{FeedPosition, Options, Store};
+use twill_types::{Result, partition_on, shard_of};
 
 use super::power::Watch;
 use super::tiny;
 use crate::{Client, Isolation, Manager, Transaction};
 
-const PARTITIONS: u64 = 2;
+const PARTITIONS: [u64; 3] = [0, 1, partition_on(1, 2)];
 const DATA: &str = "outer/data";
 
 type Rows = BTreeMap<(u64, Vec<u8>), Vec<u8>>;
 
 fn open(root: &Path) -> Result<Arc<Manager>> {
     let folder = root.join(DATA);
-    Store::open_on(&folder, Arc::new(Folder(folder.join("log"))), tiny()).map(Manager::new)
+    let options = Options { shards: Some(2), ..tiny() };
+    Store::open_on(&folder, &|shard| Arc::new(Folder(folder.join(format!("shard-{shard}/log")))), options)
+        .map(Manager::new)
 }
 
 fn begin(manager: &Arc<Manager>) -> Transaction {
@@ -29,7 +31,7 @@ fn begin(manager: &Arc<Manager>) -> Transaction {
 
 fn read(manager: &Arc<Manager>) -> Rows {
     let mut rows = Rows::new();
-    for partition in 0..PARTITIONS {
+    for partition in PARTITIONS {
         let visit = &mut |key: &[u8], value: &[u8]| {
             rows.insert((partition, key.to_vec()), value.to_vec());
             Ok(())
@@ -49,12 +51,12 @@ impl Allowed {
     fn check(&self, root: &Path, seed: u64) {
         let manager = open(root).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         assert!(self.rows.contains(&read(&manager)), "seed {seed}: the rows differ");
-        let file = fs::read(root.join(DATA).join("pin")).ok();
+        let file = fs::read(root.join(DATA).join("shard-0/pin")).ok();
         let pin = file.map(|bytes| FeedPosition::from_bytes(bytes[16..32].try_into().unwrap()));
         assert!(self.pins.contains(&pin), "seed {seed}: the pin differs");
         // Until a pin has been acknowledged, nothing holds the log back.
         let pin = self.pins[0].and(pin);
-        assert!(pin.is_none_or(|pin| manager.store().feed_at(pin).unwrap().is_some()), "seed {seed}");
+        assert!(pin.is_none_or(|pin| manager.store().feed_at(0, pin).unwrap().is_some()), "seed {seed}");
     }
 
     fn work(&mut self, manager: &Arc<Manager>, random: &mut fastrand::Rng) -> Result<()> {
@@ -62,23 +64,23 @@ impl Allowed {
         match random.u8(..10) {
             0..4 => return store.checkpoint(),
             4 => {
-                let pin = Some(store.feed()?.position());
+                let pin = Some(store.feed(0)?.position());
                 self.pins.push(pin);
-                return store.pin_log(pin);
+                return store.pin_log(0, pin);
             }
             5 => {
-                let dropped = random.u64(..PARTITIONS);
+                let dropped = random.choice(PARTITIONS).unwrap();
                 rows.retain(|(partition, _), _| *partition != dropped);
                 self.rows.push(rows);
                 store.drop_partition(dropped)?;
                 // Makes the drop durable.
-                return store.feed().map(drop);
+                return store.feed(shard_of(dropped)).map(drop);
             }
             _ => {}
         }
         let transaction = begin(manager);
         for _ in 0..random.usize(1..40) {
-            let (partition, key) = (random.u64(..PARTITIONS), vec![random.u8(..60)]);
+            let (partition, key) = (random.choice(PARTITIONS).unwrap(), vec![random.u8(..60)]);
             if random.u8(..4) == 0 {
                 transaction.delete(partition, &key)?;
                 rows.remove(&(partition, key));

@@ -15,13 +15,14 @@ use std::time::Duration;
 use tempfile::TempDir;
 use twill_log::SimulatedDisk;
 use twill_rowstore::{Options, Store};
+use twill_types::{Result, SqlState};
 
 use crate::{Client, Isolation, Manager, Transaction};
 
-/// A store with no background threads and its log on a simulated disk.
+/// A store with no background threads and each log on a simulated disk.
 struct Bench {
     manager: Arc<Manager>,
-    disk: SimulatedDisk,
+    disks: Vec<SimulatedDisk>,
     options: Options,
     folder: TempDir,
 }
@@ -31,20 +32,36 @@ fn tiny() -> Options {
     Options { memory_bytes: 96 << 10, segment_bytes: 64 << 10, part_bytes: 4 << 10, ..Options::default() }
 }
 
+fn open_store(folder: &TempDir, disks: &[SimulatedDisk], options: &Options) -> Result<Arc<Store>> {
+    Store::open_on(folder.path(), &|shard| Arc::new(disks[shard].clone()), options.clone())
+}
+
 impl Bench {
     fn new(options: Options) -> Self {
-        Self::open(TempDir::new().unwrap(), SimulatedDisk::default(), options)
+        let disks = (0..options.shards.unwrap_or(1)).map(|_| SimulatedDisk::default()).collect();
+        Self::open(TempDir::new().unwrap(), disks, options)
     }
 
-    fn open(folder: TempDir, disk: SimulatedDisk, options: Options) -> Self {
-        let store = Store::open_on(folder.path(), Arc::new(disk.clone()), options.clone()).unwrap();
-        Self { manager: Manager::new(store), disk, options, folder }
+    fn open(folder: TempDir, disks: Vec<SimulatedDisk>, options: Options) -> Self {
+        let store = open_store(&folder, &disks, &options).unwrap();
+        Self { manager: Manager::new(store), disks, options, folder }
     }
 
     fn after_power_cut(self, random: &mut fastrand::Rng) -> Self {
-        let disk = self.disk.after_power_cut(random);
+        self.after_power_cuts(0, random)
+    }
+
+    /// The power also fails during `more` attempts to recover.
+    fn after_power_cuts(self, more: usize, random: &mut fastrand::Rng) -> Self {
+        let mut disks: Vec<_> = self.disks.iter().map(|disk| disk.after_power_cut(random)).collect();
         drop(self.manager);
-        Self::open(self.folder, disk, self.options)
+        for _ in 0..more {
+            disks[random.usize(..disks.len())].fail_after_syncs(random.u64(..7));
+            let store = open_store(&self.folder, &disks, &self.options);
+            assert!(store.as_ref().err().is_none_or(|error| error.state == SqlState::IO_ERROR));
+            disks = disks.iter().map(|disk| disk.after_power_cut(random)).collect();
+        }
+        Self::open(self.folder, disks, self.options)
     }
 
     fn store(&self) -> &Arc<Store> {

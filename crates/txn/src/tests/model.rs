@@ -1,16 +1,14 @@
 //! Random interleavings of transactions, upkeep and power cuts, against a model made of maps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use fastrand::Rng;
-use twill_rowstore::{Drained, Feed, Options};
-use twill_types::{Result, SqlState};
+use twill_rowstore::{Drained, Feed, FeedPosition, Options};
+use twill_types::{Result, SqlState, partition_on, shard_of};
 
 use super::{Bench, tiny};
 use crate::{Isolation, Savepoint, Statement, Strength, Transaction};
-
-const PARTITIONS: u64 = 2;
 
 type Key = (u64, Vec<u8>);
 type Map = BTreeMap<Key, Rc<[u8]>>;
@@ -31,8 +29,9 @@ struct World {
     keys: u32,
     committed: Map,
     open: Vec<Open>,
-    feed: Feed,
-    /// What the feed has delivered.
+    partitions: Vec<u64>,
+    feeds: Vec<Feed>,
+    /// What the feeds have delivered.
     copy: Map,
 }
 
@@ -46,9 +45,14 @@ fn applied(mut map: Map, writes: &[Write]) -> Map {
     map
 }
 
+/// Ascending, with two on the first shard.
+fn partitions(bench: &Bench) -> Vec<u64> {
+    [0].into_iter().chain((0..bench.disks.len()).map(|shard| partition_on(shard, 1))).collect()
+}
+
 fn contents(bench: &Bench) -> Map {
     let (snapshot, mut map) = (bench.store().snapshot(), Map::new());
-    for partition in 0..PARTITIONS {
+    for partition in partitions(bench) {
         let visit =
             &mut |key: &[u8], value: &[u8]| Ok(map.insert((partition, key.to_vec()), value.into()).is_none());
         snapshot.scan(partition, &[], None, visit).unwrap();
@@ -56,16 +60,16 @@ fn contents(bench: &Bench) -> Map {
     map
 }
 
-/// The second partition's keys share their first bytes, and 0 is the empty key.
+/// The later partitions' keys share their first bytes, and 0 is the empty key.
 fn key(partition: u64, number: u32) -> Key {
     let prefix = if partition == 0 { &[][..] } else { b"a long prefix" };
     (partition, if number == 0 { Vec::new() } else { [prefix, &number.to_be_bytes()].concat() })
 }
 
-fn check_reads(random: &mut Rng, keys: u32, statement: &Statement, expected: &Map) {
-    let (partition, first) = (random.u64(..PARTITIONS), random.u32(..keys));
+fn check_reads(random: &mut Rng, (partitions, keys): (&[u64], u32), statement: &Statement, expected: &Map) {
+    let (partition, first) = (*random.choice(partitions).unwrap(), random.u32(..keys));
     let (low, high) = (key(partition, first), key(partition, first + random.u32(..keys / 2)));
-    let mut value = Vec::new();
+    let (mut value, from) = (Vec::new(), low.1.clone());
     let exists = statement.get(partition, &low.1, &mut value).unwrap();
     assert_eq!(exists.then_some(&*value), expected.get(&low).map(|value| &**value));
 
@@ -82,6 +86,19 @@ fn check_reads(random: &mut Rng, keys: u32, statement: &Statement, expected: &Ma
     assert!(
         found.into_iter().eq(expected.range(low..end).map(|(key, value)| (key.1.clone(), value.clone())))
     );
+
+    let (limit, mut merged) = (random.usize(1..40), Vec::new());
+    let visit = |partition, key: &[u8], value: &[u8]| {
+        merged.push((key.to_vec(), partition, Rc::from(value)));
+        Ok(merged.len() < limit)
+    };
+    let came_to_end = statement.scan_merged(partitions, (&from, Some(&high.1)), reverse, visit).unwrap();
+    let in_range = expected.iter().filter(|((_, key), _)| (&from..&high.1).contains(&key));
+    let mut sorted: Vec<_> =
+        in_range.map(|((partition, key), value)| (key.clone(), *partition, value.clone())).collect();
+    sorted.sort_by(|a, b| if reverse { b.cmp(a) } else { a.cmp(b) });
+    assert_eq!(came_to_end, sorted.len() < limit);
+    assert!(merged.iter().eq(sorted.iter().take(limit)));
 }
 
 impl World {
@@ -93,7 +110,7 @@ impl World {
     fn write(&mut self, open: &mut Open) -> Result<()> {
         let (view, statement) = (self.view(open), open.transaction.statement()?);
         let random = &mut self.random;
-        let (partition, first) = (random.u64(..PARTITIONS), random.u32(..self.keys));
+        let (partition, first) = (*random.choice(&self.partitions).unwrap(), random.u32(..self.keys));
         let (count, deletes) =
             (if random.u8(..6) == 0 { random.u32(1..120) } else { 1 }, random.u8(..3) == 0);
         for key in (first..first + count).map(|number| key(partition, number)) {
@@ -121,19 +138,28 @@ impl World {
                 assert!(is_lost_update && old.is_none());
             }
         }
-        check_reads(random, self.keys, &statement, &view);
+        check_reads(random, (&self.partitions, self.keys), &statement, &view);
         Ok(())
     }
 
     fn check_own_writes(&self, open: &Open) {
         let (statement, mut found) = (open.transaction.statement().unwrap(), Vec::new());
-        for partition in 0..PARTITIONS {
+        for &partition in &self.partitions {
             let visit = |key: &[u8], value: Option<&[u8]>| {
                 found.push(((partition, key.to_vec()), value.map(Rc::from)));
                 Ok(())
             };
             statement.own_writes(partition, visit).unwrap();
         }
+        let mut written = open.transaction.written_partitions();
+        written.sort_unstable();
+        assert!(
+            written.iter().eq(open
+                .writes
+                .iter()
+                .map(|((partition, _), _)| partition)
+                .collect::<BTreeSet<_>>())
+        );
         assert!(found.into_iter().eq(open.writes.iter().cloned().collect::<BTreeMap<_, _>>()));
     }
 
@@ -165,9 +191,14 @@ impl World {
             },
             40..52 => {
                 let view = self.view(&open);
-                check_reads(&mut self.random, self.keys, &open.transaction.statement().unwrap(), &view);
+                check_reads(
+                    &mut self.random,
+                    (&self.partitions, self.keys),
+                    &open.transaction.statement().unwrap(),
+                    &view,
+                );
                 if let Some((statement, view)) = &open.portal {
-                    check_reads(&mut self.random, self.keys, statement, view);
+                    check_reads(&mut self.random, (&self.partitions, self.keys), statement, view);
                 }
             }
             52..55 => open.portal = Some((open.transaction.statement().unwrap(), self.view(&open))),
@@ -189,46 +220,57 @@ impl World {
                 return Ok(());
             }
             88..96 => bench.store().collect_garbage(),
-            96..98 => self.check_feed(bench),
+            96..98 => self.check_feeds(bench).map_err(|_| Vec::new())?,
             _ => bench.store().checkpoint().map_err(|_| Vec::new())?,
         }
         self.open.insert(place, open);
         Ok(())
     }
 
-    fn check_feed(&mut self, bench: &Bench) {
-        let (mut writes, mut last) = (Vec::new(), 0);
-        let drained = self.feed.drain(&|_| true, &mut |change| {
-            assert!(change.timestamp >= std::mem::replace(&mut last, change.timestamp));
-            writes.push(((change.partition, change.key.to_vec()), change.row.map(Rc::from)));
-            Ok(())
-        });
-        assert_eq!(drained.unwrap(), Drained::Through(bench.store().now()));
-        self.copy = applied(std::mem::take(&mut self.copy), &writes);
+    fn check_feeds(&mut self, bench: &Bench) -> Result<()> {
+        for (shard, feed) in self.feeds.iter_mut().enumerate() {
+            let (mut writes, mut last) = (Vec::new(), BTreeMap::new());
+            let drained = feed.drain(&|_| true, &mut |change| {
+                let key = (change.partition, change.key.to_vec());
+                assert_eq!(shard_of(change.partition), shard);
+                assert!(last.insert(key.clone(), change.timestamp) <= Some(change.timestamp));
+                writes.push((key, change.row.map(Rc::from)));
+                Ok(())
+            });
+            assert_eq!(drained?, Drained::Through(bench.store().now()));
+            self.copy = applied(std::mem::take(&mut self.copy), &writes);
+            bench.store().pin_log(shard, Some(feed.position())).unwrap();
+        }
         assert!(self.copy == self.committed);
-        bench.store().pin_log(Some(self.feed.position())).unwrap();
+        Ok(())
     }
 }
 
 fn run(seed: u64, options: Options) {
-    let (mut random, mut bench) = (Rng::with_seed(seed), Bench::new(options));
-    let keys = [12, 200, 600][seed as usize % 3];
-    let (mut committed, mut copy, mut position) =
-        (Map::new(), Map::new(), bench.store().feed().unwrap().position());
-    bench.store().pin_log(Some(position)).unwrap();
+    let shards = [1, 3][seed as usize / 2 % 2];
+    let (mut random, mut bench) =
+        (Rng::with_seed(seed), Bench::new(Options { shards: Some(shards), ..options }));
+    let (keys, mut committed, mut copy) = ([12, 200, 600][seed as usize % 3], Map::new(), Map::new());
+    let mut positions: Vec<FeedPosition> =
+        (0..shards).map(|shard| bench.store().feed(shard).unwrap().position()).collect();
+    (0..shards).for_each(|shard| bench.store().pin_log(shard, Some(positions[shard])).unwrap());
     for _ in 0..3 {
-        let feed = bench.store().feed_at(position).unwrap().expect("the pin kept the log");
-        let mut world = World { random: random.fork(), keys, committed, open: Vec::new(), feed, copy };
-        bench.disk.fail_after_syncs(random.u64(20..120));
+        let resume =
+            |shard| bench.store().feed_at(shard, positions[shard]).unwrap().expect("the pin kept the log");
+        let (feeds, partitions) = ((0..shards).map(resume).collect(), partitions(&bench));
+        let mut world =
+            World { random: random.fork(), keys, committed, open: Vec::new(), partitions, feeds, copy };
+        bench.disks[random.usize(..shards)].fail_after_syncs(random.u64(20..120) / shards as u64);
         let in_doubt = (0..400).find_map(|_| world.step(&bench).err()).unwrap_or_default();
-        (committed, copy, position) = (world.committed, world.copy, world.feed.position());
-        drop((world.open, world.feed));
+        (committed, copy, positions) =
+            (world.committed, world.copy, world.feeds.iter().map(Feed::position).collect());
+        drop((world.open, world.feeds));
 
-        bench = bench.after_power_cut(&mut random);
+        bench = bench.after_power_cuts(random.usize(..3), &mut random);
         let recovered = contents(&bench);
         assert!(recovered == committed || recovered == applied(committed, &in_doubt));
         assert_eq!(
-            (0..PARTITIONS).map(|id| bench.store().row_count(id)).sum::<u64>(),
+            world.partitions.iter().map(|&id| bench.store().row_count(id)).sum::<u64>(),
             recovered.len() as u64
         );
         committed = recovered;
@@ -237,7 +279,7 @@ fn run(seed: u64, options: Options) {
 
 /// `TWILL_SEEDS` asks for a longer search.
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("TWILL_SEEDS").map_or(6, |count| count.parse().unwrap())
+    0..std::env::var("TWILL_SEEDS").map_or(8, |count| count.parse().unwrap())
 }
 
 #[test]

@@ -106,24 +106,27 @@ fn a_dropped_partition_stays_dropped_when_its_id_is_used_again() {
     load(&bench, 0, 50..60);
     let bench = bench.after_power_cut(&mut fastrand::Rng::with_seed(0));
     bench.store().checkpoint().unwrap();
-    assert_eq!((count(&bench, 0), fs::read_dir(bench.folder.path().join("base")).unwrap().count()), (10, 1));
+    assert_eq!(
+        (count(&bench, 0), fs::read_dir(bench.folder.path().join("shard-0/base")).unwrap().count()),
+        (10, 1)
+    );
 }
 
 #[test]
 fn a_feed_that_lags_too_far_is_told_so() {
     let bench = Bench::new(Options { retained_log_bytes: 100 << 10, ..tiny() });
-    let mut feed = bench.store().feed().unwrap();
+    let mut feed = bench.store().feed(0).unwrap();
     (0..10).for_each(|batch| load(&bench, 0, batch * 300..(batch + 1) * 300));
     bench.store().checkpoint().unwrap();
     assert_eq!(feed.drain(&|_| true, &mut |_| Ok(())).unwrap(), Drained::Overrun);
-    assert!(bench.store().feed_at(feed.position()).unwrap().is_none());
+    assert!(bench.store().feed_at(0, feed.position()).unwrap().is_none());
 }
 
 #[test]
 fn a_failed_checkpoint_loses_nothing() {
     let bench = Bench::new(tiny());
     load(&bench, 0, 0..500);
-    let (base, aside) = (bench.folder.path().join("base"), bench.folder.path().join("aside"));
+    let (base, aside) = (bench.folder.path().join("shard-0/base"), bench.folder.path().join("aside"));
     fs::rename(&base, &aside).and_then(|()| fs::write(&base, "not a folder")).unwrap();
     assert!(bench.store().checkpoint().is_err());
     load(&bench, 0, 500..2000);
@@ -140,7 +143,7 @@ fn a_folder_in_use_or_damaged_is_refused() {
     assert_eq!(refusal().state, SqlState::OBJECT_IN_USE);
     store.close().unwrap();
     drop(store);
-    fs::remove_dir_all(folder.path().join("log")).unwrap();
+    fs::remove_dir_all(folder.path().join("shard-0/log")).unwrap();
     assert!(refusal().message.contains("log"));
     fs::write(folder.path().join("manifest"), "damaged").unwrap();
     assert!(refusal().message.contains("manifest"));
@@ -151,12 +154,12 @@ fn damage_to_a_base_stops_the_start_and_deletes_nothing() {
     let bench = Bench::new(tiny());
     load(&bench, 0, 0..100);
     bench.store().checkpoint().unwrap();
-    let Bench { manager, disk, folder, .. } = bench;
+    let Bench { manager, disks, folder, .. } = bench;
     drop(manager);
-    let open = || Store::open_on(folder.path(), std::sync::Arc::new(disk.clone()), tiny());
+    let open = || super::open_store(&folder, &disks, &tiny());
     drop(open().unwrap());
     let list = |path: &std::path::Path| fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
-    let base = list(&folder.path().join("base")).next().unwrap();
+    let base = list(&folder.path().join("shard-0/base")).next().unwrap();
     let is_checked = |path: &std::path::PathBuf| path.is_file() && !path.ends_with("current");
     for path in list(&base).chain(list(&base.join("tables"))).filter(is_checked) {
         let bytes = fs::read(&path).unwrap();
@@ -169,5 +172,5 @@ fn damage_to_a_base_stops_the_start_and_deletes_nothing() {
         }
         fs::write(&path, bytes).unwrap();
     }
-    assert_eq!(count(&Bench::open(folder, disk, tiny()), 0), 100);
+    assert_eq!(count(&Bench::open(folder, disks, tiny()), 0), 100);
 }
