@@ -1,42 +1,42 @@
-//! The base of one partition: an LSM tree with the newest checkpointed value of each key.
+//! The base of one partition: the newest checkpointed value of each key, in an LSM tree.
 //!
-//! It is written only by checkpoints, in sorted runs, so it needs no memtable and no journal. With a
-//! tree for each partition, a drop removes a folder, and a table that does not change is never
-//! rewritten. Its keys carry a leading byte, as the library takes no empty key.
+//! With a tree of its own, a drop removes a folder, and a table that does not change is never
+//! rewritten. Its keys then carry one leading byte, as the library takes no empty key.
+//!
+//! A tree costs a folder and several syncs at each checkpoint, which is too much for thousands of small
+//! partitions. Those are *tenants* of one common tree in their shard, with a longer prefix:
+//!
+//! ```text
+//! | partition: u64 | log position at which it moved in: u64 | key |
+//! ```
 
-use std::fs::{self, File};
-use std::io::{self, BufReader};
-use std::ops::Bound;
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use lsm_tree::checksum::ChecksummedWriter;
-use lsm_tree::compaction::Leveled;
-use lsm_tree::config::{BlockSizePolicy, CompressionPolicy, PinningPolicy};
-use lsm_tree::{
-    AbstractTree, AnyTree, Cache, CompressionType, Config, DescriptorTable, Guard, SeqNo,
-    SequenceNumberCounter, Slice,
-};
+use lsm_tree::Slice;
 use smallvec::SmallVec;
-use twill_types::{Error, Result, bail};
+use twill_log::Position;
+use twill_types::Result;
 
-use crate::manifest::{damaged, sync_folder};
+use crate::PartitionId;
+use crate::tree::Tree;
 
-const OPEN_FILES: usize = 256;
+const TENANT_PREFIX_BYTES: usize = 16;
 
-/// The block cache and open files of all bases.
-pub struct Shared {
-    cache: Arc<Cache>,
-    files: Arc<DescriptorTable>,
-}
+type Key = SmallVec<[u8; 64]>;
 
 pub struct Base {
-    path: PathBuf,
-    tree: AnyTree,
-    sequence: SequenceNumberCounter,
+    pub tree: Arc<Tree>,
+    /// Keeps a tenant apart from a dropped partition with its id. It is 0 in a tree of its own.
+    pub moved_in: Position,
+    prefix: Key,
 }
 
-pub struct BaseRow(Slice, Slice);
+pub struct BaseRow {
+    stored_key: Slice,
+    prefix_bytes: usize,
+    value: Slice,
+}
 
 /// All the base's rows from `low` up to `high`, ascending.
 pub struct BaseRows {
@@ -47,11 +47,11 @@ pub struct BaseRows {
 
 /// Keys in ascending order, each with its new value or with `None` to delete it.
 #[derive(Default)]
-pub struct Changes(pub Vec<(Slice, Option<Slice>)>);
+pub struct Changes(pub Vec<(Key, Option<Slice>)>);
 
 impl Changes {
     pub fn push(&mut self, key: &[u8], value: Option<&[u8]>) {
-        self.0.push((stored_key(key)[..].into(), value.map(Into::into)));
+        self.0.push((Key::from_slice(key), value.map(Into::into)));
     }
 
     /// Restores the order. Of two changes to a key, the one pushed first stays.
@@ -65,114 +65,55 @@ impl Changes {
     }
 }
 
-fn stored_key(key: &[u8]) -> SmallVec<[u8; 64]> {
-    let mut stored = SmallVec::from_slice(&[0]);
-    stored.extend_from_slice(key);
-    stored
-}
-
 impl BaseRow {
     pub fn key(&self) -> &[u8] {
-        &self.0[1..]
+        &self.stored_key[self.prefix_bytes..]
     }
 
     pub fn value(&self) -> &[u8] {
-        &self.1
+        &self.value
     }
 }
 
-impl Shared {
-    pub fn new(cache_bytes: usize) -> Self {
-        let cache = Arc::new(Cache::with_capacity_bytes(cache_bytes as u64));
-        Self { cache, files: Arc::new(DescriptorTable::new(OPEN_FILES)) }
-    }
-}
-
-fn named<T>(path: &Path, result: lsm_tree::Result<T>) -> Result<T> {
-    result.map_err(|error| match error {
-        lsm_tree::Error::Io(error) if error.raw_os_error().is_some() => Error::io(path, &error),
-        other => damaged(path).detail(other.to_string()),
-    })
-}
-
-fn check_file(path: &Path, checksum: u128) -> Result<()> {
-    let mut hasher = ChecksummedWriter::new(io::sink());
-    match File::open(path)
-        .and_then(|file| io::copy(&mut BufReader::with_capacity(256 << 10, file), &mut hasher))
-    {
-        Ok(_) if hasher.checksum().into_u128() == checksum => Ok(()),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::io(path, &error)),
-        _ => Err(damaged(path)),
-    }
+fn tenant_prefix(partition: PartitionId, moved_in: Position) -> u128 {
+    u128::from(partition) << 64 | u128::from(moved_in)
 }
 
 impl Base {
-    /// Opens a base that must exist, and checks all of its files.
-    pub fn reopen(path: PathBuf, shared: &Shared) -> Result<Self> {
-        // The library trusts its list of tables, and deletes those that are not on it. `current` has
-        // that list's number and checksum.
-        let current = fs::read(path.join("current")).unwrap_or_default();
-        let fields =
-            current.split_first_chunk().and_then(|(number, rest)| Some((number, rest.first_chunk()?)));
-        let (number, checksum) = fields.ok_or_else(|| damaged(&path.join("current")))?;
-        check_file(&path.join(format!("v{}", u64::from_le_bytes(*number))), u128::from_le_bytes(*checksum))
-            .map_err(|error| error.detail("It does not match the file \"current\" beside it."))?;
-        // Opening deletes what an older `current` needs, and this one may not be durable yet.
-        sync_folder(&path)?;
-        let base = Self::open(path, shared)?;
-        base.check_tables().map(|()| base)
+    pub fn new(tree: Arc<Tree>, partition: PartitionId, moved_in: Position) -> Self {
+        let tenant = tenant_prefix(partition, moved_in).to_be_bytes();
+        Self { tree, moved_in, prefix: Key::from_slice(if moved_in == 0 { &[0] } else { &tenant }) }
     }
 
-    fn check_tables(&self) -> Result<()> {
-        self.tree
-            .current_version()
-            .iter_tables()
-            .try_for_each(|table| check_file(&table.path, table.checksum().into_u128()))
+    pub fn is_tenant(&self) -> bool {
+        self.moved_in != 0
     }
 
-    /// The library does not say which file a failed read was in, so this looks for it.
-    fn after_read<T>(&self, result: lsm_tree::Result<T>) -> Result<T> {
-        named(&self.path, result).or_else(|error| self.check_tables().and(Err(error)))
+    fn stored_key(&self, key: &[u8]) -> Key {
+        let mut stored = Key::from_slice(&self.prefix);
+        stored.extend_from_slice(key);
+        stored
     }
 
-    /// Creates it if the folder is missing.
-    pub fn open(path: PathBuf, shared: &Shared) -> Result<Self> {
-        let sequence = SequenceNumberCounter::default();
-        let (none, lz4) = (CompressionType::None, CompressionType::Lz4);
-        let config = Config::new(&path, sequence.clone(), SequenceNumberCounter::default())
-            .use_cache(shared.cache.clone())
-            .use_descriptor_table(Some(shared.files.clone()))
-            .data_block_size_policy(BlockSizePolicy::all(8 << 10))
-            // The upper levels are rewritten often, on cores that clients want.
-            .data_block_compression_policy(CompressionPolicy::new([none, none, lz4]))
-            // In small blocks, indexes and filters stay within the cache's budget.
-            .index_block_partitioning_policy(PinningPolicy::all(true))
-            .filter_block_partitioning_policy(PinningPolicy::all(true));
-        let tree = named(&path, config.open())?;
-        sequence.set(tree.get_highest_seqno().map_or(1, |highest| highest + 1));
-        Ok(Self { path, tree, sequence })
-    }
-
-    pub fn folder_name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-    }
-
-    pub fn disk_bytes(&self) -> u64 {
-        self.tree.disk_space()
+    /// The changes as its tree takes them.
+    pub fn stored(&self, changes: Changes) -> Vec<(Slice, Option<Slice>)> {
+        changes.0.into_iter().map(|(key, value)| (self.stored_key(&key)[..].into(), value)).collect()
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
-        self.after_read(self.tree.get(stored_key(key), SeqNo::MAX))
+        self.tree.get(&self.stored_key(key))
     }
 
     /// Reads about `bytes` from one end of the range, and narrows the range to what was read.
     pub fn fill(&self, range: &mut BaseRows, reverse: bool, bytes: usize) -> Result<()> {
-        let high = range.high.as_deref().map_or(Bound::Unbounded, |high| Bound::Excluded(stored_key(high)));
-        let mut rows = self.tree.range((Bound::Included(stored_key(&range.low)), high), SeqNo::MAX, None);
+        let end =
+            || Some(Key::from_slice(&(u128::from_be_bytes(*self.prefix.first_chunk()?) + 1).to_be_bytes()));
+        let high = range.high.as_deref().map(|high| self.stored_key(high)).or_else(end);
+        let mut rows = self.tree.range(&self.stored_key(&range.low), high.as_deref());
         let mut read = 0;
         while let Some(row) = if reverse { rows.next_back() } else { rows.next() } {
-            let (key, value) = self.after_read(row.into_inner())?;
-            let row = BaseRow(key, value);
+            let (stored_key, value) = row?;
+            let row = BaseRow { stored_key, prefix_bytes: self.prefix.len(), value };
             if let Some(last) = range.rows.last().filter(|_| read >= bytes) {
                 match reverse {
                     true => range.low = last.key().into(),
@@ -180,7 +121,7 @@ impl Base {
                 }
                 break;
             }
-            read += row.0.len() + row.1.len() + 24;
+            read += row.key().len() + row.value.len() + 24;
             range.rows.push(row);
         }
         if reverse {
@@ -188,46 +129,26 @@ impl Base {
         }
         Ok(())
     }
+}
 
-    /// A sync that fails just after `current` was replaced leaves the library one list of tables
-    /// behind the disk. Its next change would overwrite the list that `current` names.
-    fn check_in_step(&self) -> Result<()> {
-        let path = self.path.join("current");
-        let current = fs::read(&path).map_err(|error| Error::io(&path, &error))?;
-        if !current.starts_with(&self.tree.current_version().id().to_le_bytes()) {
-            bail!(IO_ERROR, "a sync of \"{}\" failed, so checkpoints need a restart", path.display());
-        }
-        Ok(())
+/// Deletes from a common tree the rows of all tenants but those listed.
+pub fn remove_former_tenants(
+    tree: &Tree,
+    listed: impl Iterator<Item = (PartitionId, Position)>,
+) -> Result<()> {
+    let listed: HashSet<_> = listed.map(|(partition, moved_in)| tenant_prefix(partition, moved_in)).collect();
+    let (mut next, mut former) = (0u128, Vec::new());
+    while let Some((key, _)) = tree.range(&next.to_be_bytes(), None).next().transpose()? {
+        let prefix =
+            u128::from_be_bytes(*key.first_chunk::<TENANT_PREFIX_BYTES>().expect("it is a tenant's"));
+        former.extend((!listed.contains(&prefix)).then_some(prefix));
+        next = prefix + 1;
     }
-
-    /// Adds one sorted run, which is durable and visible whole or not at all.
-    pub fn write(&self, first: Changes, mut more: impl FnMut() -> Result<Option<Changes>>) -> Result<()> {
-        self.check_in_step()?;
-        let mut run = named(&self.path, self.tree.ingestion())?;
-        let mut next = Some(first);
-        while let Some(changes) = next {
-            for (key, value) in changes.0 {
-                let written = match value {
-                    Some(value) => run.write(key, value),
-                    None => run.write_tombstone(key),
-                };
-                named(&self.path, written)?;
-            }
-            next = more()?;
-        }
-        named(&self.path, run.finish())
+    if former.is_empty() {
+        return Ok(());
     }
-
-    /// Merges runs until the levels are in shape.
-    pub fn compact(&self) -> Result<()> {
-        self.check_in_step()?;
-        loop {
-            // Each step that does anything draws a sequence number.
-            let before = self.sequence.get();
-            named(&self.path, self.tree.compact(Arc::new(Leveled::default()), SeqNo::MAX))?;
-            if self.sequence.get() == before {
-                return Ok(());
-            }
-        }
-    }
+    let rows =
+        former.iter().flat_map(|prefix| tree.range(&prefix.to_be_bytes(), Some(&(prefix + 1).to_be_bytes())));
+    tree.write(rows.map(|row| row.map(|(key, _)| (key, None))))?;
+    tree.compact()
 }

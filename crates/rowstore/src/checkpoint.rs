@@ -14,18 +14,15 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use twill_types::{Error, Result, ShardId};
 
-use crate::base::Base;
+use crate::base::remove_former_tenants;
 use crate::manifest::{self, Manifest, SavedPartition};
 use crate::shard::Shard;
-use crate::{FeedPosition, Partition, Store, Timestamp};
-
-/// A run is written in one piece, and its pages can be evicted only once it is complete.
-const LARGEST_RUN_BYTES: usize = 256 << 20;
+use crate::{FeedPosition, Store, Timestamp};
 
 impl Store {
     /// A place in a log, and a firm time that covers every commit before it. `look` runs while the
@@ -61,6 +58,12 @@ impl Store {
     }
 
     fn checkpoint_shard(&self, shard: &Shard) -> Result<()> {
+        let had_former_tenants = shard.has_former_tenants.swap(false, SeqCst);
+        self.write_checkpoint(shard, had_former_tenants)
+            .inspect_err(|_| shard.has_former_tenants.store(true, SeqCst))
+    }
+
+    fn write_checkpoint(&self, shard: &Shard, had_former_tenants: bool) -> Result<()> {
         let (position, clock, (unsaved_bytes, partitions)) = self.cut(shard, || {
             let counted = shard.all_partitions().into_iter().map(|partition| {
                 let (id, last_commit) = (partition.id, partition.last_commit());
@@ -71,41 +74,34 @@ impl Store {
             (shard.unsaved_bytes.load(Relaxed), counted.collect::<Vec<_>>())
         })?;
         self.shards.iter().try_for_each(|other| self.sync_announcements(other))?;
+        self.save(
+            shard,
+            &partitions.iter().map(|(partition, _)| &**partition).collect::<Vec<_>>(),
+            position.next,
+        )?;
         let mut manifest = Manifest { position, clock, partitions: Vec::new() };
         for (partition, counts) in partitions {
-            let saved = self.save(shard, &partition, position);
-            let folder = partition.base().map(|base| base.folder_name()).unwrap_or_default();
+            let (folder, moved_in) =
+                partition.base().map(|base| (base.tree.folder_name(), base.moved_in)).unwrap_or_default();
             if !partition.is_dropped() {
-                saved?;
                 let (landmark_bits, landmarks) =
                     (partition.landmarks.extra_bits(), partition.landmarks.keys());
-                manifest.partitions.push(SavedPartition { folder, landmark_bits, landmarks, ..counts });
+                manifest.partitions.push(SavedPartition {
+                    folder,
+                    moved_in,
+                    landmark_bits,
+                    landmarks,
+                    ..counts
+                });
             }
         }
         manifest::sync_folder(&shard.folder.join("base"))?;
         manifest.write(&shard.folder.join("manifest"))?;
         shard.unsaved_bytes.fetch_sub(unsaved_bytes, Relaxed);
         shard.checkpointed.store(position.next, Relaxed);
+        shard.tidy_common_tree(&manifest, had_former_tenants)?;
         shard.remove_unlisted_bases(&manifest)?;
         shard.trim_log(position, self.options.retained_log_bytes)
-    }
-
-    fn save(&self, shard: &Shard, partition: &Partition, cut: FeedPosition) -> Result<()> {
-        let base = || {
-            partition.base().map(Ok).unwrap_or_else(|| {
-                // The position keeps it apart from the folder of a dropped partition with this id.
-                let path = shard.folder.join("base").join(format!("{}-{:x}", partition.id, cut.next));
-                let base = Arc::new(Base::open(path, &self.shared)?);
-                Ok(partition.base.write().insert(base).clone())
-            })
-        };
-        let run_bytes = (self.pool.budget_bytes / 4).min(LARGEST_RUN_BYTES);
-        let mut next = Some(Box::default());
-        while let Some(low) = next {
-            next = partition.save_some(low, run_bytes, base, || self.relieve())?;
-            partition.base().map_or(Ok(()), |base| base.compact())?;
-        }
-        Ok(())
     }
 
     /// Keeps a shard's log from a position on, also across restarts, within
@@ -123,6 +119,20 @@ impl Store {
 }
 
 impl Shard {
+    fn tidy_common_tree(&self, manifest: &Manifest, had_former_tenants: bool) -> Result<()> {
+        let tenants = || {
+            manifest
+                .partitions
+                .iter()
+                .filter(|saved| saved.moved_in != 0)
+                .map(|saved| (saved.id, saved.moved_in))
+        };
+        // With no tenant its folder is unlisted, and goes whole.
+        self.common_tree.lock().take_if(|_| tenants().next().is_none());
+        let tree = self.common_tree.lock().clone().filter(|_| had_former_tenants);
+        tree.map_or(Ok(()), |tree| remove_former_tenants(&tree, tenants()))
+    }
+
     /// Those are of dropped partitions, or of a checkpoint that did not finish.
     pub(crate) fn remove_unlisted_bases(&self, manifest: &Manifest) -> Result<()> {
         let listed: HashSet<&std::ffi::OsStr> =

@@ -24,9 +24,11 @@ mod owner;
 mod record;
 mod recovery;
 mod redo;
+mod save;
 mod shard;
 mod snapshot;
 mod store;
+mod tree;
 
 pub use buffer::{Action, Cursor, Outcome, Partition, Request, View};
 pub use clock::{Timestamp, Viewer};

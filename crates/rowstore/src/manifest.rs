@@ -16,7 +16,7 @@ use crate::{FeedPosition, PartitionId, Timestamp};
 
 const MAGIC: &[u8; 12] = b"twill rows\0\0";
 /// It also covers the content of log records and the keys of the base.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// The base has every commit before `position`, and may have some later ones.
 #[derive(Default)]
@@ -34,6 +34,8 @@ pub struct SavedPartition {
     pub last_commit: Timestamp,
     /// Empty if it has no base.
     pub folder: String,
+    /// Not 0 if it shares that folder with others.
+    pub moved_in: u64,
     pub landmark_bits: u32,
     pub landmarks: Vec<Box<[u8]>>,
 }
@@ -46,7 +48,9 @@ impl Manifest {
         }
         for saved in &self.partitions {
             let (bits, count) = (saved.landmark_bits.into(), saved.landmarks.len() as u64);
-            for number in [saved.id, saved.rows, saved.changes, saved.last_commit, bits, count] {
+            for number in
+                [saved.id, saved.rows, saved.changes, saved.last_commit, saved.moved_in, bits, count]
+            {
                 put_number(&mut out, number);
             }
             saved.landmarks.iter().for_each(|key| put_bytes(&mut out, key));
@@ -66,6 +70,7 @@ impl Manifest {
                 rows: input.number()?,
                 changes: input.number()?,
                 last_commit: input.number()?,
+                moved_in: input.number()?,
                 landmark_bits: input.number()? as u32,
                 landmarks: (0..input.number()?)
                     .map(|_| input.bytes().map(Into::into))

@@ -18,13 +18,14 @@ use parking_lot::Mutex;
 use twill_log::{Disk, Folder, Log};
 use twill_types::{Error, MAX_SHARDS, Result, ShardId, bail, error};
 
-use crate::base::{Base, Shared};
+use crate::base::Base;
 use crate::buffer::Pool;
 use crate::codec::{Input, put_number};
 use crate::feed::{Event, Replay};
 use crate::manifest::{self, Manifest};
 use crate::record::{Prepared, Record};
 use crate::shard::Shard;
+use crate::tree::{Shared, Tree};
 use crate::{FeedPosition, Options, Partition, Store, Timestamp};
 
 type LogDisks<'a> = &'a (dyn Fn(ShardId) -> Arc<dyn Disk> + Sync);
@@ -164,6 +165,8 @@ impl Shard {
             log: Log::open(log_disk, manifest.position.start, options.segment_bytes)?,
             folder,
             partitions: Default::default(),
+            common_tree: Mutex::default(),
+            has_former_tenants: true.into(),
             streams: Mutex::default(),
             log_holds: Mutex::default(),
             pin: Mutex::new(pin.and_then(|bytes| bytes.try_into().ok()).map(FeedPosition::from_bytes)),
@@ -184,8 +187,13 @@ impl Shard {
     fn restore(&self, manifest: Manifest, pool: &Arc<Pool>, shared: &Shared) -> Result<()> {
         pool.clock.recover(manifest.clock);
         for saved in manifest.partitions {
-            let path = self.folder.join("base").join(&saved.folder);
-            let base = (!saved.folder.is_empty()).then(|| Base::reopen(path, shared)).transpose()?;
+            let reopen = || Tree::reopen(self.folder.join("base").join(&saved.folder), shared).map(Arc::new);
+            let tree = match saved.moved_in {
+                _ if saved.folder.is_empty() => None,
+                0 => Some(reopen()?),
+                _ => Some(self.common_tree_or(reopen)?),
+            };
+            let base = tree.map(|tree| Base::new(tree, saved.id, saved.moved_in));
             let partition = Partition::new(saved.id, pool.clone(), base);
             partition.count(saved.rows as i64, saved.changes);
             partition.counts.last_commit.store(saved.last_commit, SeqCst);

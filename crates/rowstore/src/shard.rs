@@ -3,14 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 use twill_log::{Log, Position};
 use twill_types::ShardId;
 
+use crate::tree::Tree;
 use crate::{FeedPosition, Partition, PartitionId};
 
 pub(crate) struct Shard {
@@ -18,6 +19,9 @@ pub(crate) struct Shard {
     pub folder: PathBuf,
     pub log: Log,
     pub partitions: RwLock<BTreeMap<PartitionId, Arc<Partition>>>,
+    /// The base of its small partitions, and whether that may hold rows of dropped ones.
+    pub common_tree: Mutex<Option<Arc<Tree>>>,
+    pub has_former_tenants: AtomicBool,
     /// Where each open stream starts in the log.
     pub streams: Mutex<BTreeSet<Position>>,
     /// Where each live feed starts.
@@ -42,6 +46,7 @@ impl Shard {
 
     pub fn discard(&self, id: PartitionId) -> bool {
         let removed = self.partitions.write().remove(&id);
+        self.has_former_tenants.store(true, SeqCst);
         removed.map(|partition| partition.discard()).is_some()
     }
 
@@ -53,8 +58,10 @@ impl Shard {
     /// The figures that add up over shards.
     pub fn sums(&self) -> [(&'static str, u64); 7] {
         let partitions = self.all_partitions();
+        let own = partitions.iter().filter_map(|partition| partition.base()).filter(|base| !base.is_tenant());
+        let trees = own.map(|base| base.tree.clone()).chain(self.common_tree.lock().clone());
         [
-            ("base_bytes", partitions.iter().filter_map(|p| p.base()).map(|base| base.disk_bytes()).sum()),
+            ("base_bytes", trees.map(|tree| tree.disk_bytes()).sum()),
             ("commits_one_phase", self.decided[0].load(Relaxed)),
             ("commits_two_phase", self.decided[1].load(Relaxed)),
             ("log_bytes", self.log.durable().saturating_sub(self.log.start())),

@@ -11,10 +11,10 @@ use std::thread::JoinHandle;
 use parking_lot::Mutex;
 use twill_types::{Error, Result, ShardId, shard_of};
 
-use crate::base::Shared;
 use crate::buffer::{Collector, Hand, Pool};
 use crate::record::Record;
 use crate::shard::Shard;
+use crate::tree::Shared;
 use crate::{Partition, PartitionId, Timestamp, Viewer};
 
 #[derive(Clone, Debug)]
@@ -30,6 +30,8 @@ pub struct Options {
     pub segment_bytes: u64,
     /// A transaction sends its changes to the log whenever it has this many.
     pub part_bytes: usize,
+    /// Once a shard has this many trees in its base, further small partitions share one.
+    pub own_trees: usize,
 }
 
 impl Default for Options {
@@ -41,6 +43,7 @@ impl Default for Options {
             retained_log_bytes: 1 << 30,
             segment_bytes: 16 << 20,
             part_bytes: 256 << 10,
+            own_trees: 32,
         }
     }
 }

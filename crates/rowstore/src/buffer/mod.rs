@@ -21,7 +21,7 @@ mod versions;
 pub use partition::Partition;
 pub use pool::Pool;
 pub use scan::Cursor;
-pub use upkeep::{Collector, Hand};
+pub use upkeep::{Collector, Hand, Save};
 pub use versions::{Action, Outcome, Request, View};
 
 /// The first bytes of a key as a number. Keys whose heads differ compare as their heads do.

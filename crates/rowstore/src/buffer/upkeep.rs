@@ -12,7 +12,7 @@ use super::leaf::{Content, Leaf};
 use super::tidy::{SAVE_DONE, SAVE_FAILED, SAVE_RUNNING};
 use super::{Partition, Pool};
 use crate::PartitionId;
-use crate::base::{Base, Changes};
+use crate::base::Changes;
 use crate::clock::Horizon;
 
 /// Tidies the leaves that writers have listed. One that an open transaction or snapshot still holds
@@ -138,45 +138,28 @@ impl Partition {
         Ok(())
     }
 
-    /// Writes the committed changes from `low` on to the base, until about `bytes` are written.
-    /// Returns the key to go on from. `base` is asked for only if there is a change, and `pause` is
-    /// called between leaves.
-    pub(crate) fn save_some(
-        &self,
-        low: Box<[u8]>,
-        bytes: usize,
-        base: impl Fn() -> Result<Arc<Base>>,
-        pause: impl Fn() -> Result<()>,
-    ) -> Result<Option<Box<[u8]>>> {
-        let save = Arc::new(AtomicU8::new(SAVE_RUNNING));
-        let mut next = Some(low);
-        let mut written = 0;
-        let mut next_changes = || {
-            while written < bytes
-                && let Some(low) = next.take()
-            {
-                pause()?;
-                let changes = self.with_latched(Seek::At(&low), |_, content| {
-                    next = content.high.clone();
-                    if !content.page.needs_saving() {
-                        return Ok(Changes::default());
-                    }
-                    self.swap_in(content)?;
-                    self.tidy(content, &self.pool.clock.recent_horizon());
-                    Ok(content.page.start_saving(&low, self.pool.clock.firm(), &save))
-                })?;
-                written += changes.bytes();
-                if !changes.0.is_empty() {
-                    return Ok(Some(changes));
-                }
+    /// What the base lacks of the leaf at `low`, from there on, and where the next leaf starts.
+    pub(crate) fn start_saving(&self, low: &[u8], save: &Save) -> Result<(Changes, Option<Box<[u8]>>)> {
+        self.with_latched(Seek::At(low), |_, content| {
+            if !content.page.needs_saving() {
+                return Ok((Changes::default(), content.high.clone()));
             }
-            Ok(None)
-        };
-        let result = next_changes().and_then(|first| match first {
-            Some(first) => base()?.write(first, &mut next_changes),
-            None => Ok(()),
-        });
-        save.store(if result.is_ok() { SAVE_DONE } else { SAVE_FAILED }, Release);
-        result.map(|()| next)
+            self.swap_in(content)?;
+            self.tidy(content, &self.pool.clock.recent_horizon());
+            Ok((content.page.start_saving(low, self.pool.clock.firm(), &save.0), content.high.clone()))
+        })
+    }
+}
+
+/// One write to a base, whose outcome the pages in it look up.
+pub struct Save(Arc<AtomicU8>);
+
+impl Save {
+    pub fn start() -> Self {
+        Self(Arc::new(SAVE_RUNNING.into()))
+    }
+
+    pub fn finish(self, is_done: bool) {
+        self.0.store(if is_done { SAVE_DONE } else { SAVE_FAILED }, Release);
     }
 }

@@ -1,11 +1,12 @@
 //! Threads against a store with its background work running.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use twill_rowstore::{Options, Store};
+use twill_rowstore::{Drained, Feed, Options, Store};
 use twill_types::{Result, SqlState, partition_on};
 
-use super::tiny;
+use super::{Bench, tiny};
 use crate::{Client, Isolation, Manager, Statement, Strength, Transaction};
 
 const THREADS: u64 = 4;
@@ -129,4 +130,89 @@ fn serializable_prevents_write_skew() {
         add(transaction, random.u8(..8), if total == 0 { 1 } else { -1 })
     });
     assert_eq!(total, 0);
+}
+
+/// Moves money among few accounts, and counts that in the account `tally`, until a log fails.
+/// Returns how many commits were acknowledged.
+fn transfer_until_failure(manager: &Arc<Manager>, tally: u8, mut random: fastrand::Rng) -> i64 {
+    let (client, mut acknowledged) = (Client::new(manager.clone(), Arc::default()), 0);
+    loop {
+        let transaction = client.begin(Isolation::ReadCommitted);
+        let moves = [(tally, 1), (random.u8(..5), 6), (random.u8(..5), -7)];
+        let moved = moves.iter().try_for_each(|&(account, amount)| add(&transaction, account, amount));
+        match moved.and_then(|()| transaction.commit(|_| ())).map_err(|error| error.state) {
+            Ok(_) => acknowledged += 1,
+            Err(SqlState::DEADLOCK_DETECTED) => {}
+            Err(SqlState::IO_ERROR) => return acknowledged,
+            Err(other) => panic!("a transfer failed with {other:?}"),
+        }
+    }
+}
+
+struct Audit {
+    feeds: Vec<Feed>,
+    /// What they delivered: for each account, its balances with their timestamps.
+    history: BTreeMap<u8, Vec<(u64, i64)>>,
+    random: fastrand::Rng,
+}
+
+impl Audit {
+    /// Checks that the feeds have what a new snapshot sees, and does some upkeep.
+    fn round(&mut self, store: &Arc<Store>) -> Result<()> {
+        let (snapshot, mut total) = (store.snapshot(), 0);
+        for feed in &mut self.feeds {
+            let drained = feed.drain(&|_| true, &mut |change| {
+                self.history
+                    .entry(change.key[0])
+                    .or_default()
+                    .push((change.timestamp, decode(change.row.unwrap())));
+                Ok(())
+            })?;
+            assert!(matches!(drained, Drained::Through(through) if through >= snapshot.timestamp()));
+        }
+        for (&account, history) in &self.history {
+            let balance = decode(&snapshot.get(partition(store, account), &[account])?.unwrap());
+            assert!(history.is_sorted_by_key(|&(timestamp, _)| timestamp));
+            assert_eq!(history.iter().rfind(|(at, _)| *at <= snapshot.timestamp()).unwrap().1, balance);
+            total += balance;
+        }
+        assert_eq!(total, 0);
+        store.collect_garbage();
+        if self.random.u8(..8) == 0 { store.checkpoint() } else { Ok(()) }
+    }
+}
+
+#[test]
+fn a_failure_amid_concurrent_commits_loses_and_tears_none() {
+    let (tallies, accounts) = (5..5 + THREADS as u8, 5 + THREADS as u8);
+    for seed in 0..std::env::var("TWILL_SEEDS").map_or(8, |count| count.parse().unwrap()) {
+        let (bench, mut random) =
+            (Bench::new(Options { shards: Some(3), ..tiny() }), fastrand::Rng::with_seed(seed));
+        let (manager, store) = (&bench.manager, bench.store());
+        let feeds = (0..3).map(|shard| store.feed(shard).unwrap()).collect();
+        let mut audit = Audit { feeds, history: BTreeMap::new(), random: random.fork() };
+        bench.commit(|setup| {
+            (0..accounts)
+                .for_each(|account| setup.put(partition(store, account), &[account], &encode(0)).unwrap())
+        });
+        bench.disks[random.usize(..3)].fail_after_syncs(random.u64(..300));
+        let acknowledged: Vec<_> = std::thread::scope(|scope| {
+            let spawn = |tally| {
+                let random = random.fork();
+                scope.spawn(move || transfer_until_failure(manager, tally, random))
+            };
+            let threads: Vec<_> = tallies.clone().map(spawn).collect();
+            while !threads.iter().all(|thread| thread.is_finished()) && audit.round(store).is_ok() {}
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        });
+        drop(audit);
+        bench.write_back_some(&mut random);
+        let bench = bench.after_power_cuts(random.usize(..2), &mut random);
+        let reader = bench.begin(Isolation::ReadCommitted);
+        assert_eq!(total(&reader.statement().unwrap()).unwrap(), 0, "seed {seed}");
+        for (tally, acknowledged) in tallies.clone().zip(acknowledged) {
+            let found = decode(&reader.get(partition(bench.store(), tally), &[tally]).unwrap().unwrap());
+            assert!((acknowledged..=acknowledged + 1).contains(&found), "seed {seed}");
+        }
+    }
 }

@@ -20,7 +20,7 @@ type Rows = BTreeMap<(u64, Vec<u8>), Vec<u8>>;
 
 fn open(root: &Path) -> Result<Arc<Manager>> {
     let folder = root.join(DATA);
-    let options = Options { shards: Some(2), ..tiny() };
+    let options = Options { shards: Some(2), own_trees: 1, ..tiny() };
     Store::open_on(&folder, &|shard| Arc::new(Folder(folder.join(format!("shard-{shard}/log")))), options)
         .map(Manager::new)
 }

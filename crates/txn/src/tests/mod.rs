@@ -3,17 +3,19 @@
 mod concurrent;
 #[cfg(target_os = "linux")]
 mod durability;
+mod forks;
 mod locks;
 mod model;
 #[cfg(target_os = "linux")]
 mod power;
+mod shards;
 mod upkeep;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tempfile::TempDir;
-use twill_log::SimulatedDisk;
+use twill_log::{Disk, SimulatedDisk};
 use twill_rowstore::{Options, Store};
 use twill_types::{Result, SqlState};
 
@@ -62,6 +64,14 @@ impl Bench {
             disks = disks.iter().map(|disk| disk.after_power_cut(random)).collect();
         }
         Self::open(self.folder, disks, self.options)
+    }
+
+    /// Some disks keep all that was written, also where a sync was reported to have failed.
+    fn write_back_some(&self, random: &mut fastrand::Rng) {
+        for disk in self.disks.iter().filter(|_| random.bool()) {
+            disk.fail_after_syncs(u64::MAX);
+            disk.list().unwrap().iter().for_each(|name| disk.open(name).unwrap().sync().unwrap());
+        }
     }
 
     fn store(&self) -> &Arc<Store> {

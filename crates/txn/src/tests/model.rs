@@ -248,8 +248,14 @@ impl World {
 
 fn run(seed: u64, options: Options) {
     let shards = [1, 3][seed as usize / 2 % 2];
-    let (mut random, mut bench) =
-        (Rng::with_seed(seed), Bench::new(Options { shards: Some(shards), ..options }));
+    let (mut random, mut bench) = (
+        Rng::with_seed(seed),
+        Bench::new(Options {
+            shards: Some(shards),
+            own_trees: [0, 1, 32, 0, 1][seed as usize % 5],
+            ..options
+        }),
+    );
     let (keys, mut committed, mut copy) = ([12, 200, 600][seed as usize % 3], Map::new(), Map::new());
     let mut positions: Vec<FeedPosition> =
         (0..shards).map(|shard| bench.store().feed(shard).unwrap().position()).collect();
@@ -266,6 +272,7 @@ fn run(seed: u64, options: Options) {
             (world.committed, world.copy, world.feeds.iter().map(Feed::position).collect());
         drop((world.open, world.feeds));
 
+        bench.write_back_some(&mut random);
         bench = bench.after_power_cuts(random.usize(..3), &mut random);
         let recovered = contents(&bench);
         assert!(recovered == committed || recovered == applied(committed, &in_doubt));

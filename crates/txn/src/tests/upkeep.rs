@@ -174,3 +174,24 @@ fn damage_to_a_base_stops_the_start_and_deletes_nothing() {
     }
     assert_eq!(count(&Bench::open(folder, disks, tiny()), 0), 100);
 }
+
+#[test]
+fn small_partitions_share_a_tree_that_forgets_the_dropped_ones() {
+    let (mut bench, mut random) =
+        (Bench::new(Options { own_trees: 2, ..tiny() }), fastrand::Rng::with_seed(0));
+    let trees = |bench: &Bench| fs::read_dir(bench.folder.path().join("shard-0/base")).unwrap().count();
+    (0..100).for_each(|partition| load(&bench, partition, 0..partition as u32 + 1));
+    bench.store().checkpoint().unwrap();
+    assert_eq!(trees(&bench), 3);
+    (50..100).for_each(|partition| bench.store().drop_partition(partition).unwrap());
+    load(&bench, 60, 500..503);
+    for _ in 0..2 {
+        bench.store().checkpoint().unwrap();
+        bench = bench.after_power_cut(&mut random);
+        assert!((0..50).all(|partition| count(&bench, partition) == partition as usize + 1));
+        assert_eq!((count(&bench, 60), count(&bench, 61), bench.metric("partitions")), (3, 0, 51));
+    }
+    (2..61).for_each(|partition| bench.store().drop_partition(partition).unwrap());
+    bench.store().checkpoint().unwrap();
+    assert_eq!(trees(&bench), 2);
+}
