@@ -4,11 +4,20 @@
 //! changes its own copy and publishes that at commit. Each [`Object`] is stored as one row.
 
 mod catalog;
+mod derived;
+mod index;
 mod object;
+mod partitioning;
+mod storage;
 mod table;
 
 pub use catalog::Catalog;
+pub use derived::Derived;
+pub use index::{Home, Index, IndexColumn, IndexKind};
 pub use object::{Binding, Database, Object, ObjectId, Role, Schema, Sequence, StoredSql, View};
-pub use table::{
-    Check, Column, Columnar, ForeignKey, Identity, Index, IndexColumn, IndexKind, ReferentialAction, Table,
+pub use partitioning::{
+    Allowed, Division, KeyExpression, MAX_PARTITIONS, Method, Part, PartBound, PartitionKey, Partitioning,
+    Placement, Point, equals_are_identical,
 };
+pub use storage::IndexFacts;
+pub use table::{Check, Column, Columnar, ForeignKey, Identity, ReferentialAction, Table};

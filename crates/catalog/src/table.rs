@@ -1,13 +1,13 @@
 //! A table with its columns, indexes and constraints.
 
-use std::sync::OnceLock;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use twill_types::key::{self, Order};
 use twill_types::row::RowLayout;
-use twill_types::{Type, Value};
+use twill_types::{PartitionId, Type, Value};
 
-use crate::{ObjectId, StoredSql};
+use crate::{Derived, Home, Index, IndexFacts, IndexKind, ObjectId, Partitioning, Placement, StoredSql};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Table {
@@ -21,18 +21,13 @@ pub struct Table {
     pub checks: Vec<Check>,
     pub foreign_keys: Vec<ForeignKey>,
     pub columnar: Columnar,
+    /// In the definition that a partition's own name stands for, the partitions of the rows under it.
+    #[serde(skip)]
+    pub slice: Option<Arc<BTreeSet<PartitionId>>>,
     #[serde(skip)]
     layout: Derived<RowLayout>,
-}
-
-/// Computed on first use. A definition is changed by cloning it, so a clone starts empty.
-#[derive(Debug, Default)]
-struct Derived<T>(OnceLock<T>);
-
-impl<T> Clone for Derived<T> {
-    fn clone(&self) -> Self {
-        Self(OnceLock::new())
-    }
+    #[serde(skip)]
+    pub(crate) facts: Derived<Vec<IndexFacts>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,31 +57,6 @@ pub enum Columnar {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Index {
-    pub name: String,
-    pub kind: IndexKind,
-    pub columns: Vec<IndexColumn>,
-    /// Where its entries are stored. TRUNCATE and rewrites switch to a new partition.
-    pub partition: ObjectId,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum IndexKind {
-    /// Holds the rows of a table with no primary key, under generated keys. It has no name or columns.
-    Hidden,
-    Primary,
-    UniqueConstraint,
-    Unique,
-    Plain,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct IndexColumn {
-    pub position: usize,
-    pub order: Order,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Check {
     pub name: String,
     pub condition: StoredSql,
@@ -113,25 +83,34 @@ pub enum ReferentialAction {
 }
 
 impl Table {
-    /// A table with no columns and no primary key.
-    pub fn new(id: ObjectId, schema: ObjectId, name: String, partition: ObjectId) -> Self {
+    /// A table with no columns and no primary key, in one partition, whose id also names its content.
+    pub fn new(id: ObjectId, schema: ObjectId, name: String, partition: PartitionId) -> Self {
+        let partitioning =
+            Partitioning { automatic: true, ..Partitioning::new(Vec::new(), Placement::Single(partition)) };
+        let rows = Index {
+            id: twill_types::number_of(partition),
+            home: Home::Own(Arc::new(partitioning)),
+            ..Index::new(String::new(), IndexKind::Hidden, Vec::new())
+        };
         Self {
             id,
             schema,
             name,
             columns: Vec::new(),
-            indexes: vec![Index::hidden(partition)],
+            indexes: vec![rows],
             checks: Vec::new(),
             foreign_keys: Vec::new(),
             columnar: Columnar::Auto,
+            slice: None,
             layout: Derived::default(),
+            facts: Derived::default(),
         }
     }
 
     /// Call this only on a finished definition, since the result is kept.
     #[inline]
     pub fn layout(&self) -> &RowLayout {
-        self.layout.0.get_or_init(|| RowLayout::new(self.columns.iter().map(|c| (c.ty, c.missing()))))
+        self.layout.get_or_init(|| RowLayout::new(self.columns.iter().map(|c| (c.ty, c.missing()))))
     }
 
     /// The index that holds the rows.
@@ -145,7 +124,12 @@ impl Table {
     }
 
     pub fn named_indexes(&self) -> impl Iterator<Item = &Index> {
-        self.indexes.iter().filter(|index| index.kind != IndexKind::Hidden)
+        self.indexes.iter().filter(|index| !matches!(index.kind, IndexKind::Hidden | IndexKind::Guard))
+    }
+
+    /// A guard goes by the primary key's name.
+    pub fn name_of<'a>(&'a self, index: &'a Index) -> &'a str {
+        if index.kind == IndexKind::Guard { &self.clustered().name } else { &index.name }
     }
 
     /// The columns that users see, with their positions.
@@ -183,31 +167,5 @@ impl Column {
 
     fn own_layout(&self) -> RowLayout {
         RowLayout::new([(self.ty, Value::Null)])
-    }
-}
-
-impl Index {
-    pub fn hidden(partition: ObjectId) -> Self {
-        Self { name: String::new(), kind: IndexKind::Hidden, columns: Vec::new(), partition }
-    }
-
-    pub fn is_unique(&self) -> bool {
-        matches!(self.kind, IndexKind::Primary | IndexKind::UniqueConstraint | IndexKind::Unique)
-    }
-
-    pub fn positions(&self) -> impl Iterator<Item = usize> {
-        self.columns.iter().map(|column| column.position)
-    }
-
-    /// Appends the index's columns of a stored row to a key, and tells whether any is NULL.
-    #[inline]
-    pub fn encode_key(&self, layout: &RowLayout, row: &[u8], out: &mut Vec<u8>) -> bool {
-        let mut has_null = false;
-        for column in &self.columns {
-            let value = layout.get(row, column.position);
-            has_null |= value.is_null();
-            key::encode(&value, column.order, out);
-        }
-        has_null
     }
 }

@@ -260,7 +260,7 @@ impl Shared {
         snapshot: &Snapshot,
         interrupt: &Interrupt,
     ) -> Result<Arc<ColumnCopy>> {
-        let partition = table.clustered().partition;
+        let partition = table.row_partitions()[0];
         // A second try builds anew a copy that the Transform has just given up.
         for _ in 0..if table.columnar == Columnar::Off { 0 } else { 2 } {
             let copy = match self.copy_of(table, interrupt) {
@@ -285,7 +285,7 @@ impl Shared {
     }
 
     fn copy_of(&self, table: &Table, interrupt: &Interrupt) -> Result<Arc<ColumnCopy>> {
-        let partition = table.clustered().partition;
+        let partition = table.row_partitions()[0];
         let mut registry = self.registry.lock();
         let _claim = loop {
             if let Some(copy) = registry.copies.get(&partition).filter(|copy| copy.schema.serves(table)) {
@@ -308,7 +308,7 @@ impl Shared {
     }
 
     fn build(&self, table: &Table, snapshot: &Snapshot, interrupt: &Interrupt) -> Result<ColumnCopy> {
-        let (partition, schema) = (table.clustered().partition, Schema::of(table));
+        let (partition, schema) = (table.row_partitions()[0], Schema::of(table));
         let valid_from = snapshot.timestamp().min(self.rows.last_commit(partition));
         let segments = build_segments(&self.rows, snapshot, partition, &schema, interrupt)?;
         let mut copy =

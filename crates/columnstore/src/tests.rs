@@ -301,7 +301,7 @@ fn the_transform_runs_on_an_interval_and_on_size_with_no_reader() {
 #[test]
 fn the_copy_read_longest_ago_is_evicted_and_comes_back_whole() {
     let (folder, first, mut second) = (tempfile::tempdir().unwrap(), table(), table());
-    second.indexes[0].partition = PARTITION + 1;
+    second.partitioning_mut().root = twill_catalog::Placement::Single(PARTITION + 1);
     let (database, mut model, mut random) =
         (Database::with_memory(folder.path(), 1), Model::new(), Rng::with_seed(2));
     database.change(&first, &mut model, &mut random, 200);

@@ -1,9 +1,11 @@
-//! Runs plans. A [`Shard`] takes a whole plan fragment. The local one interprets it on the row
-//! engine, which hands the parts marked for it to the column engine.
+//! Runs plans. The [`Executor`] interprets a statement on the row engine, hands the parts marked for it
+//! to the column engine, and sends each fragment under a Gather to the [`Shard`]s that have its rows.
 
 mod row;
 mod shard;
+mod statement;
 mod write;
 
-pub use shard::{Fragment, LocalShard, Outcome, RowChange, Shard};
+pub use shard::{Fragment, RowChange, Shard};
+pub use statement::{Executor, Outcome};
 pub use write::{MAX_KEY_BYTES, TableWriter, build_index, check_constraints, describe_key};

@@ -12,7 +12,9 @@ mod eval;
 mod expr;
 mod operator;
 mod profile;
+mod pruning;
 mod query;
+mod spread;
 mod visit;
 mod window;
 mod write;
@@ -20,10 +22,12 @@ mod write;
 pub use eval::{Flow, Frame, Runtime, Sink};
 pub use expr::{CompareOp, Expr, ExprKind, Subquery, SubqueryKind, ValueSet};
 pub use operator::{
-    Access, AggregateCall, Bound, CteId, Engine, Join, JoinKind, JoinMethod, LockStrength, LockWait, Op,
-    Plan, RowLock, Scan, SortKey,
+    Access, AggregateCall, Bound, CteId, Engine, Gather, Join, JoinKind, JoinMethod, LockStrength, LockWait,
+    Op, Plan, RowLock, Scan, SortKey,
 };
 pub use profile::{Measured, Profile};
-pub use query::{ColumnId, ColumnInfo, ColumnSet, OutputColumn, Query};
+pub use pruning::{KeyLimit, Partitions};
+pub use query::{ColumnId, ColumnInfo, ColumnSet, OutputColumn, Query, ScatteredJoin};
+pub use spread::Spread;
 pub use window::{FrameBound, FrameExclusion, FrameUnit, Window, WindowCall, WindowFrame, WindowFunction};
 pub use write::{CheckConstraint, ConflictUpdate, Delete, Insert, OnConflict, Update};

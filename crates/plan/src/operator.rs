@@ -8,7 +8,7 @@ use twill_functions::{Aggregate, TableFunction};
 use twill_types::key::Order;
 use twill_types::{Text, Type};
 
-use crate::{ColumnId, Delete, Expr, Insert, Update, Window};
+use crate::{ColumnId, Delete, Expr, Insert, KeyLimit, Update, Window};
 
 pub type CteId = usize;
 
@@ -112,6 +112,7 @@ pub enum Op {
     Insert(Box<Insert>),
     Update(Box<Update>),
     Delete(Box<Delete>),
+    Gather(Box<Gather>),
     /// Runs its input on the other engine. A plan starts on the row engine.
     ///
     /// The column engine is given `Scan` (whole tables, with no locator), `Filter`, `Project`, hash
@@ -136,7 +137,7 @@ pub struct Scan {
     pub alias: Text,
     /// The columns that `filter` or operators above use, each with its position in the table.
     pub columns: Vec<(ColumnId, usize)>,
-    /// Receives the row's key as bytes, for an operator above that locks or changes the row.
+    /// Receives the row's partition and key as bytes, for an operator above that locks or changes the row.
     pub locator: Option<ColumnId>,
     pub access: Access,
     /// Conditions that `access` does not already ensure.
@@ -157,6 +158,27 @@ pub struct Access {
     pub low: Option<Bound>,
     pub high: Option<Bound>,
     pub reverse: bool,
+    /// The order that operators above rely on, which its partitions are merged to keep.
+    pub order: Vec<SortKey>,
+    /// For each deciding key of the index's partitioning.
+    pub limits: Vec<KeyLimit>,
+}
+
+/// Runs its input in each shard that may have rows for it, where scans see only that shard's
+/// partitions. The input has no free columns, volatile functions, subqueries, CTEs or other engine.
+#[derive(Clone, Debug)]
+pub struct Gather {
+    pub input: Plan,
+    /// Each row comes from a partition that one of these reads, so they say which shards to ask.
+    pub anchors: Vec<Scan>,
+    /// Each shard's rows come in this order, and are merged to keep it.
+    pub order: Vec<SortKey>,
+    /// The input is right only over all of its rows, which are expected to be on one shard.
+    pub needs_one_shard: bool,
+    /// There is enough work for a thread for each shard.
+    pub parallel: bool,
+    /// It changes rows, each in the shard where it finds it.
+    pub writes: bool,
 }
 
 #[derive(Clone, Debug)]

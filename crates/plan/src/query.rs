@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use twill_catalog::ObjectId;
 use twill_types::{Text, Type};
 
 use crate::{Op, Plan};
@@ -35,19 +36,28 @@ pub struct Query {
     pub node_count: usize,
     /// It writes or locks rows, so it may wait for another transaction and have to start again.
     pub locks_rows: bool,
+    pub scattered_joins: Vec<ScatteredJoin>,
 }
 
+/// Two columns, each a table and a position, that a join makes equal outside the shards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ScatteredJoin(pub [(ObjectId, usize); 2]);
+
 impl Query {
+    /// Its INSERT, UPDATE or DELETE.
+    pub fn write(&self) -> Option<&Op> {
+        // Only RETURNING and a Gather can stand above a write, and each keeps it as its first input.
+        let plans = std::iter::successors(Some(&self.plan), |plan| plan.inputs().first().copied());
+        plans.map(|plan| &plan.op).find(|op| matches!(op, Op::Insert(_) | Op::Update(_) | Op::Delete(_)))
+    }
+
     /// Whether it makes changes that the session must hear of.
     pub fn has_observed_write(&self) -> bool {
-        // RETURNING is all that can stand above a write, and it keeps the write as its first input.
-        std::iter::successors(Some(&self.plan), |plan| plan.inputs().first().copied()).any(|plan| match &plan
-            .op
-        {
-            Op::Insert(insert) => insert.observed,
-            Op::Update(update) => update.observed,
-            Op::Delete(delete) => delete.observed,
+        match self.write() {
+            Some(Op::Insert(insert)) => insert.observed,
+            Some(Op::Update(update)) => update.observed,
+            Some(Op::Delete(delete)) => delete.observed,
             _ => false,
-        })
+        }
     }
 }

@@ -46,6 +46,7 @@ macro_rules! walkers {
                     | Op::Lock { input, .. }
                     | Op::Engine { input, .. } => smallvec![&$($mut)? **input],
                     Op::Join(join) => smallvec![&$($mut)? join.left, &$($mut)? join.right],
+                    Op::Gather(gather) => smallvec![&$($mut)? gather.input],
                     Op::Window(window) => smallvec![&$($mut)? window.input],
                     Op::Append { inputs, .. } => IntoIterator::into_iter(inputs).map(|(plan, _)| plan).collect(),
                     Op::Recursive { inputs, .. } => {
@@ -68,6 +69,12 @@ macro_rules! walkers {
                         }
                         for bound in [&$($mut)? scan.access.low, &$($mut)? scan.access.high].into_iter().flatten() {
                             all.push(&$($mut)? bound.value);
+                        }
+                        for limit in &$($mut)? scan.access.limits {
+                            all.extend(IntoIterator::into_iter(&$($mut)? limit.values).flatten());
+                            for bound in [&$($mut)? limit.low, &$($mut)? limit.high].into_iter().flatten() {
+                                all.push(&$($mut)? bound.value);
+                            }
                         }
                         all.extend(&$($mut)? scan.filter);
                     }
@@ -135,6 +142,9 @@ macro_rules! walkers {
                         }
                     }
                     Op::Sort { keys, .. } => all.extend(IntoIterator::into_iter(keys).map(|key| &$($mut)? key.column)),
+                    Op::Gather(gather) => {
+                        all.extend(IntoIterator::into_iter(&$($mut)? gather.order).map(|key| &$($mut)? key.column));
+                    }
                     Op::Append { inputs, .. } => all.extend(IntoIterator::into_iter(inputs).flat_map(|(_, ids)| ids)),
                     Op::Recursive { inputs, .. } => {
                         all.extend(IntoIterator::into_iter(&$($mut)? **inputs).flat_map(|(_, ids)| ids));

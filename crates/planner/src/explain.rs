@@ -1,11 +1,14 @@
 //! Writes a plan as the lines that EXPLAIN shows.
 
 use foldhash::HashMap;
+use twill_functions::Environment;
 use twill_plan::{
     AggregateCall, ColumnId, Engine, Expr, ExprKind, Join, JoinKind, JoinMethod, Op, Plan, Profile, Query,
     Scan, SortKey, SubqueryKind,
 };
-use twill_types::{Repr, TimeZone, Type, Value, text};
+use twill_types::{Repr, Type, Value, text};
+
+use crate::explain_partitions;
 
 const MAX_SHOWN_VALUES: usize = 10;
 
@@ -16,7 +19,9 @@ pub struct ExplainOptions<'a> {
     /// Also lists each operator's output.
     pub verbose: bool,
     pub profile: Option<&'a Profile>,
-    pub time_zone: &'a TimeZone,
+    pub environment: &'a Environment,
+    pub params: &'a [Value],
+    pub shards: usize,
 }
 
 struct Explainer<'a> {
@@ -137,6 +142,13 @@ impl Explainer<'_> {
             }
             Op::FirstOfEach { keys, .. } => ("Distinct On", vec![("Key", self.columns(keys))]),
             Op::Append { .. } => ("Append", Vec::new()),
+            Op::Gather(gather) => (
+                if gather.parallel { "Parallel Gather" } else { "Gather" },
+                vec![
+                    ("Runs in Shards", explain_partitions::shards(&gather.anchors, self.options)),
+                    ("Merge Key", list(&gather.order, ", ", |key| self.sort_key(key))),
+                ],
+            ),
             Op::Lock { .. } => ("Lock Rows", Vec::new()),
             Op::Engine { engine: Engine::Row, .. } => ("Row Engine", Vec::new()),
             Op::Engine { engine: Engine::Column, .. } => ("Column Engine", Vec::new()),
@@ -162,16 +174,24 @@ impl Explainer<'_> {
                 format!("{name} {sign}{} {}", if bound.inclusive { "=" } else { "" }, self.expr(&bound.value))
             }));
         }
+        let kind = match (index.is_global(), index.is_covering() && scan.is_covered_by(access.index)) {
+            (true, true) => "Global Index Only Scan",
+            (true, false) => "Global Index Scan",
+            (false, true) => "Index Only Scan",
+            (false, false) => "Index Scan",
+        };
         let mut title = match access.reverse {
             false if keys.is_empty() && access.index == 0 => "Scan".to_owned(),
-            false => format!("Index Scan using {}", index.name),
-            true => format!("Index Scan Backward using {}", index.name),
+            false => format!("{kind} using {}", table.name_of(index)),
+            true => format!("{kind} Backward using {}", table.name_of(index)),
         };
         title += &format!(" on {}", table.name);
         if scan.alias != table.name {
             title += &format!(" {}", scan.alias);
         }
-        (title, vec![("Index Condition", keys.join(" AND ")), ("Filter", self.conditions(&scan.filter))])
+        let mut details = explain_partitions::of_scan(scan, self.options);
+        details.extend([("Index Condition", keys.join(" AND ")), ("Filter", self.conditions(&scan.filter))]);
+        (title, details)
     }
 
     fn join(&self, join: &Join) -> (String, Details) {
@@ -247,7 +267,7 @@ impl Explainer<'_> {
         text::format(
             value,
             if ty.repr() == Repr::Text { Type::Text } else { ty },
-            self.options.time_zone,
+            &self.options.environment.time_zone,
             &mut bytes,
         );
         let text = String::from_utf8_lossy(&bytes);
@@ -301,7 +321,7 @@ impl Explainer<'_> {
     }
 }
 
-fn abridged(mut values: impl Iterator<Item = String>) -> String {
+pub(crate) fn abridged(mut values: impl Iterator<Item = String>) -> String {
     let shown = list(values.by_ref().take(MAX_SHOWN_VALUES), ", ", |value| value);
     if values.next().is_some() { shown + ", ..." } else { shown }
 }

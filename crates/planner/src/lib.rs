@@ -6,14 +6,18 @@
 mod bind;
 mod columns;
 mod depth;
+mod distribute;
 mod explain;
+mod explain_partitions;
 mod namespace;
 mod optimize;
 mod physical;
 mod rewrite;
 mod statistics;
 
-pub use bind::{Binder, Bound, Parameters, TableExprs, position_of, resolve_type, target_positions};
+pub use bind::{
+    Binder, Bound, Parameters, TableExprs, key_expression, position_of, resolve_type, target_positions,
+};
 pub use explain::{ExplainOptions, explain};
 pub use namespace::{Namespace, SystemView};
 pub use optimize::{EngineChoice, Planned, Planning, optimize};

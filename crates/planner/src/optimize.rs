@@ -6,6 +6,7 @@ use twill_plan::{ColumnId, CteId, Expr, ExprKind, Op, Plan, Query, Scan};
 use twill_types::{Result, Value};
 
 use crate::columns::{Columns, rename_in_operator};
+use crate::distribute::Distributor;
 use crate::physical::{Estimator, Optimizer, is_single_row, rows_read};
 use crate::rewrite::{Simplifier, decorrelate, defer_projections, prune, push_down};
 use crate::{Bound, StatisticsSource};
@@ -28,6 +29,7 @@ pub struct Planning<'a> {
     pub statistics: &'a dyn StatisticsSource,
     pub environment: &'a Environment,
     pub engine: EngineChoice,
+    pub shards: usize,
     /// The values of this execution. Estimates always use them.
     pub params: &'a [Value],
 }
@@ -44,7 +46,7 @@ pub struct Planned {
 /// With `once`, the plan is right for this execution alone: parameters and the time are folded in.
 pub fn optimize(bound: Bound, planning: Planning, once: bool) -> Result<Planned> {
     let Bound { mut plan, mut columns, mut outputs, .. } = bound;
-    let Planning { statistics, environment, engine, params } = planning;
+    let Planning { statistics, environment, engine, shards, params } = planning;
     Simplifier { environment, params: once.then_some(params) }.plan(&mut plan)?;
     let aliases = remove_aliases(&mut plan, &columns);
     outputs.iter_mut().for_each(|output| output.id = aliases.get(&output.id).copied().unwrap_or(output.id));
@@ -65,6 +67,13 @@ pub fn optimize(bound: Bound, planning: Planning, once: bool) -> Result<Planned>
 
     let estimator = Estimator::new(&plan, statistics, environment, params);
     let cost = Optimizer::new(estimator, &mut columns, engine).optimize(&mut plan);
+    let mut scattered_joins = Vec::new();
+    if shards > 1 {
+        let mut distributor =
+            Distributor::new(Estimator::new(&plan, statistics, environment, params), &mut columns);
+        distributor.distribute(&mut plan);
+        scattered_joins = distributor.scattered;
+    }
     prune(&mut plan, &wanted);
     let (mut node_count, mut locks_rows, mut guards) = (0, false, Vec::new());
     plan.rewrite(&mut |plan| {
@@ -76,7 +85,7 @@ pub fn optimize(bound: Bound, planning: Planning, once: bool) -> Result<Planned>
             guards.extend(guard(scan, planning));
         }
     });
-    let query = Query { plan, outputs, columns: columns.0, node_count, locks_rows };
+    let query = Query { plan, outputs, columns: columns.0, node_count, locks_rows, scattered_joins };
     Ok(Planned { query, is_cheap: cost < CHEAP, guards })
 }
 

@@ -257,13 +257,15 @@ impl State {
         client: &mut dyn Client,
         describe: bool,
     ) -> Result<Completion> {
-        let settings = self.settings();
+        let (environment, shown_params) = (self.environment(), params.clone());
         let mut shown = ExplainOptions {
             estimates: true,
             timing: true,
             verbose: false,
             profile: None,
-            time_zone: &settings.time_zone,
+            environment: &environment,
+            params: &shown_params,
+            shards: self.instance.store.shard_count(),
         };
         let (mut analyze, mut summary) = (false, None);
         for option in options {

@@ -10,10 +10,10 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::{Condvar, Mutex, RwLock};
 use twill_catalog::{Catalog, Database, Object, ObjectId, Role, Schema};
 use twill_columnstore::ColumnStore;
-use twill_executor::LocalShard;
+use twill_executor::Executor;
 use twill_rowstore::Store;
 use twill_txn::{Isolation, Manager};
-use twill_types::{Interrupt, Result, bail, error};
+use twill_types::{Interrupt, PartitionId, Result, bail, error};
 
 use crate::catalog_store::{self, FIRST_USER_ID};
 use crate::sequences::Sequences;
@@ -41,13 +41,13 @@ pub struct Instance {
     pub(crate) store: Arc<Store>,
     pub(crate) transactions: Arc<Manager>,
     pub(crate) columns: Arc<ColumnStore>,
-    pub(crate) shard: LocalShard,
+    pub(crate) executor: Executor,
     pub(crate) sequences: Sequences,
     pub(crate) statistics: Statistics,
     catalog: RwLock<Catalog>,
     /// Lets a session see in one load that its copy of the catalog is current.
     version: AtomicU64,
-    /// When each partition that DDL filled was committed. An older snapshot would find it empty.
+    /// When each index that DDL filled was committed. An older snapshot would find it empty.
     rebuilt: RwLock<HashMap<ObjectId, u64>>,
     last_rebuilt: AtomicU64,
     sessions: Mutex<Sessions>,
@@ -115,7 +115,7 @@ impl Instance {
 
         let columns = ColumnStore::open(store.clone(), &storage, column_bytes)?;
         let instance = Self {
-            shard: LocalShard::new(columns.clone()),
+            executor: Executor::new(store.shard_count(), columns.clone()),
             store,
             transactions,
             columns,
@@ -130,7 +130,7 @@ impl Instance {
         };
         // A crash can come between a commit and the removal of what it dropped.
         let tables = catalog.objects().filter_map(Object::as_table);
-        let used: HashSet<_> = tables.flat_map(|table| &table.indexes).map(|index| index.partition).collect();
+        let used: HashSet<_> = tables.flat_map(|table| table.all_partitions()).collect();
         let stored = instance.store.partitions().into_iter().chain(instance.columns.partitions());
         for partition in stored.filter(|partition| *partition >= FIRST_USER_ID && !used.contains(partition)) {
             instance.drop_partition(partition)?;
@@ -191,22 +191,26 @@ impl Instance {
         self.version.fetch_add(1, Release);
     }
 
-    pub(crate) fn drop_partition(&self, partition: ObjectId) -> Result<()> {
+    pub(crate) fn drop_partition(&self, partition: PartitionId) -> Result<()> {
         self.columns.drop_copy(partition);
-        self.statistics.forget(partition);
-        self.rebuilt.write().remove(&partition);
         self.store.drop_partition(partition)
     }
 
-    pub(crate) fn note_rebuilt(&self, partition: ObjectId, timestamp: u64) {
-        self.rebuilt.write().insert(partition, timestamp);
+    pub(crate) fn forget_index(&self, index: ObjectId) {
+        self.statistics.forget(index);
+        self.transactions.forget_claims(index);
+        self.rebuilt.write().remove(&index);
+    }
+
+    pub(crate) fn note_rebuilt(&self, index: ObjectId, timestamp: u64) {
+        self.rebuilt.write().insert(index, timestamp);
         self.last_rebuilt.fetch_max(timestamp, Release);
     }
 
-    /// Whether DDL filled this partition, or any if none is given, after a snapshot was taken.
-    pub(crate) fn rebuilt_after(&self, snapshot: u64, partition: Option<ObjectId>) -> bool {
+    /// Whether DDL filled this index, or any if none is given, after a snapshot was taken.
+    pub(crate) fn rebuilt_after(&self, snapshot: u64, index: Option<ObjectId>) -> bool {
         self.last_rebuilt.load(Acquire) > snapshot
-            && partition.is_none_or(|id| self.rebuilt.read().get(&id).is_some_and(|at| *at > snapshot))
+            && index.is_none_or(|id| self.rebuilt.read().get(&id).is_some_and(|at| *at > snapshot))
     }
 
     pub(crate) fn register(&self, database: &str) -> Result<Arc<SessionHandle>> {

@@ -6,9 +6,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use twill_catalog::ObjectId;
+use twill_catalog::Table;
 use twill_functions::Environment;
 use twill_plan::Op;
 use twill_planner::{Bound, Parameters, Planned, Planning};
@@ -38,8 +39,8 @@ pub(crate) struct Compiled {
 
 struct Generic {
     planned: Rc<Planned>,
-    /// The sizes of the partitions that it scans, when it was made.
-    sizes: Vec<(ObjectId, u64)>,
+    /// The sizes of the tables that it scans, when it was made.
+    sizes: Vec<(Arc<Table>, u64)>,
     checked_at: i64,
 }
 
@@ -125,7 +126,13 @@ impl State {
     }
 
     fn planning<'a>(&'a self, environment: &'a Environment, params: &'a [Value]) -> Planning<'a> {
-        Planning { statistics: self, environment, engine: self.settings.borrow().engine, params }
+        Planning {
+            statistics: self,
+            environment,
+            engine: self.settings.borrow().engine,
+            shards: self.instance.store.shard_count(),
+            params,
+        }
     }
 
     /// The plan for one execution.
@@ -167,8 +174,7 @@ impl State {
         let mut sizes = Vec::new();
         planned.query.plan.walk(&mut |plan| {
             if let Op::Scan(scan) = &plan.op {
-                let partition = scan.table.clustered().partition;
-                sizes.push((partition, self.row_count(partition)));
+                sizes.push((scan.table.clone(), self.row_count(&scan.table)));
             }
         });
         Generic { planned, sizes, checked_at: self.statement_start.get() }
@@ -180,7 +186,7 @@ impl State {
             return false;
         }
         generic.checked_at = now;
-        generic.sizes.iter().any(|(partition, rows)| differ_much(*rows, self.row_count(*partition)))
+        generic.sizes.iter().any(|(table, rows)| differ_much(*rows, self.row_count(table)))
     }
 
     /// Runs a text whose form has been seen before, without parsing it.

@@ -1,6 +1,6 @@
-//! Sends a planned statement to its shard.
+//! Runs a planned statement, at a snapshot and with its foreign keys.
 
-use twill_executor::{Fragment, Outcome, Shard};
+use twill_executor::{Fragment, Outcome};
 use twill_functions::Context;
 use twill_plan::{Flow, Op, Profile, Query, Scan, Sink};
 use twill_types::{Result, Value, error};
@@ -72,8 +72,10 @@ impl State {
         if !outcome.changes.is_empty() {
             self.enforce_foreign_keys(outcome.changes)?;
         }
-        if let (Op::Insert(insert), BULK_ROWS..) = (&query.plan.op, outcome.rows) {
-            self.note_added_rows(insert.table.clustered().partition, outcome.rows);
+        if outcome.rows >= BULK_ROWS
+            && let Some(Op::Insert(insert)) = query.write()
+        {
+            self.note_added_rows(&insert.table, outcome.rows);
         }
         let mut frame = twill_plan::Frame::default();
         for row in returned {
@@ -106,7 +108,7 @@ impl State {
         let context = Context { environment: &environment, host: Some(self) };
         let mut frame = self.spare_frames.borrow_mut().pop().unwrap_or_default();
         frame.params = params;
-        let outcome = self.instance.shard.execute(
+        let outcome = self.instance.executor.execute(
             Fragment { query, statement: &statement, context, profile },
             &mut frame,
             sink,
@@ -119,11 +121,12 @@ impl State {
 
     fn check_not_rebuilt(&self, query: &Query, snapshot: u64) -> Result<()> {
         let is_too_new = |scan: &Scan| {
-            let partition = scan.table.indexes[scan.access.index].partition;
+            let indexes = [scan.index().id, scan.table.clustered().id];
+            let has_changed = |partition| self.instance.store.last_commit(partition) > snapshot;
             // An index that this transaction built lists the latest rows, which may not be the snapshot's.
-            self.instance.rebuilt_after(snapshot, Some(partition))
-                || (self.transaction().schema.rebuilt.contains(&partition)
-                    && self.instance.store.last_commit(scan.table.clustered().partition) > snapshot)
+            indexes.iter().any(|index| self.instance.rebuilt_after(snapshot, Some(*index)))
+                || (self.transaction().schema.rebuilt.contains(&indexes[0])
+                    && scan.table.row_partitions().into_iter().any(has_changed))
         };
         let mut rebuilt = None;
         query.plan.walk(&mut |plan| {
@@ -138,7 +141,7 @@ impl State {
                 SERIALIZATION_FAILURE,
                 "could not serialize access due to a concurrent change to table \"{table}\""
             )
-            .detail("The table was rewritten or indexed after this transaction's snapshot was taken.")
+            .detail("The table was rewritten, moved or indexed after this transaction's snapshot was taken.")
             .hint("Retry the transaction."))
         })
     }

@@ -3,10 +3,12 @@
 //! A statement finds its objects, locks them, and then looks again if the catalog has changed meanwhile.
 //! DDL publishes before it gives up its locks, so a locked object's definition is always the current one.
 
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use twill_catalog::{Catalog, Object, ObjectId};
+use twill_catalog::{Catalog, Index, Object, ObjectId, Table};
 use twill_planner::{Binder, Namespace};
 use twill_txn::{TableLock, Transaction};
 use twill_types::Result;
@@ -28,15 +30,15 @@ pub(crate) struct SchemaView {
 pub(crate) struct SchemaChanges {
     /// In order. `None` drops the object.
     objects: Vec<(ObjectId, Option<Object>)>,
-    /// Tables with the partitions that they had or were given. Those left unused at the end are dropped.
-    partitions: Vec<(ObjectId, ObjectId)>,
-    /// New partitions that hold rows older than themselves.
+    /// The definitions that tables had or were given. What is left unused of them at the end is dropped.
+    stored: Vec<Arc<Table>>,
+    /// Indexes with new partitions that hold rows older than themselves.
     pub rebuilt: Vec<ObjectId>,
 }
 
 impl SchemaChanges {
     pub fn is_empty(&self) -> bool {
-        self.objects.is_empty() && self.partitions.is_empty()
+        self.objects.is_empty() && self.stored.is_empty()
     }
 
     pub fn count(&self) -> usize {
@@ -132,13 +134,20 @@ impl State {
         self.instance.sequences.new_object_id(&self.client)
     }
 
-    /// `rebuilt` says that it will be filled from rows that are already there.
-    pub fn new_partition(&self, table: ObjectId, rebuilt: bool) -> Result<ObjectId> {
-        let partition = self.new_id()?;
+    /// Numbers a table's blank indexes and partitions, which are dropped again unless the table has them when
+    /// the transaction ends. `rebuilt` says that they will be filled from rows that are already there.
+    pub fn allocate(&self, mut table: Table, rebuilt: bool) -> Result<Arc<Table>> {
+        let before: foldhash::HashSet<_> = table.all_partitions().into_iter().collect();
+        table.allocate(&mut || self.new_id())?;
+        // A clone, since the changes may have used what a definition derives before they were done.
+        let table = Arc::new(table.clone());
         let changes = &mut self.transaction().schema;
-        changes.partitions.push((table, partition));
-        changes.rebuilt.extend(rebuilt.then_some(partition));
-        Ok(partition)
+        let has_new = |index: &&Index| {
+            rebuilt && index.partitions().iter().any(|partition| !before.contains(partition))
+        };
+        changes.rebuilt.extend(table.indexes.iter().filter(has_new).map(|index| index.id));
+        changes.stored.push(table.clone());
+        Ok(table)
     }
 
     pub fn put(&self, object: Object) {
@@ -155,14 +164,7 @@ impl State {
         let change = SchemaChanges { objects: vec![(id, object)], ..SchemaChanges::default() };
         change.apply(&mut catalog);
         let changes = &mut self.transaction().schema;
-        changes.partitions.extend(
-            before
-                .catalog
-                .table(id)
-                .iter()
-                .flat_map(|table| &table.indexes)
-                .map(|index| (id, index.partition)),
-        );
+        changes.stored.extend(before.catalog.table(id).cloned());
         changes.objects.extend(change.objects);
         self.schema.replace(Rc::new(SchemaView { catalog, version: before.version }));
         self.invalidate_plans();
@@ -176,7 +178,7 @@ impl State {
             .try_for_each(|(id, object)| catalog_store::write(txn, id, object))
             .inspect_err(|_| txn.rollback())?;
         let publish = |timestamp| {
-            changes.rebuilt.iter().for_each(|partition| self.instance.note_rebuilt(*partition, timestamp));
+            changes.rebuilt.iter().for_each(|index| self.instance.note_rebuilt(*index, timestamp));
             self.instance.publish(|catalog| changes.apply(catalog));
         };
         txn.commit(publish).map(drop)
@@ -186,30 +188,46 @@ impl State {
     pub fn clean_up_schema(&self, changes: &SchemaChanges) {
         self.reload_schema();
         let schema = self.schema();
-        let is_used = |(table, partition): &(ObjectId, ObjectId)| {
-            schema
-                .catalog
-                .table(*table)
-                .is_some_and(|table| table.indexes.iter().any(|index| index.partition == *partition))
+        // A partition can pass from one of these tables to another, as it does when it is detached.
+        let ids: BTreeSet<_> = changes
+            .stored
+            .iter()
+            .map(|table| table.id)
+            .chain(changes.objects.iter().map(|(id, _)| *id))
+            .collect();
+        let contents = |tables: &mut dyn Iterator<Item = &Arc<Table>>| {
+            let (mut indexes, mut partitions) = (BTreeSet::new(), BTreeSet::new());
+            for table in tables {
+                indexes.extend(table.indexes.iter().map(|index| index.id));
+                partitions.extend(table.all_partitions());
+            }
+            (indexes, partitions)
         };
-        let unused: foldhash::HashSet<_> = changes.partitions.iter().filter(|pair| !is_used(pair)).collect();
-        for (_, partition) in unused {
+        let (had, has) = (
+            contents(&mut changes.stored.iter()),
+            contents(&mut ids.iter().filter_map(|id| schema.catalog.table(*id))),
+        );
+        had.0.difference(&has.0).for_each(|index| self.instance.forget_index(*index));
+        for partition in had.1.difference(&has.1) {
             // The next start removes whatever is left.
             let _ = self.instance.drop_partition(*partition);
         }
     }
 
-    pub fn row_count(&self, partition: ObjectId) -> u64 {
+    /// An estimate, which takes the same time however many partitions there are.
+    pub fn row_count(&self, table: &Table) -> u64 {
         let open = self.open.borrow();
-        let added = open.iter().flat_map(|open| &open.added_rows).filter(|(own, _)| *own == partition);
-        self.instance.store.row_count(partition) + added.map(|(_, rows)| rows).sum::<u64>()
+        let added =
+            open.iter().flat_map(|open| &open.added_rows).filter(|(own, _)| *own == table.clustered().id);
+        self.instance.statistics.row_count(&self.instance.store, table)
+            + added.map(|(_, rows)| rows).sum::<u64>()
     }
 
-    pub fn note_added_rows(&self, partition: ObjectId, rows: u64) {
-        let added = &mut self.transaction().added_rows;
-        match added.iter_mut().find(|(own, _)| *own == partition) {
+    pub fn note_added_rows(&self, table: &Table, rows: u64) {
+        let (added, id) = (&mut self.transaction().added_rows, table.clustered().id);
+        match added.iter_mut().find(|(own, _)| *own == id) {
             Some((_, count)) => *count += rows,
-            None => added.push((partition, rows)),
+            None => added.push((id, rows)),
         }
     }
 }

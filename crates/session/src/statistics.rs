@@ -15,8 +15,22 @@ use crate::session::State;
 /// A table that is updated all the time, but keeps its size, is sampled at most this often.
 const MIN_AGE: Duration = Duration::from_secs(30);
 
+/// The sum over more partitions than this is reused for a while.
+const MOST_COUNTED_EACH_TIME: usize = 16;
+const COUNT_LIFE: Duration = Duration::from_millis(200);
+
+/// By the index that holds a table's rows.
 #[derive(Default)]
-pub(crate) struct Statistics(RwLock<HashMap<ObjectId, Sampled>>);
+pub(crate) struct Statistics {
+    sampled: RwLock<HashMap<ObjectId, Sampled>>,
+    counted: RwLock<HashMap<ObjectId, (Instant, Counts)>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    rows: u64,
+    changes: u64,
+}
 
 struct Sampled {
     statistics: Arc<TableStatistics>,
@@ -32,25 +46,60 @@ pub(crate) fn differ_much(before: u64, now: u64) -> bool {
 }
 
 impl Statistics {
-    pub fn forget(&self, partition: ObjectId) {
-        self.0.write().remove(&partition);
+    pub fn forget(&self, index: ObjectId) {
+        self.sampled.write().remove(&index);
+        self.counted.write().remove(&index);
+    }
+
+    pub fn row_count(&self, store: &Store, table: &Table) -> u64 {
+        match &table.slice {
+            Some(slice) => slice.iter().map(|partition| store.row_count(*partition)).sum(),
+            None => self.counts(store, table).rows,
+        }
+    }
+
+    /// Those of the whole table, also for the name of one partition.
+    fn counts(&self, store: &Store, table: &Table) -> Counts {
+        let id = table.clustered().id;
+        if let Some((_, counts)) = self.counted.read().get(&id).filter(|(at, _)| at.elapsed() < COUNT_LIFE) {
+            return *counts;
+        }
+        let (mut counts, mut partitions) = (Counts::default(), 0);
+        table.partitioning().prune(&[], &mut Vec::new(), &mut |partition| {
+            counts.rows += store.row_count(partition);
+            counts.changes += store.change_count(partition);
+            partitions += 1;
+        });
+        // A small table can grow many times over in that while.
+        if partitions > MOST_COUNTED_EACH_TIME && counts.rows > partitions as u64 {
+            self.counted.write().insert(id, (Instant::now(), counts));
+        }
+        counts
     }
 
     fn current(&self, store: &Arc<Store>, table: &Table) -> Option<Arc<TableStatistics>> {
-        let partition = table.clustered().partition;
-        let tables = self.0.read();
-        let known = tables.get(&partition)?;
+        let (counts, tables) = (self.counts(store, table), self.sampled.read());
+        let known = tables.get(&table.clustered().id)?;
         let is_stale = !known.types.iter().eq(table.columns.iter().map(|column| &column.ty))
-            || differ_much(known.rows, store.row_count(partition))
-            || (store.change_count(partition).abs_diff(known.changes) > known.rows / 5
-                && known.at.elapsed() > MIN_AGE);
+            || differ_much(known.rows, counts.rows)
+            || (counts.changes.abs_diff(known.changes) > known.rows / 5 && known.at.elapsed() > MIN_AGE);
         (!is_stale).then(|| known.statistics.clone())
     }
 
     pub fn sample(&self, store: &Arc<Store>, table: &Table) -> Result<Arc<TableStatistics>> {
-        let partition = table.clustered().partition;
-        let (rows, changes) = (store.row_count(partition), store.change_count(partition));
-        let sample = store.sample(partition, TableStatistics::SAMPLE_ROWS)?;
+        self.counted.write().remove(&table.clustered().id);
+        let Counts { rows, changes } = self.counts(store, table);
+        let (mut partitions, mut sample) = (Vec::new(), Vec::new());
+        table.partitioning().prune(&[], &mut Vec::new(), &mut |partition| partitions.push(partition));
+        for partition in partitions {
+            let share = (store.row_count(partition) + 1) as f64 / (rows + 1) as f64;
+            sample.extend(
+                store.sample(
+                    partition,
+                    (TableStatistics::SAMPLE_ROWS as f64 * share.min(1.0)).ceil() as usize,
+                )?,
+            );
+        }
         let statistics = Arc::new(TableStatistics::from_sample(table, rows as f64, &sample));
         let sampled = Sampled {
             statistics: statistics.clone(),
@@ -59,14 +108,14 @@ impl Statistics {
             types: table.columns.iter().map(|column| column.ty).collect(),
             at: Instant::now(),
         };
-        self.0.write().insert(partition, sampled);
+        self.sampled.write().insert(table.clustered().id, sampled);
         Ok(statistics)
     }
 }
 
 impl StatisticsSource for State {
     fn rows(&self, table: &Table) -> f64 {
-        self.row_count(table.clustered().partition) as f64
+        self.row_count(table) as f64
     }
 
     fn statistics(&self, table: &Arc<Table>) -> Arc<TableStatistics> {

@@ -96,9 +96,9 @@ impl State {
                     names,
                     vec![
                         name,
-                        number(index.partition),
+                        number(index.partitions()[0]),
                         number(0),
-                        number(instance.store.row_count(index.partition)),
+                        number(instance.store.row_count(index.partitions()[0])),
                     ],
                 ]
                 .concat()
@@ -107,7 +107,7 @@ impl State {
             "column_tables" => {
                 let copies = instance.columns.status();
                 let row = |(names, table): (Vec<Value>, &std::sync::Arc<twill_catalog::Table>)| {
-                    let copy = copies.iter().find(|copy| copy.partition == table.clustered().partition)?;
+                    let copy = copies.iter().find(|copy| copy.partition == table.row_partitions()[0])?;
                     let sizes = vec![
                         number(copy.rows),
                         number(copy.segments),
@@ -139,6 +139,6 @@ fn classes(schema: &Object, relation: &Object) -> Vec<Vec<Value>> {
     };
     let indexes = relation.as_table().into_iter().flat_map(|table| table.named_indexes());
     std::iter::once(row(relation.id(), relation.name(), kind))
-        .chain(indexes.map(|index| row(index.partition, &index.name, "i")))
+        .chain(indexes.map(|index| row(index.id, &index.name, "i")))
         .collect()
 }

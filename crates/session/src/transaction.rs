@@ -37,7 +37,7 @@ pub(crate) struct Open {
     pub read_only: bool,
     pub has_run_query: bool,
     pub schema: SchemaChanges,
-    /// Rows that bulk statements added, by partition, which the store counts only at commit.
+    /// Rows that bulk statements added, by the index that holds them, which the store counts only at commit.
     pub added_rows: Vec<(ObjectId, u64)>,
     pub portals: Vec<Weak<Suspended>>,
     /// Present once SET has run.

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use twill_rowstore::{Cursor, Partition, PartitionId, Store, Viewer};
 use twill_types::{Interrupt, Result};
 
+use crate::claims::Claims;
 use crate::table_locks::{Holdings, TableLocks};
 use crate::transaction::Books;
 use crate::waits::WaitGraph;
@@ -35,6 +36,7 @@ pub struct Manager {
     pub(crate) store: Arc<Store>,
     pub(crate) table_locks: TableLocks,
     pub(crate) waits: WaitGraph,
+    pub(crate) claims: Claims,
     /// Held by a serializable transaction from the check of its reads until it has its timestamp.
     pub(crate) validating: Mutex<()>,
     pub(crate) restarts: AtomicU64,
@@ -49,6 +51,7 @@ impl Manager {
             store,
             table_locks: TableLocks::default(),
             waits: WaitGraph::default(),
+            claims: Claims::default(),
             validating: Mutex::default(),
             restarts: 0.into(),
             serialization_failures: 0.into(),

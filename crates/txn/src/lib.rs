@@ -9,6 +9,7 @@
 //! | REPEATABLE READ | the first      | 40001                                   |                   |
 //! | SERIALIZABLE    | the first      | 40001                                   | reads are checked |
 
+mod claims;
 mod client;
 mod forks;
 mod merge;

@@ -12,7 +12,7 @@ use super::Run;
 
 impl Run<'_> {
     pub(super) fn run_on_columns(&self, plan: &Plan, frame: &mut Frame, sink: Sink) -> Result<Flow> {
-        self.shard.column_engine.run(&self.for_columns(), plan, frame, sink)
+        self.executor()?.column_engine.run(&self.for_columns(), plan, frame, sink)
     }
 
     pub fn store_as_columns(
@@ -22,7 +22,7 @@ impl Run<'_> {
         columns: &[ColumnId],
         frame: &mut Frame,
     ) -> Result<()> {
-        self.shard.column_engine.store(&self.for_columns(), cte, definition, columns, frame)
+        self.executor()?.column_engine.store(&self.for_columns(), cte, definition, columns, frame)
     }
 
     fn for_columns(&self) -> Statement<'_> {
@@ -42,10 +42,10 @@ impl RowEngine for Run<'_> {
     }
 
     fn read(&self, table: &Arc<Table>) -> Result<TableView> {
-        let (statement, partition) = (self.fragment.statement, table.clustered().partition);
+        let (statement, partition) = (self.fragment.statement, table.row_partitions()[0]);
         statement.note_full_read(partition);
         let own_writes: OwnWrites = &|visit| statement.own_writes(partition, visit);
         let own_writes = statement.has_written(partition).then_some(own_writes);
-        self.shard.column_store.read(table, &statement.snapshot()?, own_writes, statement.interrupt())
+        self.executor()?.column_store.read(table, &statement.snapshot()?, own_writes, statement.interrupt())
     }
 }

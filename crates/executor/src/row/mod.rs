@@ -5,8 +5,10 @@
 
 mod aggregate;
 mod column;
+mod gather;
 mod join;
 mod modify;
+mod ranges;
 mod rows;
 mod scan;
 mod sort;
@@ -24,13 +26,13 @@ use smallvec::SmallVec;
 use twill_columnengine::ColumnState;
 use twill_functions::TableFunction;
 use twill_plan::{ColumnId, CteId, Engine, Expr, Flow, Frame, Measured, Op, Plan, Profile, Sink};
-use twill_types::{Error, Result, Value, bail};
+use twill_types::{Error, Result, ShardId, Value, bail};
 
 pub use rows::Rows;
 use rows::{RowSet, values};
 pub use sort::SortKeys;
 
-use crate::{Fragment, LocalShard, RowChange};
+use crate::{Executor, Fragment, RowChange};
 
 /// Passes on the sink's wish to stop.
 macro_rules! emit {
@@ -42,9 +44,17 @@ macro_rules! emit {
 }
 use emit;
 
-/// One attempt at one statement.
+#[derive(Clone, Copy)]
+pub enum Site<'a> {
+    /// Scans reach every shard.
+    Session(&'a Executor),
+    /// Scans see only this shard's partitions.
+    Shard(ShardId),
+}
+
+/// One attempt at one statement, or at one shard's fragment of it.
 pub struct Run<'a> {
-    shard: &'a LocalShard,
+    site: Site<'a>,
     fragment: Fragment<'a>,
     /// What operators keep from one of their runs to the next, by plan id.
     kept: RefCell<Option<HashMap<usize, Rc<dyn Any>>>>,
@@ -65,15 +75,27 @@ fn copy_columns(from: &[ColumnId], to: &[ColumnId], frame: &mut Frame) {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(shard: &'a LocalShard, fragment: Fragment<'a>) -> Self {
+    pub fn new(site: Site<'a>, fragment: Fragment<'a>) -> Self {
         Self {
-            shard,
+            site,
             fragment,
             kept: RefCell::default(),
             ctes: RefCell::default(),
             column_state: OnceCell::new(),
             changes: RefCell::default(),
         }
+    }
+
+    #[inline]
+    fn shard(&self) -> Option<ShardId> {
+        if let Site::Shard(shard) = self.site { Some(shard) } else { None }
+    }
+
+    fn executor(&self) -> Result<&'a Executor> {
+        let Site::Session(executor) = self.site else {
+            return Err(Error::internal("a shard was given more than a fragment"));
+        };
+        Ok(executor)
     }
 
     #[inline]
@@ -153,6 +175,7 @@ impl<'a> Run<'a> {
             Op::Insert(insert) => self.insert(insert, frame, sink),
             Op::Update(update) => self.update(update, frame, sink),
             Op::Delete(delete) => self.delete(delete, frame, sink),
+            Op::Gather(gather) => self.gather(gather, frame, sink),
             Op::Engine { engine: Engine::Row, input } => self.run(input, frame, sink),
             Op::Engine { engine: Engine::Column, input } => self.run_on_columns(input, frame, sink),
         }
@@ -299,12 +322,7 @@ impl<'a> Run<'a> {
     fn cte_scan(&self, cte: CteId, columns: &[ColumnId], frame: &mut Frame, sink: Sink) -> Result<Flow> {
         let found = self.ctes.borrow().iter().rfind(|(id, _)| *id == cte).map(|(_, rows)| rows.clone());
         let rows = found.ok_or_else(|| Error::internal("a CTE is scanned outside its scope"))?;
-        for row in 0..rows.len() {
-            self.poll()?;
-            rows.load(row, columns, frame);
-            emit!(sink(frame));
-        }
-        Ok(Flow::More)
+        rows.send(columns, frame, &mut |frame| self.poll().and_then(|()| sink(frame)))
     }
 
     /// Each row goes up as it is found, so a LIMIT above ends an endless recursion.

@@ -15,6 +15,7 @@ use twill_types::{Result, SqlState, Value, bail, error};
 
 use super::Run;
 use super::rows::values;
+use crate::write::Locator;
 use crate::{RowChange, TableWriter, check_constraints};
 
 /// A stored row with no slots.
@@ -41,14 +42,15 @@ impl Run<'_> {
     ) -> Result<Flow> {
         self.run(input, frame, &mut |frame| {
             for RowLock { table, locator, strength, wait } in locks {
-                let Value::Bytes(key) = &frame.columns[*locator] else { continue };
+                let Value::Bytes(locator) = &frame.columns[*locator] else { continue };
+                let Locator { partition, key } = Locator::decode(locator);
                 let strength = match strength {
                     LockStrength::KeyShare => Strength::KeyShare,
                     LockStrength::Share => Strength::Share,
                     LockStrength::NoKeyUpdate => Strength::NoKeyUpdate,
                     LockStrength::Update => Strength::Update,
                 };
-                let partition = table.clustered().partition;
+
                 match self.fragment.statement.lock(partition, key, strength, *wait == LockWait::Wait)? {
                     Locked::Yes => {}
                     Locked::Busy if *wait == LockWait::NoWait => {
@@ -90,16 +92,17 @@ impl Run<'_> {
         sink: Sink,
     ) -> Result<Flow> {
         let (statement, writer) = (self.fragment.statement, self.writer(&insert.table));
-        let mut key = statement.scratch();
+        let mut locator = statement.scratch();
         for &arbiter in &on_conflict.arbiters {
-            if writer.find_conflict(arbiter, row, &mut key)? {
+            if writer.find_conflict(arbiter, row, &mut locator)? {
                 let Some(update) = &on_conflict.update else { return Ok(Flow::More) };
-                return self.update_conflicting(insert, update, &key, frame, sink);
+                return self.update_conflicting(insert, update, Locator::decode(&locator), frame, sink);
             }
         }
         if let Err(error) = writer.insert_checked(row) {
-            let is_arbiter =
-                |&arbiter: &usize| error.constraint.as_ref() == Some(&insert.table.indexes[arbiter].name);
+            let is_arbiter = |&arbiter: &usize| {
+                error.constraint.as_deref() == Some(insert.table.name_of(&insert.table.indexes[arbiter]))
+            };
             let lost_race =
                 error.state == SqlState::UNIQUE_VIOLATION && on_conflict.arbiters.iter().any(is_arbiter);
             if lost_race {
@@ -116,7 +119,7 @@ impl Run<'_> {
         &self,
         insert: &Insert,
         update: &ConflictUpdate,
-        key: &[u8],
+        at: Locator,
         frame: &mut Frame,
         sink: Sink,
     ) -> Result<Flow> {
@@ -126,14 +129,14 @@ impl Run<'_> {
             table.indexes.iter().any(|index| index.is_unique() && index.positions().any(assigns));
         let strength = if changes_key { Strength::Update } else { Strength::NoKeyUpdate };
         let (mut old, mut new) = (statement.scratch(), statement.scratch());
-        match statement.lock(table.clustered().partition, key, strength, true)? {
+        match statement.lock(at.partition, at.key, strength, true)? {
             _ if statement.is_stale() => return Ok(Flow::More),
             Locked::Repeated => {
                 return Err(error!(CARDINALITY_VIOLATION, "ON CONFLICT DO UPDATE command cannot affect row a second time")
                     .hint("Ensure that no rows proposed for insertion within the same command have duplicate constrained values."));
             }
             Locked::Missing | Locked::Busy => return statement.lose_race().map(|()| Flow::More),
-            Locked::Yes => self.fetch(table, key, &mut old)?,
+            Locked::Yes => self.fetch(table, at, &mut old)?,
         }
         let layout = table.layout();
         for (position, &column) in update.existing.iter().enumerate() {
@@ -160,7 +163,7 @@ impl Run<'_> {
         writer.check_not_null(&new)?;
         check_constraints(table, &insert.checks, &new, frame, self)?;
         let mut above = Flow::More;
-        if writer.update(key, &old, &new, assigns)? {
+        if writer.update(at, &old, &new, assigns)? {
             self.observe(insert.observed, table, Some(&old), Some(&new));
             above = sink(frame)?;
         }
@@ -173,23 +176,23 @@ impl Run<'_> {
         let (mut old, mut new) = (statement.scratch(), statement.scratch());
         let source = |position| update.assignments.iter().find(|(assigned, _)| *assigned == position);
         self.run(&update.input, frame, &mut |frame| {
-            self.fetch(table, frame.columns[update.locator].as_bytes(), &mut old)?;
+            self.fetch(table, Locator::decode(frame.columns[update.locator].as_bytes()), &mut old)?;
             let value = |position| source(position).map(|&(_, column)| &frame.columns[column]);
             table.layout().patch(&old, value, &mut new);
             let checked = writer
                 .check_not_null(&new)
                 .and_then(|()| check_constraints(table, &update.checks, &new, frame, self));
-            let key = frame.columns[update.locator].as_bytes();
+            let at = Locator::decode(frame.columns[update.locator].as_bytes());
             // The values may be wrong only because the row is about to change, or has changed.
             if let Err(error) = checked {
-                let locked = statement.lock(table.clustered().partition, key, Strength::NoKeyUpdate, true)?;
+                let locked = statement.lock(at.partition, at.key, Strength::NoKeyUpdate, true)?;
                 return if locked == Locked::Yes && !statement.is_stale() {
                     Err(error)
                 } else {
                     Ok(Flow::More)
                 };
             }
-            if !writer.update(key, &old, &new, |position| source(position).is_some())? {
+            if !writer.update(at, &old, &new, |position| source(position).is_some())? {
                 return Ok(Flow::More);
             }
             self.observe(update.observed, table, Some(&old), Some(&new));
@@ -201,11 +204,11 @@ impl Run<'_> {
         let (table, writer) = (&delete.table, self.writer(&delete.table));
         let mut old = self.fragment.statement.scratch();
         self.run(&delete.input, frame, &mut |frame| {
-            let key = frame.columns[delete.locator].as_bytes();
+            let at = Locator::decode(frame.columns[delete.locator].as_bytes());
             if delete.observed || table.indexes.len() > 1 {
-                self.fetch(table, key, &mut old)?;
+                self.fetch(table, at, &mut old)?;
             }
-            if !writer.delete(key, &old)? {
+            if !writer.delete(at, &old)? {
                 return Ok(Flow::More);
             }
             self.observe(delete.observed, table, Some(&old), None);

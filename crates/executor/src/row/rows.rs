@@ -4,8 +4,8 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use twill_plan::{ColumnId, Frame};
-use twill_types::Value;
+use twill_plan::{ColumnId, Flow, Frame, Sink};
+use twill_types::{Result, Value};
 
 /// The current values of some columns.
 #[inline]
@@ -53,6 +53,15 @@ impl Rows {
         for (&column, value) in columns.iter().zip(self.get(row)) {
             frame.columns[column] = value.clone();
         }
+    }
+
+    /// Gives each row in turn to a sink.
+    pub fn send(&self, columns: &[ColumnId], frame: &mut Frame, sink: Sink) -> Result<Flow> {
+        for row in 0..self.count {
+            self.load(row, columns, frame);
+            super::emit!(sink(frame));
+        }
+        Ok(Flow::More)
     }
 
     pub fn clear(&mut self) {

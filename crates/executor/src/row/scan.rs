@@ -1,25 +1,35 @@
-//! Reads a table through one of its indexes.
-//!
-//! The equal values make a key prefix, and the bounds on the next column make a suffix for each end:
-//!
-//! ```text
-//!   a = 1 AND b > 5     from  1 5 AFTER_ALL    up to  1 NULL
-//!   a = 1               from  1                up to  1 AFTER_ALL
-//! ```
+//! Reads a table through one of its indexes, in the partitions that may have its rows.
 
-use twill_catalog::Index;
-use twill_plan::{Access, Expr, Flow, Frame, Scan, Sink};
-use twill_types::key::{self, AFTER_ALL};
-use twill_types::{Result, Value, error};
+use smallvec::smallvec;
+use twill_catalog::{Allowed, PartitionKey, Placement, Table};
+use twill_plan::{Expr, Flow, Frame, Partitions, Scan, Sink};
+use twill_types::{PartitionId, Result, Value};
 
+use super::ranges::for_each_combination;
 use super::{Run, emit, flow};
+use crate::write::{Entry, Locator, missing_row};
+
+/// Up to this many partitions are merged even if no order is asked for, where the user never chose to
+/// have them. Rows then come as they would on one shard.
+const MOST_MERGED_UNASKED: usize = 16;
 
 impl Run<'_> {
     pub(super) fn scan(&self, scan: &Scan, frame: &mut Frame, sink: Sink) -> Result<Flow> {
-        let (access, statement) = (&scan.access, self.fragment.statement);
-        let index = &scan.table.indexes[access.index];
+        let (access, statement, index) = (&scan.access, self.fragment.statement, scan.index());
         let mut prefix = statement.scratch();
-        let single = access.equal.iter().take_while(|choices| choices.len() == 1).count();
+        let mut allowed = smallvec![];
+        let partitions: Partitions = match (&scan.partitioning().root, self.shard()) {
+            (Placement::Single(only), None) => smallvec![*only],
+            (_, shard) => {
+                allowed = scan.allowed(frame, self);
+                scan.partitions(&allowed, shard, &mut prefix)
+            }
+        };
+        prefix.clear();
+        // Each key range may need fewer partitions than all of them together.
+        let narrows = partitions.len() > 1 && !access.equal.is_empty();
+        let single =
+            if narrows { 0 } else { access.equal.iter().take_while(|choices| choices.len() == 1).count() };
         for (choices, column) in access.equal[..single].iter().zip(&index.columns) {
             if !self.encode(&choices[0], column.order, frame, &mut prefix)? {
                 return Ok(Flow::More);
@@ -27,7 +37,7 @@ impl Run<'_> {
         }
         let is_point = index.is_unique() && access.equal.len() == index.columns.len();
         if is_point && single == access.equal.len() {
-            return self.read_point(scan, &prefix, frame, sink);
+            return self.read_point(scan, &partitions, &prefix, frame, sink);
         }
         let lists = self.encode_lists(access, index, single, frame)?;
         let (mut start, mut end) = (statement.scratch(), statement.scratch());
@@ -35,160 +45,153 @@ impl Run<'_> {
             return Ok(Flow::More);
         }
         let (mut low, mut high) = (statement.scratch(), statement.scratch());
-        for_each_combination(&lists, &mut prefix, &mut |prefix| {
+        for_each_combination(&lists, &mut prefix, &mut Vec::new(), &mut |prefix, chosen| {
+            let narrowed = (narrows && narrow(scan, chosen, &mut allowed))
+                .then(|| scan.partitions(&allowed, self.shard(), &mut low));
+            let partitions = narrowed.as_ref().unwrap_or(&partitions);
             if is_point {
-                return self.poll().and_then(|()| self.read_point(scan, prefix, frame, sink));
+                return self.poll().and_then(|()| self.read_point(scan, partitions, prefix, frame, sink));
             }
             for (bound, suffix) in [(&mut low, &start), (&mut high, &end)] {
                 prefix.clone_into(bound);
                 bound.extend_from_slice(suffix);
             }
-            let visit =
-                |key: &[u8], value: &[u8]| Ok(self.yield_entry(scan, key, value, frame, sink)? == Flow::More);
-            statement.scan(index.partition, (&low, Some(&high)), access.reverse, visit).map(flow)
+            self.read_range(scan, partitions, (&low, Some(&high)), frame, sink)
         })
     }
 
-    /// Appends a value to a key, unless it is NULL.
     #[inline]
-    fn encode(&self, expr: &Expr, order: key::Order, frame: &mut Frame, out: &mut Vec<u8>) -> Result<bool> {
-        let mut append = |value: &Value| (!value.is_null()).then(|| key::encode(value, order, out)).is_some();
-        Ok(match expr.leaf(frame) {
-            Some(value) => append(value),
-            None => append(&expr.eval(frame, self)?),
-        })
-    }
-
-    /// For each equal column from `first` on, its distinct encodings in the order of the scan.
-    fn encode_lists(
+    fn read_point(
         &self,
-        access: &Access,
-        index: &Index,
-        first: usize,
+        scan: &Scan,
+        partitions: &[PartitionId],
+        key: &[u8],
         frame: &mut Frame,
-    ) -> Result<Vec<Vec<Vec<u8>>>> {
-        let mut lists = Vec::new();
-        for (choices, column) in access.equal.iter().zip(&index.columns).skip(first) {
-            let mut list = Vec::with_capacity(choices.len());
-            for choice in choices {
-                let mut encoded = Vec::new();
-                if self.encode(choice, column.order, frame, &mut encoded)? {
-                    list.push(encoded);
-                }
-            }
-            list.sort_unstable();
-            list.dedup();
-            if access.reverse {
-                list.reverse();
-            }
-            lists.push(list);
-        }
-        Ok(lists)
-    }
-
-    /// Returns false if a bound is NULL.
-    fn encode_bounds(
-        &self,
-        access: &Access,
-        index: &Index,
-        frame: &mut Frame,
-        [start, end]: [&mut Vec<u8>; 2],
-    ) -> Result<bool> {
-        if access.low.is_none() && access.high.is_none() {
-            end.push(AFTER_ALL);
-            return Ok(true);
-        }
-        let order = index.columns[access.equal.len()].order;
-        let (first, last) =
-            if order.descending { (&access.high, &access.low) } else { (&access.low, &access.high) };
-        if let Some(bound) = first {
-            if !self.encode(&bound.value, order, frame, start)? {
-                return Ok(false);
-            }
-            start.extend((!bound.inclusive).then_some(AFTER_ALL));
-        } else if order.nulls_first {
-            key::encode(&Value::Null, order, start);
-            start.push(AFTER_ALL);
-        }
-        if let Some(bound) = last {
-            if !self.encode(&bound.value, order, frame, end)? {
-                return Ok(false);
-            }
-            end.extend(bound.inclusive.then_some(AFTER_ALL));
-        } else if order.nulls_first {
-            end.push(AFTER_ALL);
-        } else {
-            key::encode(&Value::Null, order, end);
-        }
-        Ok(true)
-    }
-
-    #[inline]
-    fn read_point(&self, scan: &Scan, key: &[u8], frame: &mut Frame, sink: Sink) -> Result<Flow> {
+        sink: Sink,
+    ) -> Result<Flow> {
         let statement = self.fragment.statement;
         let mut value = statement.scratch();
-        if statement.get(scan.table.indexes[scan.access.index].partition, key, &mut value)? {
-            return self.yield_entry(scan, key, &value, frame, sink);
+        for &partition in partitions {
+            if statement.get(scan.index().partition_for(partition), key, &mut value)? {
+                return self.yield_entry(scan, partition, (key, &value), frame, sink);
+            }
         }
         Ok(Flow::More)
     }
 
+    fn read_range(
+        &self,
+        scan: &Scan,
+        partitions: &[PartitionId],
+        range: (&[u8], Option<&[u8]>),
+        frame: &mut Frame,
+        sink: Sink,
+    ) -> Result<Flow> {
+        let (statement, index, reverse) = (self.fragment.statement, scan.index(), scan.access.reverse);
+        let mut visit = |partition, key: &[u8], value: &[u8]| {
+            Ok(self.yield_entry(scan, partition, (key, value), frame, sink)? == Flow::More)
+        };
+        let is_unasked = scan.table.partitioning().automatic && partitions.len() <= MOST_MERGED_UNASKED;
+        if partitions.len() > 1 && (is_unasked || !scan.access.order.is_empty()) {
+            let mut pairs: Vec<_> =
+                partitions.iter().map(|&partition| (index.partition_for(partition), partition)).collect();
+            let stored: Partitions = pairs.iter().map(|(stored, _)| *stored).collect();
+            pairs.sort_unstable();
+            let beside = |stored| pairs[pairs.partition_point(|(own, _)| *own < stored)].1;
+            return statement
+                .scan_merged(&stored, range, reverse, |stored, key, value| visit(beside(stored), key, value))
+                .map(flow);
+        }
+        for &partition in partitions {
+            emit!(
+                statement
+                    .scan(index.partition_for(partition), range, reverse, |key, value| visit(
+                        partition, key, value
+                    ))
+                    .map(flow)
+            );
+        }
+        Ok(Flow::More)
+    }
+
+    /// `partition` is one of the scan's partitioning, so for a local index it is the row's.
     #[inline]
     fn yield_entry(
         &self,
         scan: &Scan,
-        key: &[u8],
-        value: &[u8],
+        partition: PartitionId,
+        (key, value): (&[u8], &[u8]),
         frame: &mut Frame,
         sink: Sink,
     ) -> Result<Flow> {
-        if scan.access.index == 0 {
-            return self.yield_row(scan, key, value, frame, sink);
+        let (table, place) = (&*scan.table, scan.access.index);
+        if place == 0 {
+            load(scan, value, frame);
+            return self.yield_row(scan, || Ok(Locator { partition, key }), frame, sink);
         }
-        let mut row = self.fragment.statement.scratch();
-        if !scan.columns.is_empty() {
-            self.fetch(&scan.table, value, &mut row)?;
+        let entry = Entry::decode(scan.index(), value)?;
+        let locator = || entry.locator(table, scan.index(), partition);
+        if scan.is_covered_by(place) {
+            let facts = table.facts(place);
+            for &(column, position) in &scan.columns {
+                frame.columns[column] = facts
+                    .covered_layout
+                    .get(entry.covered, facts.covered.partition_point(|own| *own < position));
+            }
+        } else {
+            let mut row = self.fragment.statement.scratch();
+            self.fetch(table, locator()?, &mut row)?;
+            load(scan, &row, frame);
         }
-        self.yield_row(scan, value, &row, frame, sink)
+        self.yield_row(scan, locator, frame, sink)
     }
 
     /// Reads a row that the statement is known to see.
     #[inline]
-    pub(super) fn fetch(&self, table: &twill_catalog::Table, key: &[u8], row: &mut Vec<u8>) -> Result<()> {
-        match self.fragment.statement.get(table.clustered().partition, key, row)? {
-            true => Ok(()),
-            false => Err(error!(DATA_CORRUPTED, "an index of table \"{}\" names a missing row", table.name)),
-        }
+    pub(super) fn fetch(&self, table: &Table, at: Locator, row: &mut Vec<u8>) -> Result<()> {
+        if self.fragment.statement.get(at.partition, at.key, row)? { Ok(()) } else { Err(missing_row(table)) }
     }
 
     #[inline]
-    fn yield_row(&self, scan: &Scan, key: &[u8], row: &[u8], frame: &mut Frame, sink: Sink) -> Result<Flow> {
-        let layout = scan.table.layout();
-        for &(column, position) in &scan.columns {
-            frame.columns[column] = layout.get(row, position);
-        }
+    fn yield_row<'k>(
+        &self,
+        scan: &Scan,
+        locator: impl FnOnce() -> Result<Locator<'k>>,
+        frame: &mut Frame,
+        sink: Sink,
+    ) -> Result<Flow> {
         if !Expr::all_hold(&scan.filter, frame, self)? {
             return Ok(Flow::More);
         }
-        if let Some(locator) = scan.locator {
-            frame.columns[locator] = Value::Bytes(key.into());
+        if let Some(column) = scan.locator {
+            let mut bytes = self.fragment.statement.scratch();
+            locator()?.encode(&mut bytes);
+            frame.columns[column] = Value::Bytes(bytes[..].into());
         }
         sink(frame)
     }
 }
 
-/// Calls `visit` with `prefix` extended by one choice from each list, in order.
-fn for_each_combination(
-    lists: &[Vec<Vec<u8>>],
-    prefix: &mut Vec<u8>,
-    visit: &mut impl FnMut(&[u8]) -> Result<Flow>,
-) -> Result<Flow> {
-    let Some((choices, rest)) = lists.split_first() else { return visit(prefix) };
-    let length = prefix.len();
-    for choice in choices {
-        prefix.truncate(length);
-        prefix.extend_from_slice(choice);
-        emit!(for_each_combination(rest, prefix, visit));
+#[inline]
+fn load(scan: &Scan, row: &[u8], frame: &mut Frame) {
+    let layout = scan.table.layout();
+    for &(column, position) in &scan.columns {
+        frame.columns[column] = layout.get(row, position);
     }
-    Ok(Flow::More)
+}
+
+/// Allows the partition keys only the values chosen for the index's leading columns. Tells whether any is one.
+fn narrow(scan: &Scan, chosen: &[&Value], allowed: &mut [Allowed]) -> bool {
+    let mut is_narrowed = false;
+    for (position, &value) in scan.index().positions().zip(chosen) {
+        let key = scan
+            .partitioning()
+            .keys
+            .iter()
+            .position(|key| matches!(key, PartitionKey::Column(own) if *own == position));
+        if let Some(allowed) = key.and_then(|key| allowed.get_mut(key)) {
+            (allowed.values, is_narrowed) = (Some(smallvec![value.clone()]), true);
+        }
+    }
+    is_narrowed
 }

@@ -4,16 +4,22 @@
 use twill_catalog::{Index, Table};
 use twill_functions::Environment;
 use twill_txn::Statement;
-use twill_types::{Error, Result, error};
+use twill_types::{Error, PartitionId, Result, error};
 
-use super::{TableWriter, describe_key};
+use super::{Encoded, Entry, Locator, Stored, TableWriter, describe_key};
 use crate::row::SortKeys;
 
 #[derive(Default)]
 struct SortedRun {
-    entries: SortKeys,
-    row_keys: SortKeys,
-    unique: Vec<bool>,
+    keys: SortKeys,
+    values: SortKeys,
+    targets: Vec<Target>,
+}
+
+struct Target {
+    row_partition: PartitionId,
+    partition: PartitionId,
+    is_unique: bool,
 }
 
 /// `place` is that of a secondary index in [`Table::indexes`]. The caller keeps writers out, and
@@ -26,28 +32,44 @@ pub fn build_index(
 ) -> Result<()> {
     let (writer, index) = (TableWriter::new(statement, table, environment), &table.indexes[place]);
     let (mut run, run_bytes) = (SortedRun::default(), statement.store().memory_bytes() / 4);
-    statement.scan_all(table.clustered().partition, &mut |key, row| {
-        run.unique.push(writer.encode_entry(index, key, row, &mut run.entries.bytes)?);
-        run.entries.finish_key();
-        run.row_keys.bytes.extend_from_slice(key);
-        run.row_keys.finish_key();
-        if run.entries.footprint() + run.row_keys.footprint() >= run_bytes {
-            writer.add_run(index, &std::mem::take(&mut run))?;
-        }
-        Ok(())
-    })?;
-    writer.add_run(index, &run)
+    for row_partition in table.partitioning().root.partitions() {
+        statement.scan_all(row_partition, &mut |key, row| {
+            let (at, address) =
+                (Locator { partition: row_partition, key }, writer.address(key, row, index.is_global())?);
+            let Encoded { partition, key, value, is_unique } =
+                writer.encode_entry(place, Stored { at, address: &address, row })?;
+            for (list, bytes) in [(&mut run.keys, key), (&mut run.values, value)] {
+                list.bytes.extend_from_slice(&bytes);
+                list.finish_key();
+            }
+            run.targets.push(Target { row_partition, partition, is_unique });
+            if run.keys.footprint() + run.values.footprint() >= run_bytes {
+                writer.add_run(place, &std::mem::take(&mut run))?;
+            }
+            Ok(())
+        })?;
+    }
+    writer.add_run(place, &run)
 }
 
 impl TableWriter<'_> {
-    fn add_run(&self, index: &Index, run: &SortedRun) -> Result<()> {
-        for number in run.entries.order() {
+    fn add_run(&self, place: usize, run: &SortedRun) -> Result<()> {
+        let (index, mut row) = (&self.table.indexes[place], Vec::new());
+        for number in run.keys.order() {
             self.statement.interrupt().check()?;
-            let key = run.row_keys.get(number);
-            if !self.add(index, run.entries.get(number), key, run.unique[number])? {
-                let mut row = Vec::new();
-                self.statement.get(self.table.clustered().partition, key, &mut row)?;
-                return Err(self.duplicated(index, &row));
+            let (key, value, target) = (run.keys.get(number), run.values.get(number), &run.targets[number]);
+            let fetch = |row: &mut Vec<u8>| {
+                self.statement.get(target.row_partition, Entry::decode(index, value)?.key, row)
+            };
+            if !target.is_unique {
+                self.statement.replace(target.partition, key, None, Some(value))?;
+                continue;
+            }
+            if self.table.facts(place).is_checked_everywhere {
+                fetch(&mut row)?;
+            }
+            if !self.add_unique(place, target.partition, (key, value), &row)? {
+                return fetch(&mut row).and_then(|_| Err(self.duplicated(index, &row)));
             }
         }
         Ok(())

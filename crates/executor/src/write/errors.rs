@@ -5,16 +5,17 @@ use std::borrow::Borrow;
 use twill_catalog::Table;
 use twill_functions::Environment;
 use twill_plan::{CheckConstraint, Frame, Runtime};
-use twill_types::{Error, Result, Value, error, quote_identifier, text};
+use twill_types::{Error, Result, Type, Value, error, quote_identifier, text};
 
 /// A longer value is cut short in the description of a row.
 const SHOWN_BYTES: usize = 64;
 
-fn show(table: &Table, position: usize, row: &[u8], environment: &Environment) -> String {
-    match table.layout().get(row, position) {
-        Value::Null => "null".into(),
-        value => text::to_string(&value, table.columns[position].ty, &environment.time_zone),
-    }
+pub fn show(value: &Value, ty: Type, environment: &Environment) -> String {
+    if value.is_null() { "null".into() } else { text::to_string(value, ty, &environment.time_zone) }
+}
+
+fn show_column(table: &Table, position: usize, row: &[u8], environment: &Environment) -> String {
+    show(&table.layout().get(row, position), table.columns[position].ty, environment)
 }
 
 /// Some columns of a stored row, as `(a, b)=(1, 2)`.
@@ -25,16 +26,16 @@ pub fn describe_key(
     environment: &Environment,
 ) -> String {
     let describe = |position: usize| {
-        (quote_identifier(&table.columns[position].name), show(table, position, row, environment))
+        (quote_identifier(&table.columns[position].name), show_column(table, position, row, environment))
     };
     let (names, values): (Vec<_>, Vec<_>) =
         positions.into_iter().map(|position| describe(*position.borrow())).unzip();
     format!("({})=({})", names.join(", "), values.join(", "))
 }
 
-fn with_failing_row(error: Error, table: &Table, row: &[u8], environment: &Environment) -> Error {
+pub fn with_failing_row(error: Error, table: &Table, row: &[u8], environment: &Environment) -> Error {
     let shown = table.live_columns().map(|(position, _)| {
-        let text = show(table, position, row, environment);
+        let text = show_column(table, position, row, environment);
         if text.len() > SHOWN_BYTES {
             format!("{}...", &text[..text.floor_char_boundary(SHOWN_BYTES)])
         } else {

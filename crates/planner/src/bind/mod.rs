@@ -11,6 +11,7 @@ mod expr;
 mod from;
 mod group;
 mod overload;
+mod partition_key;
 mod scope;
 mod select;
 mod set_operation;
@@ -19,6 +20,7 @@ mod window;
 mod write;
 
 pub use coerce::resolve_type;
+pub use partition_key::key_expression;
 pub use stored::TableExprs;
 pub use write::{position_of, target_positions};
 

@@ -31,7 +31,7 @@ fn binding_of(written: Vec<String>, object: &Object) -> Binding {
     }
 }
 
-fn table_binding(written: Vec<String>, table: &Table) -> Binding {
+pub(super) fn table_binding(written: Vec<String>, table: &Table) -> Binding {
     let columns = table.columns.iter().map(|column| (!column.dropped).then(|| column.name.clone())).collect();
     Binding { written, object: table.id, columns, used: Vec::new() }
 }
@@ -157,7 +157,7 @@ impl<'a> Session<'a> {
         result.map_err(Error::without_position)
     }
 
-    fn stored_expr(
+    pub(super) fn stored_expr(
         &mut self,
         sql: &StoredSql,
         bind: impl FnOnce(&mut Self, &ast::Expr) -> Result<Expr>,

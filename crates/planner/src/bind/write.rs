@@ -326,7 +326,7 @@ fn arbiters(clause: &ast::OnConflict, table: &Table) -> Result<Vec<usize>> {
         None => return Ok(unique.map(|(place, _)| place).collect()),
         Some(ConflictTarget::Constraint(name)) => (
             unique
-                .filter(|(_, index)| index.name == name.text && index.kind != IndexKind::Unique)
+                .filter(|(_, index)| table.name_of(index) == name.text && index.kind != IndexKind::Unique)
                 .map(|(place, _)| place)
                 .collect(),
             error!(UNDEFINED_OBJECT, "constraint \"{name}\" for table \"{}\" does not exist", table.name),

@@ -6,6 +6,7 @@ use twill_types::{Type, Value};
 
 use super::cost::{CROSSING, Cost, Goal, Physical, Rates, SEEK};
 use super::estimate::Estimator;
+use super::pruning::{key_limits, reach};
 use super::{Mode, Optimizer, runs_on_columns};
 use crate::rewrite::may_fail;
 
@@ -26,11 +27,21 @@ impl Optimizer<'_> {
         let mut conditions = std::mem::take(&mut scan.filter);
         let matches: Vec<_> =
             (0..scan.table.indexes.len()).map(|index| match_index(&scan, index, &conditions)).collect();
-        // A lookup by key needs no statistics, and nothing beats it.
-        let by_key = matches.iter().position(|(access, _)| is_single_row(&scan, access));
-        let rows = if by_key.is_some() { 1.0 } else { self.scan_rows(&scan, &conditions) };
+        // A lookup by key in one partition needs no statistics, and nothing beats it.
+        let is_lookup = |access: &Access| {
+            is_single_row(&scan, access)
+                && (scan.table.slice.is_none() || access.index == 0)
+                && access.limits.iter().all(|limit| limit.only_value().is_some())
+        };
+        let by_key = matches.iter().position(|(access, _)| is_lookup(access));
+        let is_single = matches.iter().any(|(access, _)| is_single_row(&scan, access));
+        let rows = if is_single { 1.0 } else { self.scan_rows(&scan, &conditions) };
+        let whole_table = Access { limits: matches[0].0.limits.clone(), ..Access::default() };
         let candidates =
             matches.into_iter().enumerate().filter(|(index, _)| by_key.is_none_or(|key| key == *index));
+        // A global index cannot tell one partition's rows from the others'.
+        let candidates = candidates
+            .filter(|(index, _)| scan.table.slice.is_none() || !scan.table.indexes[*index].is_global());
         let effort =
             |candidate: &Candidate| goal.effort(candidate.cost, rows, candidate.ordered, Engine::Row);
         let best = candidates
@@ -40,9 +51,9 @@ impl Optimizer<'_> {
 
         let rates = Rates::of(Engine::Column);
         let per_row = rates.scan + rates.expression * (conditions.len() + scan.columns.len()) as f64;
-        let cost = Cost {
-            startup: rates.setup,
-            total: rates.setup + self.estimator.table_rows(&scan.table) * per_row,
+        let cost = || {
+            let rows = rows_read(&self.estimator, &scan, &whole_table);
+            Cost { startup: rates.setup, total: rates.setup + rows * per_row }
         };
         let on_columns = scan.locator.is_none()
             && scan.table.columnar != Columnar::Off
@@ -53,12 +64,14 @@ impl Optimizer<'_> {
                     let Access { equal, low, high, .. } = &best.access;
                     let is_whole_table = equal.is_empty() && low.is_none() && high.is_none() && !best.ordered;
                     is_whole_table
-                        || goal.effort(cost, rows, false, Engine::Column)
+                        || goal.effort(cost(), rows, false, Engine::Column)
                             < effort(&best) + rows.min(goal.rows) * CROSSING
                 }
                 Mode::Columns => true,
             };
         if on_columns {
+            let cost = cost();
+            scan.access = whole_table;
             let for_rows = conditions.extract_if(.., |condition| !runs_on_columns(condition)).collect();
             scan.filter = self.in_testing_order(conditions);
             let plan = Plan { rows, ..Plan::new(Op::Scan(scan)) };
@@ -116,16 +129,27 @@ impl Optimizer<'_> {
     ) -> Candidate {
         let direction = direction_for(scan, &access, goal.order);
         access.reverse = direction == Some(true);
+        if direction.is_some() && !is_single_row(scan, &access) {
+            access.order = goal.order.to_vec();
+        }
         let rates = Rates::of(Engine::Row);
-        let fetch = if access.index == 0 { 0.0 } else { SEEK };
+        let index = &scan.table.indexes[access.index];
+        let fetch = if access.index == 0 || (index.is_covering() && scan.is_covered_by(access.index)) {
+            0.0
+        } else {
+            SEEK
+        };
         let per_row = rates.scan + fetch + rates.expression * (conditions - ensured.len()) as f64;
-        let seeks = access.equal.iter().map(Vec::len).product::<usize>() as f64;
+        let partitions = reach(&self.estimator, scan, &access).partitions;
+        let seeks = access.equal.iter().map(Vec::len).product::<usize>() as f64 * partitions;
+        // A merge starts in every partition before it gives a row.
+        let startup = if access.order.is_empty() { SEEK } else { SEEK * partitions };
         // On a tie, the index that does more of the filtering stays good as the table grows.
         let total = seeks * SEEK + rows_read(&self.estimator, scan, &access) * per_row - ensured.len() as f64;
         Candidate {
             access,
             ensured,
-            cost: Cost { startup: SEEK.min(total), total },
+            cost: Cost { startup: startup.min(total), total },
             ordered: direction.is_some(),
         }
     }
@@ -145,7 +169,7 @@ pub(crate) fn rows_read(estimator: &Estimator, scan: &Scan, access: &Access) -> 
         return access.equal.iter().map(Vec::len).product::<usize>() as f64;
     }
     let mut columns = index.positions().map_while(|position| column_at(scan, position));
-    let mut rows = estimator.table_rows(&scan.table);
+    let mut rows = estimator.table_rows(&scan.table) * reach(estimator, scan, access).share;
     for (values, column) in access.equal.iter().zip(&mut columns) {
         rows *= values
             .iter()
@@ -161,19 +185,20 @@ pub(crate) fn rows_read(estimator: &Estimator, scan: &Scan, access: &Access) -> 
     rows.max(1.0)
 }
 
-fn column_at(scan: &Scan, position: usize) -> Option<ColumnId> {
+pub(super) fn column_at(scan: &Scan, position: usize) -> Option<ColumnId> {
     scan.columns.iter().find(|(_, own)| *own == position).map(|(id, _)| *id)
 }
 
 /// Uses as many of an index's leading columns as the conditions allow.
 fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<usize>) {
-    let mut access = Access { index, ..Access::default() };
+    let mut access = Access { index, limits: key_limits(scan, index, conditions), ..Access::default() };
     let (mut ensured, mut ranges) = (Vec::new(), 1);
     for column in scan.table.indexes[index].positions().map_while(|position| column_at(scan, position)) {
+        let key = &Expr::column(column, Type::Unknown);
         let lists = conditions
             .iter()
             .enumerate()
-            .filter_map(|(place, c)| Some((place, allowed_values(scan, c, column)?)));
+            .filter_map(|(place, c)| Some((place, allowed_values(scan, c, key)?)));
         let shortest = lists.min_by_key(|(_, values)| values.len());
         if let Some((place, values)) =
             shortest.filter(|(_, values)| ranges == 1 || ranges * values.len() <= MAX_RANGES)
@@ -186,19 +211,9 @@ fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<u
             continue;
         }
         for (place, condition) in conditions.iter().enumerate() {
-            let Some((op, value)) = comparison_of(scan, condition, column) else { continue };
-            let bound = match op {
-                CompareOp::Gt | CompareOp::Ge => &mut access.low,
-                CompareOp::Lt | CompareOp::Le => &mut access.high,
-                _ => continue,
-            };
-            if bound.is_none() {
-                *bound = Some(Bound {
-                    value: value.clone(),
-                    inclusive: matches!(op, CompareOp::Ge | CompareOp::Le),
-                });
-                ensured.push(place);
-            }
+            ensured.extend(
+                note_bound(scan, condition, key, [&mut access.low, &mut access.high]).then_some(place),
+            );
         }
         if access.low.is_none()
             && access.high.is_none()
@@ -212,10 +227,36 @@ fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<u
     (access, ensured)
 }
 
-/// Reads a condition as `column op value`, where the value is known before the scan starts.
-fn comparison_of<'e>(scan: &Scan, condition: &'e Expr, column: ColumnId) -> Option<(CompareOp, &'e Expr)> {
+/// Takes a condition as a bound of `key`, if it is one and that bound is still open.
+pub(super) fn note_bound(
+    scan: &Scan,
+    condition: &Expr,
+    key: &Expr,
+    [low, high]: [&mut Option<Bound>; 2],
+) -> bool {
+    let Some((op, value)) = comparison_of(scan, condition, key) else { return false };
+    let bound = match op {
+        CompareOp::Gt | CompareOp::Ge => low,
+        CompareOp::Lt | CompareOp::Le => high,
+        _ => return false,
+    };
+    let is_open = bound.is_none();
+    bound.get_or_insert_with(|| Bound {
+        value: value.clone(),
+        inclusive: matches!(op, CompareOp::Ge | CompareOp::Le),
+    });
+    is_open
+}
+
+/// A column is itself under any type that a comparison gives it.
+fn is_key(expr: &Expr, key: &Expr) -> bool {
+    key.as_column().map_or_else(|| expr == key, |column| expr.as_column() == Some(column))
+}
+
+/// Reads a condition as `key op value`, where the value is known before the scan starts.
+fn comparison_of<'e>(scan: &Scan, condition: &'e Expr, key: &Expr) -> Option<(CompareOp, &'e Expr)> {
     let ExprKind::Compare(op, pair) = &condition.kind else { return None };
-    let (op, value) = match pair.each_ref().map(|side| side.as_column() == Some(column)) {
+    let (op, value) = match pair.each_ref().map(|side| is_key(side, key)) {
         [true, false] => (*op, &pair[1]),
         [false, true] => (op.flipped(), &pair[0]),
         _ => return None,
@@ -224,19 +265,19 @@ fn comparison_of<'e>(scan: &Scan, condition: &'e Expr, column: ColumnId) -> Opti
     (!scan.columns.iter().any(|(id, _)| used.contains(id)) && !value.is_volatile()).then_some((op, value))
 }
 
-fn allowed_values(scan: &Scan, condition: &Expr, column: ColumnId) -> Option<Vec<Expr>> {
+pub(super) fn allowed_values(scan: &Scan, condition: &Expr, key: &Expr) -> Option<Vec<Expr>> {
     match &condition.kind {
-        ExprKind::InSet(input, set) if input.as_column() == Some(column) && !set.values.is_empty() => {
+        ExprKind::InSet(input, set) if is_key(input, key) && !set.values.is_empty() => {
             Some(set.values.iter().map(|value| Expr::constant(value.clone(), input.ty)).collect())
         }
-        ExprKind::And(parts) => parts.iter().find_map(|part| allowed_values(scan, part, column)),
+        ExprKind::And(parts) => parts.iter().find_map(|part| allowed_values(scan, part, key)),
         ExprKind::Or(arms) => {
-            let lists: Option<Vec<_>> = arms.iter().map(|arm| allowed_values(scan, arm, column)).collect();
+            let lists: Option<Vec<_>> = arms.iter().map(|arm| allowed_values(scan, arm, key)).collect();
             let mut values: Vec<_> = lists?.into_iter().flatten().collect();
             values.dedup();
             Some(values)
         }
-        _ => comparison_of(scan, condition, column)
+        _ => comparison_of(scan, condition, key)
             .filter(|(op, _)| *op == CompareOp::Eq)
             .map(|(_, value)| vec![value.clone()]),
     }

@@ -10,9 +10,11 @@ mod estimate;
 mod join_graph;
 mod join_order;
 mod operators;
+mod pruning;
 
 pub(crate) use access::{is_single_row, rows_read};
 pub(crate) use estimate::Estimator;
+pub(crate) use operators::rows_needed;
 
 use cost::{Goal, Physical};
 use foldhash::HashMap;

@@ -274,11 +274,12 @@ fn suits_column_engine(plan: &Plan, inputs: &[Physical]) -> bool {
 }
 
 /// `count + offset` for a top-N sort, or NULL where the sum would overflow.
-fn rows_needed(count: Option<&Expr>, offset: Option<&Expr>) -> Option<Expr> {
+pub(crate) fn rows_needed(count: Option<&Expr>, offset: Option<&Expr>) -> Option<Expr> {
     let count = count.filter(|count| is_fixed(count))?.clone();
     let Some(offset) = offset else { return Some(count) };
     if let (Some(Value::Int(count)), Some(Value::Int(offset))) = (count.as_constant(), offset.as_constant()) {
-        return Some(Expr::constant(Value::Int(count.checked_add(*offset)?), Type::Int8));
+        let sum = count.checked_add(*offset).filter(|_| *count >= 0 && *offset >= 0)?;
+        return Some(Expr::constant(Value::Int(sum), Type::Int8));
     }
     let within = |op, bound, expr: &Expr| {
         Expr::compare(op, expr.clone(), Expr::constant(Value::Int(bound), Type::Int8))

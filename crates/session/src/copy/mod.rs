@@ -89,7 +89,7 @@ impl State {
                     None => error.context(format!("COPY {}, line {}", table.name, records.line)),
                 }
             })?;
-        self.note_added_rows(table.clustered().partition, rows);
+        self.note_added_rows(&table, rows);
         Ok(rows)
     }
 

@@ -76,7 +76,11 @@ impl State {
                 match table.columnar {
                     Columnar::On => self.instance.columns.load(&table, &self.handle.interrupt),
                     Columnar::Off => {
-                        self.instance.columns.drop_copy(table.clustered().partition);
+                        table
+                            .clustered()
+                            .partitions()
+                            .into_iter()
+                            .for_each(|partition| self.instance.columns.drop_copy(partition));
                         Ok(())
                     }
                     Columnar::Auto => Ok(()),

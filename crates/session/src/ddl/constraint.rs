@@ -128,16 +128,17 @@ impl State {
         if kind == IndexKind::Primary {
             let mut keyed = table.clone();
             positions.iter().for_each(|position| keyed.columns[*position].not_null = true);
-            keyed.indexes[0] = Index { name, kind, columns, partition: table.clustered().partition };
+            keyed.indexes[0] = Index { name, kind, columns, ..table.clustered().clone() };
             return if is_new {
                 self.edit_table(table.id, |table| *table = keyed)
             } else {
                 self.rewrite(keyed, &[])
             };
         }
-        let index = Index { name, kind, columns, partition: self.new_partition(table.id, !is_new)? };
-        self.edit_table(table.id, |table| table.indexes.push(index))?;
-        let table = self.table(table.id);
+        let mut indexed = table.clone();
+        indexed.indexes.push(Index::new(name, kind, columns));
+        let table = self.allocate(indexed, !is_new)?;
+        self.put(twill_catalog::Object::Table(table.clone()));
         twill_executor::build_index(
             &self.txn().latest_statement()?,
             &table,
@@ -322,7 +323,10 @@ impl State {
         let mut changed = Table::clone(&self.table(id));
         changed.indexes.retain(|index| index.kind == IndexKind::Primary || !is_dropped(index));
         if changed.primary_key().is_some_and(is_dropped) {
-            changed.indexes[0] = Index::hidden(0);
+            changed.indexes[0] = Index {
+                home: table.clustered().home.clone(),
+                ..Index::new(String::new(), IndexKind::Hidden, Vec::new())
+            };
             return self.rewrite(changed, &[]);
         }
         self.edit_table(id, |table| *table = changed)

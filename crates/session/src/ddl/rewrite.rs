@@ -25,20 +25,21 @@ impl State {
         let context = Context { environment: &environment, host: Some(self) };
         let mut frame =
             Frame { columns: vec![Value::Null; frame_size.max(table.columns.len())], params: Vec::new() };
-        self.txn().latest_statement()?.scan_all(table.clustered().partition, &mut |_, row| {
-            self.handle.interrupt.check()?;
-            table
-                .live_columns()
-                .for_each(|(position, _)| frame.columns[position] = table.layout().get(row, position));
-            visit(&mut frame, &context)
+        let statement = self.txn().latest_statement()?;
+        table.row_partitions().into_iter().try_for_each(|partition| {
+            statement.scan_all(partition, &mut |_, row| {
+                self.handle.interrupt.check()?;
+                table
+                    .live_columns()
+                    .for_each(|(position, _)| frame.columns[position] = table.layout().get(row, position));
+                visit(&mut frame, &context)
+            })
         })
     }
 
     fn with_new_partitions(&self, mut table: Table) -> Result<Arc<Table>> {
-        for index in &mut table.indexes {
-            index.partition = self.new_partition(table.id, true)?;
-        }
-        Ok(Arc::new(table.clone()))
+        table.indexes.iter_mut().for_each(twill_catalog::Index::clear);
+        self.allocate(table, true)
     }
 
     /// Copies a table's rows under a new definition, with some positions computed from the old row.
@@ -57,7 +58,7 @@ impl State {
             count += 1;
             writer.insert(&row)
         })?;
-        self.note_added_rows(new.clustered().partition, count);
+        self.note_added_rows(&new, count);
         self.put(Object::Table(new));
         Ok(())
     }

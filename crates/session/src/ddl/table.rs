@@ -1,7 +1,5 @@
 //! CREATE TABLE, and the columns and options that ALTER TABLE adds too.
 
-use std::sync::Arc;
-
 use twill_catalog::{Column, Columnar, Object, ObjectId, Table};
 use twill_executor::TableWriter;
 use twill_plan::Flow;
@@ -78,9 +76,9 @@ impl State {
     ) -> Result<Option<ObjectId>> {
         let Some(schema) = self.place_for(name, if_not_exists)? else { return Ok(None) };
         let id = self.new_id()?;
-        let mut table = Table::new(id, schema, name.name.clone(), self.new_partition(id, false)?);
+        let mut table = Table::new(id, schema, name.name.clone(), 0);
         options.iter().try_for_each(|option| set_option(&mut table, option))?;
-        self.put(Object::Table(Arc::new(table)));
+        self.put(Object::Table(self.allocate(table, false)?));
         Ok(Some(id))
     }
 
@@ -168,7 +166,7 @@ impl State {
             table.layout().encode(&values, &mut row);
             writer.insert(&row).map(|()| Flow::More)
         })?;
-        self.note_added_rows(table.clustered().partition, rows);
+        self.note_added_rows(&table, rows);
         Ok(Some(rows))
     }
 }

@@ -114,7 +114,7 @@ impl Decimal {
 
     /// Calls `visit` with the magnitude as `0.digits * 10^exponent`, without trailing zeros, which
     /// is the same for all equal numbers. Zero and the special values have no digits.
-    pub(crate) fn with_significand<T>(&self, visit: impl FnOnce(&str, i64) -> T) -> T {
+    pub fn with_significand<T>(&self, visit: impl FnOnce(&str, i64) -> T) -> T {
         let finish =
             |digits: &str| visit(digits.trim_end_matches('0'), digits.len() as i64 - i64::from(self.scale()));
         match &self.0 {

@@ -1,0 +1,118 @@
+//! An index, and where its entries are.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use twill_types::PartitionId;
+use twill_types::key::{self, Order};
+use twill_types::row::RowLayout;
+
+use crate::{ObjectId, Partitioning};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Index {
+    /// Names its content, so TRUNCATE and rewrites give it another. [`crate::Table::allocate`] replaces 0.
+    pub id: ObjectId,
+    pub name: String,
+    pub kind: IndexKind,
+    pub columns: Vec<IndexColumn>,
+    /// More positions that its entries hold.
+    pub included: Vec<usize>,
+    pub home: Home,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum IndexKind {
+    /// Holds the rows of a table with no primary key, under generated keys. It has no name or columns.
+    Hidden,
+    Primary,
+    /// Keeps unique a primary key that does not settle its row's partition. It is global, and has no name.
+    Guard,
+    UniqueConstraint,
+    Unique,
+    Plain,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IndexColumn {
+    pub position: usize,
+    pub order: Order,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Home {
+    /// For the index that holds the rows, and for global ones. The keys of a global index are among
+    /// the columns that it covers, and those of a unique one follow from its own columns.
+    Own(Arc<Partitioning>),
+    /// For each partition of the rows, the index's partition on the same shard.
+    Local(Arc<BTreeMap<PartitionId, PartitionId>>),
+}
+
+impl Index {
+    /// A local index that has yet to be allocated.
+    pub fn new(name: String, kind: IndexKind, columns: Vec<IndexColumn>) -> Self {
+        Self { id: 0, name, kind, columns, included: Vec::new(), home: Home::Local(Arc::default()) }
+    }
+
+    pub fn is_unique(&self) -> bool {
+        !matches!(self.kind, IndexKind::Hidden | IndexKind::Plain)
+    }
+
+    #[inline]
+    pub fn holds_rows(&self) -> bool {
+        matches!(self.kind, IndexKind::Hidden | IndexKind::Primary)
+    }
+
+    #[inline]
+    pub fn is_global(&self) -> bool {
+        matches!(self.home, Home::Own(_)) && !self.holds_rows()
+    }
+
+    /// Whether its entries hold values, so that a read of only those needs no row.
+    #[inline]
+    pub fn is_covering(&self) -> bool {
+        self.is_global() || !self.included.is_empty()
+    }
+
+    pub fn positions(&self) -> impl Iterator<Item = usize> + Clone {
+        self.columns.iter().map(|column| column.position)
+    }
+
+    /// Where its entries are, for a partition of [`crate::Table::partitioning_of`] this index.
+    #[inline]
+    pub fn partition_for(&self, partition: PartitionId) -> PartitionId {
+        match &self.home {
+            Home::Own(_) => partition,
+            Home::Local(beside) => beside[&partition],
+        }
+    }
+
+    pub fn partitions(&self) -> Vec<PartitionId> {
+        match &self.home {
+            Home::Own(partitioning) => partitioning.root.partitions(),
+            Home::Local(beside) => beside.values().copied().collect(),
+        }
+    }
+
+    /// Leaves it with no content and no id, on the same shards.
+    pub fn clear(&mut self) {
+        self.id = 0;
+        match &mut self.home {
+            Home::Own(partitioning) => Arc::make_mut(partitioning).root.clear(),
+            Home::Local(beside) => *beside = Arc::default(),
+        }
+    }
+
+    /// Appends the index's columns of a stored row to a key, and tells whether any is NULL.
+    #[inline]
+    pub fn encode_key(&self, layout: &RowLayout, row: &[u8], out: &mut Vec<u8>) -> bool {
+        let mut has_null = false;
+        for column in &self.columns {
+            let value = layout.get(row, column.position);
+            has_null |= value.is_null();
+            key::encode(&value, column.order, out);
+        }
+        has_null
+    }
+}

@@ -1,0 +1,138 @@
+//! Where a table's rows and index entries are stored.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use twill_types::row::RowLayout;
+use twill_types::{PartitionId, Result, Value, number_of, partition_on, shard_of};
+
+use crate::{
+    Home, Index, IndexKind, ObjectId, PartitionKey, Partitioning, Placement, Table, equals_are_identical,
+};
+
+/// What follows from an index's definition and its table's.
+#[derive(Debug)]
+pub struct IndexFacts {
+    /// The positions that a covering index's entries hold, ascending, and their layout there.
+    pub covered: Vec<usize>,
+    pub covered_layout: RowLayout,
+    /// It is unique, yet equal keys could be in different partitions and no global index would notice.
+    /// Only a key that starts with a generated number is left so.
+    pub is_checked_everywhere: bool,
+}
+
+impl Table {
+    #[inline]
+    pub fn partitioning(&self) -> &Arc<Partitioning> {
+        let Home::Own(partitioning) = &self.clustered().home else {
+            unreachable!("rows have their own partitioning")
+        };
+        partitioning
+    }
+
+    pub fn partitioning_mut(&mut self) -> &mut Partitioning {
+        let Home::Own(partitioning) = &mut self.indexes[0].home else {
+            unreachable!("rows have their own partitioning")
+        };
+        Arc::make_mut(partitioning)
+    }
+
+    /// A global index's own, and otherwise the table's.
+    #[inline]
+    pub fn partitioning_of<'a>(&'a self, index: &'a Index) -> &'a Arc<Partitioning> {
+        if let Home::Own(partitioning) = &index.home { partitioning } else { self.partitioning() }
+    }
+
+    /// Whether a partition of the rows is one that this name stands for.
+    #[inline]
+    pub fn reaches(&self, partition: PartitionId) -> bool {
+        self.slice.as_ref().is_none_or(|slice| slice.contains(&partition))
+    }
+
+    /// The partitions that together hold each of its rows once.
+    pub fn row_partitions(&self) -> Vec<PartitionId> {
+        let mut all = Vec::new();
+        self.partitioning().prune(&[], &mut Vec::new(), &mut |partition| all.push(partition));
+        all.retain(|partition| self.reaches(*partition));
+        all
+    }
+
+    /// Those of its rows, their copies and its indexes.
+    pub fn all_partitions(&self) -> Vec<PartitionId> {
+        self.indexes.iter().flat_map(Index::partitions).collect()
+    }
+
+    /// Whether rows that are equal in these columns are always in one partition of the table.
+    pub fn is_settled_by(&self, positions: &[usize]) -> bool {
+        let partitioning = self.partitioning();
+        let is_settled = |key: &PartitionKey| match key {
+            PartitionKey::Column(position) => positions.contains(position),
+            PartitionKey::Expression(_) => key
+                .positions()
+                .iter()
+                .all(|own| positions.contains(own) && equals_are_identical(self.columns[*own].ty)),
+            PartitionKey::RowKey => false,
+        };
+        !matches!(partitioning.root, Placement::Divided(_)) || partitioning.keys.iter().all(is_settled)
+    }
+
+    /// By place in [`Self::indexes`]. Call this only on a finished definition, since the result is kept.
+    #[inline]
+    pub fn facts(&self, place: usize) -> &IndexFacts {
+        &self.facts.get_or_init(|| self.indexes.iter().map(|index| self.facts_of(index)).collect())[place]
+    }
+
+    fn facts_of(&self, index: &Index) -> IndexFacts {
+        let mut covered: Vec<_> = index.positions().collect();
+        let is_guarded =
+            index.holds_rows() && self.indexes.iter().any(|index| index.kind == IndexKind::Guard);
+        let is_checked_everywhere =
+            index.is_unique() && !index.is_global() && !is_guarded && !self.is_settled_by(&covered);
+        covered.extend(index.included.iter().copied().chain(self.clustered().positions()));
+        covered.retain(|_| index.is_covering());
+        covered.sort_unstable();
+        covered.dedup();
+        let covered_layout =
+            RowLayout::new(covered.iter().map(|position| (self.columns[*position].ty, Value::Null)));
+        IndexFacts { covered, covered_layout, is_checked_everywhere }
+    }
+
+    /// Numbers its blank indexes and partitions, and gives each local index a partition beside each of
+    /// the rows'. What has a number keeps it, and with that its content.
+    pub fn allocate(&mut self, new_id: &mut dyn FnMut() -> Result<ObjectId>) -> Result<()> {
+        let mut rows = Vec::new();
+        for index in &mut self.indexes {
+            if index.id == 0 {
+                index.id = new_id()?;
+            }
+            match &mut index.home {
+                Home::Own(partitioning) => {
+                    let blanks = partitioning.root.partitions().into_iter().filter(|id| number_of(*id) == 0);
+                    let mut numbered: Vec<_> =
+                        blanks.map(|blank| Ok(blank | new_id()?)).collect::<Result<_>>()?;
+                    if !numbered.is_empty() {
+                        let mut numbered = numbered.drain(..);
+                        Arc::make_mut(partitioning).root.for_each_mut(&mut |id| {
+                            if number_of(*id) == 0 {
+                                *id = numbered.next().expect("each blank was counted");
+                            }
+                        });
+                    }
+                    if index.holds_rows() {
+                        rows = index.partitions();
+                    }
+                }
+                Home::Local(beside) => {
+                    let mut own = |id| {
+                        beside
+                            .get(&id)
+                            .map_or_else(|| Ok(partition_on(shard_of(id), new_id()?)), |own| Ok(*own))
+                    };
+                    let pairs = rows.iter().map(|&id| Ok((id, own(id)?)));
+                    *beside = Arc::new(pairs.collect::<Result<BTreeMap<_, _>>>()?);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! Binds the expressions that tables are partitioned by.
+
+use twill_catalog::{Catalog, KeyExpression, Table};
+use twill_functions::{Environment, Volatility};
+use twill_plan::{Expr, ExprKind};
+use twill_syntax::Dialect;
+use twill_syntax::ast::{self, Sourced};
+use twill_types::{Result, bail};
+
+use super::scope::Clause;
+use super::stored::table_binding;
+use super::{Binder, Parameters, Session};
+use crate::Namespace;
+use crate::rewrite::Simplifier;
+
+impl Binder<'_> {
+    pub fn store_partition_key(self, source: &Sourced<ast::Expr>, table: &Table) -> Result<KeyExpression> {
+        let mut session = Session::new(self, Parameters::None);
+        session.bindings.push(table_binding(vec![table.name.clone()], table));
+        let expr = session.partition_key(&source.node, table)?;
+        if expr.any(&mut |part| {
+            part.own_volatility() != Volatility::Immutable || matches!(part.kind, ExprKind::Subquery(_))
+        }) {
+            bail!(
+                INVALID_OBJECT_DEFINITION,
+                "functions in partition key expression must be marked IMMUTABLE"
+            );
+        }
+        if expr.columns().is_empty() {
+            bail!(INVALID_OBJECT_DEFINITION, "cannot use constant expression as partition key");
+        }
+        Ok(KeyExpression {
+            sql: self.stored(source.text.clone(), session.bindings),
+            ty: expr.ty,
+            bound: Default::default(),
+        })
+    }
+}
+
+impl Session<'_> {
+    fn partition_key(&mut self, source: &ast::Expr, table: &Table) -> Result<Expr> {
+        let row = self.row_columns(table, &table.name);
+        let item = self.row_item(0, &self.bindings[0].written[0], &row);
+        let expr =
+            self.in_level(vec![item], |this| this.in_clause(Clause::Check, |this| this.expr(source)))?;
+        self.typed(expr)
+    }
+}
+
+/// A key's expression, in which a column's id is its position. It names nothing but the table, so it
+/// needs no session.
+pub fn key_expression<'a>(table: &Table, key: &'a KeyExpression) -> Result<&'a Expr> {
+    let bind = || {
+        let (catalog, environment) = (&Catalog::default(), &Environment::default());
+        let namespace = Namespace { catalog, database: 0, search_path: &[], system_views: &[] };
+        let binder = Binder { namespace, environment, time_zone_name: "UTC", dialect: Dialect::Postgres };
+        let mut expr = Session::new(binder, Parameters::None)
+            .stored_expr(&key.sql, |this, source| this.partition_key(source, table))?;
+        Simplifier { environment, params: None }.expr(&mut expr).map(|()| expr)
+    };
+    let bound = key.bound.get_or_init(|| Box::new(bind())).downcast_ref::<Result<Expr>>();
+    bound.expect("only this function fills the slot").as_ref().map_err(Clone::clone)
+}
