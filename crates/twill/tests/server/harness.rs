@@ -58,8 +58,13 @@ fn launch(home: &Path, configure: impl FnOnce(&mut Command) -> &mut Command) -> 
 
 impl Server {
     pub fn start() -> Self {
+        Self::with_shards(1)
+    }
+
+    pub fn with_shards(shards: usize) -> Self {
         let home = TempDir::new().unwrap();
-        let (process, port, banner) = launch(home.path(), |command| command);
+        let (process, port, banner) =
+            launch(home.path(), |command| command.args(["--shards", &shards.to_string()]));
         let password = std::fs::read_to_string(home.path().join("data/password")).unwrap().trim().to_owned();
         Self { home, process, address: Address { password: Some(password), ..Address::local(port) }, banner }
     }

@@ -1,4 +1,4 @@
-//! Runs every file in `tests/sql` on both engines, each in a fresh database.
+//! Runs every file in `tests/sql` on both engines and on one shard and four, each in a fresh database.
 //!
 //! `tests/sql/README.md` gives the format, and how to fill in answers from PostgreSQL.
 
@@ -18,6 +18,8 @@ struct Record<'a> {
     head: &'a str,
     connection: &'a str,
     only_twill: bool,
+    /// It runs only on this many shards.
+    shards: Option<usize>,
     sends: bool,
     receives: bool,
     sql: String,
@@ -38,6 +40,7 @@ impl<'a> Record<'a> {
                 _ if copying => record.copy_data.insert(0, line),
                 _ if line.starts_with('#') => {}
                 "only twill" => record.only_twill = true,
+                _ if let Some(count) = line.strip_prefix("shards ") => record.shards = count.parse().ok(),
                 "send" => record.sends = true,
                 "receive" => record.receives = true,
                 _ if let Some(name) = line.strip_prefix("connection ") => record.connection = name,
@@ -123,8 +126,9 @@ impl<'a> Run<'a> {
     }
 }
 
-/// Gives the failures. With `fill`, it instead writes the server's answers into the file.
-fn run_file(path: &Path, server: &Address, engine: &str, fill: bool) -> Vec<String> {
+/// Gives the failures. Without `shards`, it instead writes the server's answers into the file.
+fn run_file(path: &Path, server: &Address, engine: &str, shards: Option<usize>) -> Vec<String> {
+    let fill = shards.is_none();
     let text = fs::read_to_string(path).unwrap();
     let database = format!("test_{}_{engine}_{}", path.file_stem().unwrap().display(), std::process::id());
     let mut admin = connect(server);
@@ -135,7 +139,7 @@ fn run_file(path: &Path, server: &Address, engine: &str, fill: bool) -> Vec<Stri
     for block in text.trim_end_matches('\n').split("\n\n") {
         let record = Record::parse(block);
         filled.push(block.to_owned());
-        if !(fill && record.only_twill) {
+        if !(fill && record.only_twill) && record.shards.is_none_or(|own| Some(own) == shards) {
             let (found, error) = run.record(&record);
             if fill && record.expected.is_some() {
                 filled.pop();
@@ -143,7 +147,7 @@ fn run_file(path: &Path, server: &Address, engine: &str, fill: bool) -> Vec<Stri
             } else if record.expected.map_or(error.is_some(), |expected| expected != found) {
                 let (expected, error) = (record.expected.unwrap_or("success"), error.unwrap_or_default());
                 failures.push(format!(
-                    "{}:{line} ({engine})\n{}\n-- expected\n{expected}\n-- found\n{found} {error}\n",
+                    "{}:{line} ({engine}, {shards:?} shards)\n{}\n-- expected\n{expected}\n-- found\n{found} {error}\n",
                     path.display(),
                     record.head
                 ));
@@ -174,15 +178,26 @@ fn files() -> Vec<PathBuf> {
 }
 
 #[test]
-fn files_give_their_answers_on_both_engines() {
+fn files_give_their_answers_on_every_engine_and_topology() {
     let (files, mut failures) = (files(), Vec::new());
     if let Ok(url) = env::var("TWILL_FILL_FROM") {
         failures
-            .extend(files.iter().flat_map(|path| run_file(path, &url.parse().unwrap(), "postgres", true)));
+            .extend(files.iter().flat_map(|path| run_file(path, &url.parse().unwrap(), "postgres", None)));
     }
-    let server = Server::start();
-    for engine in ["row", "column"] {
-        failures.extend(files.iter().flat_map(|path| run_file(path, &server.address, engine, false)));
-    }
+    let run_on = |shards| {
+        let server = Server::with_shards(shards);
+        let run = |engine| {
+            files
+                .iter()
+                .flat_map(|path| run_file(path, &server.address, engine, Some(shards)))
+                .collect::<Vec<_>>()
+        };
+        ["row", "column"].map(run).concat()
+    };
+    std::thread::scope(|scope| {
+        for run in [1, 4].map(|shards| scope.spawn(move || run_on(shards))) {
+            failures.extend(run.join().unwrap());
+        }
+    });
     assert!(failures.is_empty(), "\n{}\n{} records failed", failures.join("\n"), failures.len());
 }
