@@ -44,14 +44,10 @@ impl Store {
 
     pub fn checkpoint(&self) -> Result<()> {
         let _alone = self.checkpointing.lock();
-        self.pool.wants_checkpoint.store(false, Relaxed);
+        let is_short_of_memory = self.pool.wants_checkpoint.swap(false, Relaxed);
+        let due = self.shards.iter().filter(|shard| is_short_of_memory || shard.has_news());
         // A shard that fails must not keep the others from freeing memory.
-        let results: Vec<_> = self
-            .shards
-            .iter()
-            .filter(|shard| shard.has_news())
-            .map(|shard| self.checkpoint_shard(shard))
-            .collect();
+        let results: Vec<_> = due.map(|shard| self.checkpoint_shard(shard)).collect();
         results.into_iter().collect::<Result<()>>()?;
         self.checkpoints.fetch_add(1, Relaxed);
         Ok(())

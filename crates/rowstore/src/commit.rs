@@ -52,6 +52,7 @@ impl Redo {
                 ends.push((shard, lane.send(shard)?));
             }
         }
+        // In turn: a thread for each sync costs more than it saves, and makes the groups smaller.
         ends.into_iter().try_for_each(|(shard, end)| store.sync(shard, end))?;
         store.await_pending(depends_on, |pending| pending.shard != coordinator)?;
         Ok(coordinator)

@@ -187,6 +187,10 @@ impl Redo {
         self.mark();
     }
 
+    pub fn is_lending(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.is_lent)
+    }
+
     /// A redo in which another thread goes on with one shard's changes, until [`Self::take_back`].
     pub fn lend(&mut self, shard: ShardId) -> Result<Self> {
         let mut loan = Self::default();

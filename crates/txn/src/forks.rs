@@ -82,7 +82,8 @@ impl Statement {
     ) -> Result<Option<T>> {
         let state = self.state();
         state.check_open()?;
-        if writes && (state.fork.is_some() || HashSet::from_iter(shards).len() < shards.len()) {
+        let is_nested = state.fork.is_some() || state.books().redo.is_lending();
+        if writes && (is_nested || HashSet::from_iter(shards).len() < shards.len()) {
             return Err(Error::internal("only one thread of a statement may write to a shard"));
         }
         let crew = Arc::new(Crew {
