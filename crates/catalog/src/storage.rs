@@ -1,6 +1,6 @@
 //! Where a table's rows and index entries are stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use twill_types::row::RowLayout;
@@ -19,6 +19,7 @@ pub struct IndexFacts {
     /// It is unique, yet equal keys could be in different partitions and no global index would notice.
     /// Only a key that starts with a generated number is left so.
     pub is_checked_everywhere: bool,
+    pub partitions: BTreeSet<PartitionId>,
 }
 
 impl Table {
@@ -94,7 +95,12 @@ impl Table {
         covered.dedup();
         let covered_layout =
             RowLayout::new(covered.iter().map(|position| (self.columns[*position].ty, Value::Null)));
-        IndexFacts { covered, covered_layout, is_checked_everywhere }
+        IndexFacts {
+            covered,
+            covered_layout,
+            is_checked_everywhere,
+            partitions: index.partitions().into_iter().collect(),
+        }
     }
 
     /// Numbers its blank indexes and partitions, and gives each local index a partition beside each of

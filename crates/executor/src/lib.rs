@@ -8,4 +8,6 @@ mod write;
 
 pub use shard::{Fragment, RowChange, Shard};
 pub use statement::{Executor, Outcome};
-pub use write::{MAX_KEY_BYTES, TableWriter, build_index, check_constraints, describe_key};
+pub use write::{
+    IndexLoader, MAX_KEY_BYTES, SortedRun, TableWriter, build_index, check_constraints, describe_key,
+};

@@ -11,7 +11,8 @@ use foldhash::HashMap;
 use twill_log::Position;
 use twill_types::{Error, Result, ShardId, shard_of};
 
-use crate::codec::{put_bytes, put_number};
+use crate::codec::{Input, put_bytes, put_number};
+use crate::record::LoggedChange;
 use crate::record::Record;
 use crate::shard::Shard;
 use crate::{Partition, PartitionId, Store};
@@ -139,6 +140,21 @@ impl Redo {
 
     pub(crate) fn written_lanes(&self) -> impl Iterator<Item = (ShardId, &Lane)> {
         self.lanes.iter().enumerate().filter(|(_, lane)| lane.length() > 0)
+    }
+
+    pub fn spans_shards(&self) -> bool {
+        self.written_lanes().nth(1).is_some()
+    }
+
+    /// Visits new values, and leaves a shard's others once `visit` returns false.
+    pub fn for_each_unsent(&self, visit: &mut dyn FnMut(PartitionId, &[u8]) -> bool) {
+        for lane in &self.lanes {
+            let mut input = Input(&lane.buffer);
+            while !input.0.is_empty()
+                && let Ok(change) = LoggedChange::decode(&mut input)
+                && change.value.is_none_or(|value| visit(change.partition, value))
+            {}
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -66,17 +66,18 @@ struct Queue {
     /// In order of arrival. A client has at most one.
     requests: Vec<Entry>,
     /// Requests for several objects at once, which give up soon and so stay out of the graph of waits.
-    brief: Vec<(Claim, Arc<HashSet<u64>>)>,
+    brief: Vec<(Claim, Arc<HashSet<u64>>, TableLock)>,
 }
 
 impl Queue {
-    /// The locks of other clients on any of the objects.
-    fn holders(&self, client: u64, objects: &HashSet<u64>) -> Vec<Claim> {
+    /// The locks of other clients on any of the objects that stand in the way of a mode.
+    fn holders(&self, client: u64, objects: &HashSet<u64>, mode: TableLock) -> Vec<Claim> {
         let mut holders = Vec::new();
         for holdings in self.clients.iter().filter_map(Weak::upgrade) {
             let held = holdings.0.lock();
-            let on_objects =
-                held.iter().filter(|entry| entry.client() != client && objects.contains(&entry.object));
+            let on_objects = held.iter().filter(|entry| {
+                entry.client() != client && objects.contains(&entry.object) && entry.mode.conflicts(mode)
+            });
             holders.extend(on_objects.map(|entry| entry.claim.clone()));
         }
         holders
@@ -161,10 +162,10 @@ impl TableLocks {
                 let ahead = queue.requests.iter().take_while(|entry| entry.client() != seat.id);
                 let blocking = ahead.filter(|entry| entry.blocks(request));
                 edges.extend(blocking.map(|entry| (Obstacle::Queue, entry.claim.clone())));
-                for (claim, objects) in
-                    queue.brief.iter().filter(|(_, objects)| objects.contains(&request.object))
-                {
-                    if !seat.holdings.0.lock().iter().any(|entry| objects.contains(&entry.object)) {
+                for (claim, objects, mode) in &queue.brief {
+                    let is_in_its_way =
+                        |entry: &Entry| objects.contains(&entry.object) && entry.mode.conflicts(*mode);
+                    if is_in_its_way(request) && !seat.holdings.0.lock().iter().any(is_in_its_way) {
                         edges.push((Obstacle::Queue, claim.clone()));
                     }
                 }
@@ -181,21 +182,22 @@ impl TableLocks {
         }
     }
 
-    /// Takes Exclusive on all the objects, or returns false after `patience`.
+    /// Takes a strong lock on all the objects, or returns false after `patience`.
     pub(crate) fn acquire_briefly(
         &self,
         seat: &Seat,
         claim: &Claim,
         objects: &[u64],
+        mode: TableLock,
         patience: Duration,
     ) -> Result<bool> {
         let (start, objects) = (Instant::now(), Arc::new(objects.iter().copied().collect::<HashSet<_>>()));
         objects.iter().for_each(|&object| _ = self.strong_count(object).fetch_add(1, SeqCst));
-        self.queue.lock().brief.push((claim.clone(), objects.clone()));
+        self.queue.lock().brief.push((claim.clone(), objects.clone(), mode));
         let result = loop {
             let queue = self.queue.lock();
-            let Some(holder) = queue.holders(seat.id, &objects).pop() else {
-                let entry = |&object| Entry { object, mode: TableLock::Exclusive, claim: claim.clone() };
+            let Some(holder) = queue.holders(seat.id, &objects, mode).pop() else {
+                let entry = |&object| Entry { object, mode, claim: claim.clone() };
                 seat.holdings.0.lock().extend(objects.iter().map(entry));
                 break Ok(true);
             };
@@ -206,7 +208,7 @@ impl TableLocks {
             }
             holder.wait(true, left.min(POLL));
         };
-        self.queue.lock().brief.retain(|(_, own)| !Arc::ptr_eq(own, &objects));
+        self.queue.lock().brief.retain(|(_, own, _)| !Arc::ptr_eq(own, &objects));
         if !matches!(result, Ok(true)) {
             objects.iter().for_each(|&object| _ = self.strong_count(object).fetch_sub(1, SeqCst));
             claim.owner.wake_waiters();
@@ -214,8 +216,8 @@ impl TableLocks {
         result
     }
 
-    pub(crate) fn await_holders(&self, seat: &Seat, objects: &[u64]) -> Result<()> {
-        let mut holders = self.queue.lock().holders(seat.id, &objects.iter().copied().collect());
+    pub(crate) fn await_holders(&self, seat: &Seat, objects: &[u64], mode: TableLock) -> Result<()> {
+        let mut holders = self.queue.lock().holders(seat.id, &objects.iter().copied().collect(), mode);
         // A lock can pass from one command to another, but command 0 lasts as long as its transaction.
         holders.iter_mut().for_each(|claim| claim.command = 0);
         let mut wait = None;

@@ -223,24 +223,35 @@ impl Transaction {
         !self.0.books().redo.is_empty()
     }
 
+    /// Whether its commit would take two phases.
+    #[inline]
+    pub fn spans_shards(&self) -> bool {
+        self.0.books().redo.spans_shards()
+    }
+
+    /// Visits the values that it has written and not yet sent to a log, while `visit` returns true.
+    pub fn for_each_recent_write(&self, visit: &mut dyn FnMut(PartitionId, &[u8]) -> bool) {
+        self.0.books().redo.for_each_unsent(visit);
+    }
+
     /// The partitions that it has changed so far.
     pub fn written_partitions(&self) -> Vec<PartitionId> {
         self.0.books().redo.partitions().collect()
     }
 
-    /// Takes Exclusive on all the objects at once, or on none if that takes longer than `patience`.
+    /// Takes Share or Exclusive on all the objects at once, or on none if that takes longer than `patience`.
     /// Meanwhile it holds back new requests for them, except from those who hold one already. It is
     /// never part of a deadlock, since it gives up by itself.
-    pub fn lock_tables_briefly(&self, objects: &[u64], patience: Duration) -> Result<bool> {
+    pub fn lock_tables_briefly(&self, objects: &[u64], mode: TableLock, patience: Duration) -> Result<bool> {
         let state = &*self.0;
         state.check_open()?;
         let claim = Claim { owner: state.owner.clone(), command: state.last_command.get() };
-        state.seat.manager.table_locks.acquire_briefly(&state.seat, &claim, objects, patience)
+        state.seat.manager.table_locks.acquire_briefly(&state.seat, &claim, objects, mode, patience)
     }
 
-    /// Waits, holding nobody back, for the others that have a lock on one of the objects now.
-    pub fn await_table_holders(&self, objects: &[u64]) -> Result<()> {
-        self.0.seat.manager.table_locks.await_holders(&self.0.seat, objects)
+    /// Waits, holding nobody back, for the others whose locks on the objects now conflict with a mode.
+    pub fn await_table_holders(&self, objects: &[u64], mode: TableLock) -> Result<()> {
+        self.0.seat.manager.table_locks.await_holders(&self.0.seat, objects, mode)
     }
 
     /// Returns false if it would have to wait and `nowait` is set.

@@ -9,8 +9,9 @@ use twill_types::{Error, PartitionId, Result, error};
 use super::{Encoded, Entry, Locator, Stored, TableWriter, describe_key};
 use crate::row::SortKeys;
 
-#[derive(Default)]
-struct SortedRun {
+/// Gathers entries for the secondary index at a place in [`Table::indexes`].
+pub struct IndexLoader {
+    place: usize,
     keys: SortKeys,
     values: SortKeys,
     targets: Vec<Target>,
@@ -22,63 +23,103 @@ struct Target {
     is_unique: bool,
 }
 
-/// `place` is that of a secondary index in [`Table::indexes`]. The caller keeps writers out, and
-/// gives a statement at the latest snapshot.
+pub struct SortedRun {
+    entries: IndexLoader,
+    order: Vec<usize>,
+}
+
+/// The caller keeps writers out, and gives a statement at the latest snapshot.
 pub fn build_index(
     statement: &Statement,
     table: &Table,
     place: usize,
     environment: &Environment,
 ) -> Result<()> {
-    let (writer, index) = (TableWriter::new(statement, table, environment), &table.indexes[place]);
-    let (mut run, run_bytes) = (SortedRun::default(), statement.store().memory_bytes() / 4);
-    for row_partition in table.partitioning().root.partitions() {
-        statement.scan_all(row_partition, &mut |key, row| {
-            let (at, address) =
-                (Locator { partition: row_partition, key }, writer.address(key, row, index.is_global())?);
-            let Encoded { partition, key, value, is_unique } =
-                writer.encode_entry(place, Stored { at, address: &address, row })?;
-            for (list, bytes) in [(&mut run.keys, key), (&mut run.values, value)] {
+    let (writer, mut loader) = (TableWriter::new(statement, table, environment), IndexLoader::new(place));
+    let write = |run: SortedRun| run.write(&writer, &run.order);
+    for partition in table.row_partitions() {
+        statement.scan_all(partition, &mut |key, row| {
+            loader.push(&writer, key, row)?;
+            if loader.bytes() < statement.store().memory_bytes() / 4 {
+                Ok(())
+            } else {
+                write(loader.take_run())
+            }
+        })?;
+    }
+    write(loader.take_run())
+}
+
+impl IndexLoader {
+    pub fn new(place: usize) -> Self {
+        Self { place, keys: SortKeys::default(), values: SortKeys::default(), targets: Vec::new() }
+    }
+
+    pub fn push(&mut self, writer: &TableWriter, key: &[u8], row: &[u8]) -> Result<()> {
+        let mut address = writer.statement.scratch();
+        let home = writer.route(writer.table.partitioning(), key, row, &mut address)?;
+        for &row_partition in writer.copies(&home) {
+            let stored = Stored { at: Locator { partition: row_partition, key }, address: &address, row };
+            let Encoded { partition, key, value, is_unique } = writer.encode_entry(self.place, stored)?;
+            for (list, bytes) in [(&mut self.keys, key), (&mut self.values, value)] {
                 list.bytes.extend_from_slice(&bytes);
                 list.finish_key();
             }
-            run.targets.push(Target { row_partition, partition, is_unique });
-            if run.keys.footprint() + run.values.footprint() >= run_bytes {
-                writer.add_run(place, &std::mem::take(&mut run))?;
-            }
-            Ok(())
-        })?;
-    }
-    writer.add_run(place, &run)
-}
-
-impl TableWriter<'_> {
-    fn add_run(&self, place: usize, run: &SortedRun) -> Result<()> {
-        let (index, mut row) = (&self.table.indexes[place], Vec::new());
-        for number in run.keys.order() {
-            self.statement.interrupt().check()?;
-            let (key, value, target) = (run.keys.get(number), run.values.get(number), &run.targets[number]);
-            let fetch = |row: &mut Vec<u8>| {
-                self.statement.get(target.row_partition, Entry::decode(index, value)?.key, row)
-            };
-            if !target.is_unique {
-                self.statement.replace(target.partition, key, None, Some(value))?;
-                continue;
-            }
-            if self.table.facts(place).is_checked_everywhere {
-                fetch(&mut row)?;
-            }
-            if !self.add_unique(place, target.partition, (key, value), &row)? {
-                return fetch(&mut row).and_then(|_| Err(self.duplicated(index, &row)));
-            }
+            self.targets.push(Target { row_partition, partition, is_unique });
         }
         Ok(())
     }
 
-    fn duplicated(&self, index: &Index, row: &[u8]) -> Error {
-        let key = describe_key(self.table, index.positions(), row, self.environment);
+    pub fn bytes(&self) -> usize {
+        self.keys.footprint() + self.values.footprint()
+    }
+
+    pub fn take_run(&mut self) -> SortedRun {
+        let entries = std::mem::replace(self, Self::new(self.place));
+        let mut order: Vec<_> = entries.keys.order().collect();
+        order.sort_by_key(|number| entries.targets[*number].partition);
+        SortedRun { entries, order }
+    }
+}
+
+impl SortedRun {
+    /// Cuts it into parts of about this size, each for [`Self::write`].
+    pub fn batches(&self, bytes: usize) -> impl Iterator<Item = &[usize]> {
+        self.order.chunks((bytes * self.order.len() / self.entries.bytes().max(1)).max(1))
+    }
+
+    pub fn write(&self, writer: &TableWriter, batch: &[usize]) -> Result<()> {
+        let IndexLoader { place, keys, values, targets } = &self.entries;
+        let (statement, index, mut row) = (writer.statement, &writer.table.indexes[*place], Vec::new());
+        for &number in batch {
+            statement.interrupt().check()?;
+            let (key, value, target) = (keys.get(number), values.get(number), &targets[number]);
+            let fetch = |row: &mut Vec<u8>| {
+                statement.get(target.row_partition, Entry::decode(index, value)?.key, row)
+            };
+            if !target.is_unique {
+                statement.replace(target.partition, key, None, Some(value))?;
+                continue;
+            }
+            if writer.table.facts(*place).is_checked_everywhere {
+                fetch(&mut row)?;
+            }
+            if !writer.add_unique(*place, target.partition, (key, value), &row)? {
+                // While writers go on, the row may have gone since.
+                let is_there = fetch(&mut row)?;
+                return Err(writer.duplicated(index, is_there.then_some(&row)));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl TableWriter<'_> {
+    fn duplicated(&self, index: &Index, row: Option<&[u8]>) -> Error {
+        let key = row
+            .map(|row| format!("Key {}", describe_key(self.table, index.positions(), row, self.environment)));
         error!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name)
-            .detail(format!("Key {key} is duplicated."))
+            .detail(format!("{} is duplicated.", key.as_deref().unwrap_or("A key")))
             .table(&self.table.name)
             .constraint(&index.name)
     }

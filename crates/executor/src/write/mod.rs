@@ -22,7 +22,7 @@ use twill_txn::{Scratch, Statement, Strength};
 use twill_types::row::RowLayout;
 use twill_types::{PartitionId, Result, Value, error};
 
-pub use build::build_index;
+pub use build::{IndexLoader, SortedRun, build_index};
 pub(crate) use entry::{Entry, Locator, missing_row};
 pub use errors::{check_constraints, describe_key};
 

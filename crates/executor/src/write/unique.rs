@@ -35,7 +35,8 @@ impl TableWriter<'_> {
         let index = &self.table.indexes[place];
         let number = self.table.layout().get(row, index.columns[0].position).as_int();
         let is_elsewhere = || {
-            let others = index.partitions().into_iter().filter(|other| *other != partition);
+            let others =
+                self.table.facts(place).partitions.iter().copied().filter(|other| *other != partition);
             let mut answers = others.map(|other| self.statement.is_taken(other, key));
             answers.find(|answer| !matches!(answer, Ok(false))).unwrap_or(Ok(false))
         };

@@ -138,15 +138,18 @@ fn a_brief_lock_takes_all_or_none_and_lets_holders_finish() {
     let can_read = |object| bench.begin(ReadCommitted).lock_table(object, TableLock::Read, true).unwrap();
     let (holder, job) = (bench.begin(ReadCommitted), bench.begin(ReadCommitted));
     holder.lock_table(1, TableLock::Write, false).unwrap();
-    assert!(!job.lock_tables_briefly(&[1, 2], Duration::from_millis(1)).unwrap());
+    assert!(!job.lock_tables_briefly(&[1, 2], TableLock::Exclusive, Duration::from_millis(1)).unwrap());
     assert!(can_read(1) && can_read(2));
-    assert_eq!(job.await_table_holders(&[1, 2]).unwrap_err().state, SqlState::LOCK_NOT_AVAILABLE);
-    job.await_table_holders(&[2]).unwrap();
+    assert_eq!(
+        job.await_table_holders(&[1, 2], TableLock::Exclusive).unwrap_err().state,
+        SqlState::LOCK_NOT_AVAILABLE
+    );
+    job.await_table_holders(&[2], TableLock::Exclusive).unwrap();
     thread::scope(|scope| {
         let manager = &bench.manager;
         let waiter = scope.spawn(move || {
             let job = Client::new(manager.clone(), Arc::default()).begin(ReadCommitted);
-            job.lock_tables_briefly(&[1, 2], Duration::from_secs(60)).unwrap()
+            job.lock_tables_briefly(&[1, 2], TableLock::Exclusive, Duration::from_secs(60)).unwrap()
         });
         while can_read(2) {
             thread::yield_now();
@@ -155,7 +158,11 @@ fn a_brief_lock_takes_all_or_none_and_lets_holders_finish() {
         holder.rollback();
         assert!(waiter.join().unwrap());
     });
-    assert!(job.lock_tables_briefly(&[1, 2], Duration::ZERO).unwrap() && !can_read(1) && !can_read(2));
+    assert!(
+        job.lock_tables_briefly(&[1, 2], TableLock::Exclusive, Duration::ZERO).unwrap()
+            && !can_read(1)
+            && !can_read(2)
+    );
     job.rollback();
     assert!(can_read(1) && can_read(2));
 }
