@@ -29,13 +29,12 @@ mod workers;
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use twill_catalog::Table;
 use twill_columnstore::TableView;
 use twill_plan::{ColumnId, ColumnInfo, CteId, Flow, Frame, Plan, Profile, Runtime, Sink};
-use twill_types::{Interrupt, Result};
+use twill_types::{Interrupt, PartitionId, Result};
 
 use lower::{Lowering, Stored};
 use pool::Pool;
@@ -45,8 +44,8 @@ use workers::Workers;
 pub trait RowEngine: Runtime {
     /// Runs a plan that starts on the row engine. That may call [`ColumnEngine::run`] again.
     fn run(&self, plan: &Plan, frame: &mut Frame, sink: Sink) -> Result<Flow>;
-    /// The table's rows as the statement sees them.
-    fn read(&self, table: &Arc<Table>) -> Result<TableView>;
+    /// The rows of some of a table's partitions, as the statement sees them.
+    fn read(&self, table: &Table, partitions: &[PartitionId]) -> Result<TableView>;
 }
 
 /// What one execution of a statement keeps between its uses of the column engine.

@@ -122,7 +122,9 @@ impl Lowering<'_> {
     }
 
     fn scan(&mut self, scan: &Scan, filters: &[JoinFilter]) -> Result<Stream> {
-        let table = TableScan::new(scan, self.statement.host.read(&scan.table)?);
+        let host = self.statement.host;
+        let partitions = scan.partitions(&scan.allowed(self.frame, host), None, &mut Vec::new());
+        let table = TableScan::new(scan, host.read(&scan.table, &partitions)?);
         let conditions = self.compiler_for(&table.shapes(), table.rows() as f64).compile_all(&scan.filter)?;
         table.into_stream(conditions, filters.to_vec(), self.workers)
     }

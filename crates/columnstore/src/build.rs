@@ -1,33 +1,53 @@
-//! Reads a snapshot of a partition into segments, a range of keys to each thread at a time.
+//! Reads a snapshot of partitions into copies, a range of keys to each thread at a time.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use twill_rowstore::{Snapshot, Store};
-use twill_types::{Error, Interrupt, Result};
+use twill_types::{Error, Interrupt, PartitionId, Result};
 
 use crate::CHUNK_ROWS;
 use crate::chunk::{ChunkWriter, Schema};
+use crate::copy::{ColumnCopy, Pieces};
 use crate::piece::Piece;
 
-pub(crate) fn build_segments(
+pub(crate) fn build_copies(
     rows: &Store,
     snapshot: &Snapshot,
-    partition: u64,
-    schema: &Schema,
+    partitions: &[PartitionId],
+    schema: &Arc<Schema>,
     interrupt: &Interrupt,
-) -> Result<Vec<Piece>> {
-    let parts = (rows.row_count(partition) as usize / (2 * CHUNK_ROWS)).min(4 * cores());
-    let boundaries = if parts > 1 { rows.split_keys(partition, parts) } else { Vec::new() };
-    let ranges = in_parallel(boundaries.len() + 1, |part| {
-        let low = part.checked_sub(1).map_or(&[][..], |previous| &boundaries[previous]);
-        let mut writer = ChunkWriter::new(schema);
-        snapshot.scan(partition, low, boundaries.get(part).map(Vec::as_slice), &mut |key, row| {
+) -> Result<Vec<ColumnCopy>> {
+    let total: u64 = partitions.iter().map(|&partition| rows.row_count(partition)).sum();
+    let range_rows = (total / (4 * cores() as u64)).max(2 * CHUNK_ROWS as u64);
+    let mut ranges = Vec::new();
+    for (place, &partition) in partitions.iter().enumerate() {
+        let parts = (rows.row_count(partition) / range_rows) as usize;
+        let mut low = Vec::new();
+        for boundary in if parts > 1 { rows.split_keys(partition, parts) } else { Vec::new() } {
+            ranges.push((place, std::mem::replace(&mut low, boundary.clone()), Some(boundary)));
+        }
+        ranges.push((place, low, None));
+    }
+    let chunks = in_parallel(ranges.len(), |range| {
+        let ((place, low, high), mut writer) = (&ranges[range], ChunkWriter::new(schema));
+        snapshot.scan(partitions[*place], low, high.as_deref(), &mut |key, row| {
             writer.push(key, row);
             interrupt.check().map(|()| true)
         })?;
         Ok(writer.finish())
     })?;
-    Ok(ranges.into_iter().flatten().map(Piece::new).collect())
+    let mut segments = vec![Vec::new(); partitions.len()];
+    for ((place, ..), chunks) in ranges.iter().zip(chunks) {
+        segments[*place].extend(chunks.into_iter().map(Piece::new));
+    }
+    let copy = |(&partition, segments)| {
+        let pieces = Pieces::new(segments, Vec::new());
+        let mut copy = ColumnCopy::new(partition, schema.clone(), pieces, snapshot.timestamp());
+        copy.valid_from = snapshot.timestamp().min(rows.last_commit(partition));
+        copy
+    };
+    Ok(partitions.iter().zip(segments).map(copy).collect())
 }
 
 fn cores() -> usize {

@@ -1,4 +1,4 @@
-//! Changes to one table's rows, buffered in the order in which they were made.
+//! Changes to one partition's rows, buffered in the order in which they were made.
 
 use crate::Strings;
 
@@ -19,10 +19,6 @@ impl Changes {
 
     pub(crate) fn len(&self) -> usize {
         self.timestamps.len()
-    }
-
-    pub(crate) fn bytes(&self) -> usize {
-        self.keys.bytes() + self.rows.bytes()
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! An immutable run of rows in key order, held by column, and the schema that a copy's chunks share.
+//! An immutable run of rows in key order, held by column, and the schema that a table's chunks share.
 
 use std::sync::Arc;
 
@@ -45,6 +45,8 @@ impl Chunk {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Definition {
     pub(crate) table: ObjectId,
+    /// The clustered index.
+    pub(crate) rows: ObjectId,
     pub(crate) columns: Vec<twill_catalog::Column>,
 }
 
@@ -62,7 +64,7 @@ impl Schema {
     }
 
     pub(crate) fn of(table: &Table) -> Self {
-        Self::new(Definition { table: table.id, columns: table.columns.clone() })
+        Self::new(Definition { table: table.id, rows: table.clustered().id, columns: table.columns.clone() })
     }
 
     /// Whether chunks of this schema answer for `table`. They may not, after ADD COLUMN or after

@@ -8,7 +8,7 @@
 //! An update ends the key's live row, wherever it is, and adds a row to the delta.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -21,14 +21,16 @@ use crate::{Strings, VisibleChunk};
 
 pub(crate) struct ColumnCopy {
     pub(crate) partition: u64,
-    pub(crate) schema: Schema,
+    pub(crate) schema: Arc<Schema>,
     /// It is right for snapshots from this one on.
     pub(crate) valid_from: u64,
     pub(crate) restored: bool,
-    /// Every commit up to this one has been applied.
-    through: AtomicU64,
+    /// It had every commit up to this one when it joined its present feed.
+    joined_at: AtomicU64,
+    /// The Transform no longer applies commits to it.
+    pub(crate) is_retired: AtomicBool,
     pub(crate) pieces: Mutex<Pieces>,
-    pub(crate) last_read: Mutex<Instant>,
+    pub(crate) last_read: AtomicU64,
 }
 
 #[derive(Clone)]
@@ -41,7 +43,7 @@ pub(crate) struct Pieces {
 /// A table's rows as one statement sees them.
 #[derive(Clone, Debug)]
 pub struct TableView {
-    /// The segments in key order, then the rest.
+    /// Partition by partition: the segments in key order, then the rest.
     pub chunks: Vec<VisibleChunk>,
     /// By column position.
     pub dictionaries: Vec<Arc<Strings>>,
@@ -62,24 +64,25 @@ impl Pieces {
 }
 
 impl ColumnCopy {
-    pub(crate) fn new(partition: u64, schema: Schema, pieces: Pieces, through: u64) -> Self {
+    pub(crate) fn new(partition: u64, schema: Arc<Schema>, pieces: Pieces, through: u64) -> Self {
         Self {
             partition,
             schema,
             valid_from: through,
             restored: false,
-            through: through.into(),
+            joined_at: through.into(),
+            is_retired: false.into(),
             pieces: Mutex::new(pieces),
-            last_read: Mutex::new(Instant::now()),
+            last_read: 0.into(),
         }
     }
 
-    pub(crate) fn through(&self) -> u64 {
-        self.through.load(Ordering::Acquire)
+    pub(crate) fn joined_at(&self) -> u64 {
+        self.joined_at.load(Ordering::Acquire)
     }
 
-    pub(crate) fn advance(&self, timestamp: u64) {
-        self.through.fetch_max(timestamp, Ordering::AcqRel);
+    pub(crate) fn join_at(&self, timestamp: u64) {
+        self.joined_at.fetch_max(timestamp, Ordering::AcqRel);
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -126,9 +129,5 @@ impl ColumnCopy {
         pieces.iter_mut().for_each(|piece| piece.delete(&ended, horizon));
         pieces.delta.extend(added);
         pieces.last_change = Instant::now();
-    }
-
-    pub(crate) fn visible_at(&self, timestamp: u64) -> Vec<VisibleChunk> {
-        self.pieces.lock().iter().map(|piece| piece.at(timestamp)).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Column copies of tables, kept fresh from the log.
 //!
-//! A table gets a copy when a scan first asks for one. The copy is a list of immutable [`Chunk`]s, with
-//! marks that say which rows a snapshot sees. The Transform tails the log into new chunks and marks, a
+//! A partition gets a copy when a scan first asks for one. The copy is a list of immutable [`Chunk`]s, with
+//! marks that say which rows a snapshot sees. The Transform tails the logs into new chunks and marks, a
 //! background thread merges and saves them, and commits never wait for either. [`ColumnStore::read`]
 //! gives a [`TableView`], which stays the same however the copy changes afterwards.
 
@@ -17,6 +17,7 @@ mod manifest;
 mod merge;
 mod packed;
 mod piece;
+mod read;
 mod segment_file;
 mod store;
 mod strings;
@@ -30,5 +31,6 @@ pub use column::{BLOCK_ROWS, Column, Data};
 pub use copy::TableView;
 pub use packed::{Bounds, Lane, Lanes, Packed};
 pub use piece::VisibleChunk;
-pub use store::{ColumnStore, CopyStatus, OwnWrites};
+pub use read::OwnWrites;
+pub use store::{ColumnStore, CopyStatus};
 pub use strings::Strings;

@@ -1,7 +1,7 @@
 //! Saved copies: a Parquet file for each chunk, and one manifest that names them all.
 //!
-//! The manifest is replaced whole, after the files that it names are durable, and gives the log
-//! position from which to bring them up to date. Segments that it does not name are garbage. All of
+//! The manifest is replaced whole, after the files that it names are durable, and gives each shard's
+//! log position from which to bring them up to date. Segments that it does not name are garbage. All of
 //! this can be derived again from the row store, so damage only costs a rebuild.
 
 use std::path::{Path, PathBuf};
@@ -19,10 +19,13 @@ use crate::build::in_parallel;
 use crate::chunk::{Definition, Schema};
 use crate::copy::{ColumnCopy, Pieces};
 use crate::piece::Piece;
-use crate::{Strings, segment_file};
+use crate::{CHUNK_ROWS, Strings, segment_file};
 
 const MANIFEST: &str = "manifest.json";
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
+/// A table with more copies than this saves no small ones, whose files would cost more than a rebuild.
+const FEW_COPIES: usize = 64;
+const SMALL_COPY_ROWS: usize = CHUNK_ROWS / 16;
 
 #[derive(Deserialize)]
 struct Stamp {
@@ -37,10 +40,17 @@ struct Envelope {
     manifest: Manifest,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
-    pub(crate) log_position: [u8; 16],
+    /// By shard, for those that have copies.
+    pub(crate) log_positions: Vec<Option<[u8; 16]>>,
     next_file: u64,
+    pub(crate) tables: Vec<SavedTable>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedTable {
+    pub(crate) definition: Definition,
     pub(crate) copies: Vec<SavedCopy>,
 }
 
@@ -48,10 +58,15 @@ pub(crate) struct Manifest {
 pub(crate) struct SavedCopy {
     pub(crate) partition: u64,
     pub(crate) through: u64,
-    definition: Definition,
     segment_count: usize,
     /// The segments, then the delta.
     pieces: Vec<SavedPiece>,
+}
+
+impl SavedCopy {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,18 +82,25 @@ pub(crate) struct SavedFile {
     checksum: u32,
 }
 
-/// A copy as it was at one log position. Saving it takes no locks.
+/// A copy as it was at one log position.
 pub(crate) struct Frozen {
     copy: Arc<ColumnCopy>,
     through: u64,
     pieces: Pieces,
-    dictionaries: Vec<Arc<Strings>>,
 }
 
 impl Frozen {
-    pub(crate) fn new(copy: Arc<ColumnCopy>) -> Self {
+    pub(crate) fn new(copy: Arc<ColumnCopy>, through: u64) -> Self {
         let pieces = copy.pieces.lock().clone();
-        Self { through: copy.through(), dictionaries: copy.schema.dictionaries(), pieces, copy }
+        Self { through, pieces, copy }
+    }
+
+    pub(crate) fn schema(&self) -> &Arc<Schema> {
+        &self.copy.schema
+    }
+
+    fn is_small(&self) -> bool {
+        self.pieces.iter().map(Piece::live_rows).sum::<usize>() < SMALL_COPY_ROWS
     }
 }
 
@@ -126,14 +148,24 @@ impl Folder {
     }
 
     /// Returns how many segment files it wrote.
-    pub(crate) fn save(&self, log_position: [u8; 16], frozen: &[Frozen]) -> Result<u64> {
+    pub(crate) fn save(&self, log_positions: Vec<Option<[u8; 16]>>, mut frozen: Vec<Frozen>) -> Result<u64> {
         let first_file = self.next_file.load(Relaxed);
-        let copies = frozen.iter().map(|frozen| self.save_copy(frozen)).collect::<Result<Vec<_>>>()?;
-        let manifest = Manifest { log_position, next_file: self.next_file.load(Relaxed), copies };
+        frozen.sort_by_key(|frozen| (Arc::as_ptr(frozen.schema()), frozen.copy.partition));
+        let save_table = |all: &[Frozen]| {
+            let (definition, dictionaries) =
+                (all[0].schema().definition.clone(), all[0].schema().dictionaries());
+            let kept = all.iter().filter(|frozen| all.len() <= FEW_COPIES || !frozen.is_small());
+            let copies = kept.map(|frozen| self.save_copy(frozen, &dictionaries)).collect::<Result<_>>()?;
+            Ok(SavedTable { definition, copies })
+        };
+        let tables = frozen.chunk_by(|a, b| Arc::ptr_eq(a.schema(), b.schema()));
+        let tables = tables.map(save_table).collect::<Result<_>>()?;
+        let manifest = Manifest { log_positions, next_file: self.next_file.load(Relaxed), tables };
         let envelope = Envelope { version: FORMAT_VERSION, checksum: checksum(&manifest), manifest };
         self.put(MANIFEST, serde_json::to_vec(&envelope).map_err(|error| failure(&self.path, error))?)?;
 
-        let pieces = envelope.manifest.copies.iter().flat_map(|copy| &copy.pieces);
+        let pieces =
+            envelope.manifest.tables.iter().flat_map(|table| &table.copies).flat_map(|copy| &copy.pieces);
         let named: foldhash::HashSet<_> = pieces.map(|piece| piece.file.name.as_str()).collect();
         let listing = block_on(self.objects.list_with_delimiter(None)).map_err(|e| failure(&self.path, e))?;
         for object in listing.objects {
@@ -145,7 +177,11 @@ impl Folder {
         Ok(envelope.manifest.next_file - first_file)
     }
 
-    fn save_copy(&self, Frozen { copy, through, pieces, dictionaries }: &Frozen) -> Result<SavedCopy> {
+    fn save_copy(
+        &self,
+        Frozen { copy, through, pieces }: &Frozen,
+        dictionaries: &[Arc<Strings>],
+    ) -> Result<SavedCopy> {
         let save_piece = |piece: &Piece| {
             let file = match piece.file.get() {
                 Some(file) => file,
@@ -164,31 +200,39 @@ impl Folder {
         Ok(SavedCopy {
             partition: copy.partition,
             through: *through,
-            definition: copy.schema.definition.clone(),
             segment_count: pieces.segments.len(),
             pieces: pieces.iter().map(save_piece).collect::<Result<_>>()?,
         })
     }
 
-    pub(crate) fn restore(&self, saved: &SavedCopy) -> Result<ColumnCopy> {
-        let schema = Schema::new(saved.definition.clone());
-        let mut segments = in_parallel(saved.pieces.len(), |place| {
-            let SavedPiece { file, dead } = &saved.pieces[place];
-            let (path, bytes) = (self.path.join(&file.name), self.get(&file.name)?);
-            if crc32fast::hash(&bytes) != file.checksum {
-                return Err(failure(&path, "its checksum is wrong"));
-            }
-            let mut piece = Piece::new(segment_file::read(&schema, bytes).map_err(|e| failure(&path, e))?);
-            let words = Arc::make_mut(&mut piece.dead).words_mut();
-            dead.iter().for_each(|&(place, word)| words[place] = word);
-            piece.dead_rows = piece.dead.count();
-            piece.file = Arc::new(file.clone().into());
-            Ok(piece)
-        })?;
-        let delta = segments.split_off(saved.segment_count);
-        let mut copy = ColumnCopy::new(saved.partition, schema, Pieces::new(segments, delta), saved.through);
-        copy.restored = true;
-        Ok(copy)
+    /// Leaves out the copies that have a damaged file.
+    pub(crate) fn restore(&self, schema: &Arc<Schema>, saved: &[&SavedCopy]) -> Vec<ColumnCopy> {
+        let all: Vec<_> = saved.iter().flat_map(|copy| &copy.pieces).collect();
+        let read = in_parallel(all.len(), |place| Ok(self.restore_piece(schema, all[place]).ok()));
+        let mut read = read.unwrap_or_default().into_iter();
+        let copy = |saved: &&SavedCopy| {
+            let mut segments: Vec<_> = read.by_ref().take(saved.pieces.len()).flatten().collect();
+            let delta =
+                (segments.len() == saved.pieces.len()).then(|| segments.split_off(saved.segment_count))?;
+            let mut copy =
+                ColumnCopy::new(saved.partition, schema.clone(), Pieces::new(segments, delta), saved.through);
+            copy.restored = true;
+            Some(copy)
+        };
+        saved.iter().filter_map(copy).collect()
+    }
+
+    fn restore_piece(&self, schema: &Schema, SavedPiece { file, dead }: &SavedPiece) -> Result<Piece> {
+        let (path, bytes) = (self.path.join(&file.name), self.get(&file.name)?);
+        if crc32fast::hash(&bytes) != file.checksum {
+            return Err(failure(&path, "its checksum is wrong"));
+        }
+        let mut piece = Piece::new(segment_file::read(schema, bytes).map_err(|e| failure(&path, e))?);
+        let words = Arc::make_mut(&mut piece.dead).words_mut();
+        dead.iter().for_each(|&(place, word)| words[place] = word);
+        piece.dead_rows = piece.dead.count();
+        piece.file = Arc::new(file.clone().into());
+        Ok(piece)
     }
 
     fn get(&self, name: &str) -> Result<Bytes> {

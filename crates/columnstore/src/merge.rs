@@ -50,6 +50,15 @@ impl ColumnCopy {
         is_full
     }
 
+    /// Whether [`Self::merge`] will have nothing to do until the copy changes again.
+    pub(crate) fn is_settled(&self) -> bool {
+        let pieces = self.pieces.lock();
+        pieces.last_change.elapsed() > QUIET_AFTER
+            && pieces.iter().all(|piece| piece.recent.is_empty())
+            && !needs_full_merge(&pieces)
+            && small_tail(&pieces.delta) < 2
+    }
+
     pub(crate) fn merge_into_segments(&self, before: &Pieces) {
         let is_touched: Vec<_> = (0..before.segments.len()).map(|place| is_touched(before, place)).collect();
         let untouched = before.segments.iter().zip(&is_touched).filter(|(_, touched)| !**touched);

@@ -5,6 +5,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use twill_types::PartitionId;
+
 use crate::manifest::SavedFile;
 use crate::{Bits, Chunk};
 
@@ -29,6 +31,7 @@ pub(crate) struct Piece {
 /// A chunk as one snapshot sees it.
 #[derive(Clone, Debug)]
 pub struct VisibleChunk {
+    pub partition: PartitionId,
     pub chunk: Arc<Chunk>,
     pub hidden: Option<Arc<Bits>>,
 }
@@ -80,7 +83,7 @@ impl Piece {
         }
     }
 
-    pub(crate) fn at(&self, timestamp: u64) -> VisibleChunk {
+    pub(crate) fn at(&self, partition: PartitionId, timestamp: u64) -> VisibleChunk {
         let mut hidden = (self.dead_rows > 0).then(|| self.dead.clone());
         if self.newest > timestamp {
             let bits = Arc::make_mut(hidden.get_or_insert_with(|| self.dead.clone()));
@@ -90,7 +93,7 @@ impl Piece {
                 later.for_each(|event| bits.set(event.row as usize, births));
             }
         }
-        VisibleChunk { chunk: self.chunk.clone(), hidden }
+        VisibleChunk { partition, chunk: self.chunk.clone(), hidden }
     }
 }
 

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fastrand::Rng;
-use twill_catalog::{Column, Table};
+use twill_catalog::{Column, Division, Method, PartitionKey, Partitioning, Placement, Table};
 use twill_rowstore::{Options, Snapshot, Store};
 use twill_txn::{Client, Isolation, Manager};
 use twill_types::{Decimal, Digits, Interrupt, Interval, SqlState, Type, Value, key};
 
 use crate::{ColumnStore, Data, OwnWrites};
 
-const PARTITION: u64 = 7;
+const SHARDS: usize = 3;
 
 type Model = BTreeMap<i64, Vec<Value>>;
 
@@ -23,12 +24,27 @@ struct Database {
 }
 
 fn table() -> Table {
-    let mut table = Table::new(1, 1, "t".into(), PARTITION);
+    table_of(1, 5)
+}
+
+fn table_of(id: u64, partitions: usize) -> Table {
+    let mut table = Table::new(id, 1, "t".into(), id);
+    let division = Division::new(Method::Hash, vec![0], Division::even_parts("p", partitions, 0, SHARDS));
+    *table.partitioning_mut() =
+        Partitioning::new(vec![PartitionKey::Column(0)], Placement::Divided(division));
+    let mut numbers = id * 1000..;
+    table.allocate(&mut || Ok(numbers.next().unwrap())).unwrap();
     let money = Type::Numeric(Some(Digits { precision: 9, scale: 2 }));
     let types =
         [Type::Int8, Type::Int8, money, Type::NUMERIC, Type::Float8, Type::Text, Type::Interval, Type::Bytea];
     table.columns = types.into_iter().map(|ty| Column::new(ty.to_string(), ty)).collect();
     table
+}
+
+/// The store does not care how rows are routed.
+fn partition_of(table: &Table, id: i64) -> u64 {
+    let partitions = table.row_partitions();
+    partitions[id as usize % partitions.len()]
 }
 
 fn random_row(random: &mut Rng, id: i64) -> Vec<Value> {
@@ -61,9 +77,11 @@ impl Database {
     }
 
     fn with_memory(folder: &Path, memory_bytes: usize) -> Self {
-        let rows =
-            Store::open(&folder.join("rows"), Options { segment_bytes: 1 << 20, ..Options::default() })
-                .unwrap();
+        let rows = Store::open(
+            &folder.join("rows"),
+            Options { segment_bytes: 1 << 20, shards: Some(SHARDS), ..Options::default() },
+        )
+        .unwrap();
         let columns = ColumnStore::open(rows.clone(), &folder.join("columns"), memory_bytes).unwrap();
         Self { client: Client::new(Manager::new(rows.clone()), Arc::default()), rows, columns }
     }
@@ -81,8 +99,8 @@ impl Database {
             let mut row = (random.u8(..4) > 0).then(|| random_row(random, id));
             row.iter_mut().for_each(|row| row.resize(table.columns.len(), Value::Int(id)));
             match encode(table, id, row.as_ref()) {
-                (key, Some(row)) => transaction.put(PARTITION, &key, &row).unwrap(),
-                (key, None) => transaction.delete(PARTITION, &key).unwrap(),
+                (key, Some(row)) => transaction.put(partition_of(table, id), &key, &row).unwrap(),
+                (key, None) => transaction.delete(partition_of(table, id), &key).unwrap(),
             }
             set(model, id, row);
         }
@@ -91,7 +109,10 @@ impl Database {
 
     #[track_caller]
     fn check(&self, table: &Table, snapshot: &Snapshot, own_writes: Option<OwnWrites>, model: &Model) {
-        let view = self.columns.read(table, snapshot, own_writes, &Interrupt::default()).unwrap();
+        let view = self
+            .columns
+            .read(table, &table.row_partitions(), snapshot, own_writes, &Interrupt::default())
+            .unwrap();
         let mut found = Vec::new();
         for visible in &view.chunks {
             let is_shown = |row: &usize| visible.hidden.as_ref().is_none_or(|hidden| !hidden.get(*row));
@@ -139,7 +160,7 @@ fn set(model: &mut Model, id: i64, row: Option<Vec<Value>>) {
 
 #[test]
 fn every_snapshot_sees_its_rows_through_changes_and_merges() {
-    let (folder, table, random) = (tempfile::tempdir().unwrap(), table(), &mut Rng::with_seed(1));
+    let (folder, table, random) = (tempfile::tempdir().unwrap(), table_of(1, 2), &mut Rng::with_seed(1));
     let (database, mut model) = (Database::open(folder.path()), Model::new());
     // The test does the merging, so that it happens at known points and between the halves of a merge.
     database.columns.shutdown();
@@ -147,8 +168,10 @@ fn every_snapshot_sees_its_rows_through_changes_and_merges() {
     let mut snapshots = vec![(database.rows.snapshot(), model.clone())];
     database.change(&table, &mut model, random, 300);
     database.columns.load(&table, &Interrupt::default()).unwrap();
-    let copy = database.columns.shared.copies().remove(0);
+    let mut copies = database.columns.shared.copies();
+    copies.sort_by_key(|copy| copy.partition);
     for _ in 0..150 {
+        let copy = &copies[random.usize(..copies.len())];
         let before = copy.pieces.lock().clone();
         for _ in 0..random.usize(1..3) {
             let count = random.usize(1..30);
@@ -165,13 +188,17 @@ fn every_snapshot_sees_its_rows_through_changes_and_merges() {
     }
     snapshots.clear();
     database.check(&table, &database.rows.snapshot(), None, &model);
-    copy.merge(database.rows.oldest_snapshot());
-    let before = copy.pieces.lock().clone();
-    copy.merge_into_segments(&before);
+    let mut rows = 0;
+    for copy in copies {
+        copy.merge(database.rows.oldest_snapshot());
+        let before = copy.pieces.lock().clone();
+        copy.merge_into_segments(&before);
+        let pieces = copy.pieces.lock().clone();
+        rows += pieces.segments.iter().map(|piece| piece.chunk.rows()).sum::<usize>();
+        assert!(pieces.segments.iter().flat_map(|piece| piece.chunk.keys.iter()).is_sorted());
+    }
     database.check(&table, &database.rows.snapshot(), None, &model);
-    let pieces = copy.pieces.lock().clone();
-    assert_eq!(pieces.segments.iter().map(|piece| piece.chunk.rows()).sum::<usize>(), model.len());
-    assert!(pieces.segments.iter().flat_map(|piece| piece.chunk.keys.iter()).is_sorted());
+    assert_eq!(rows, model.len());
     assert_eq!(database.metric("column_builds"), 1);
 }
 
@@ -183,10 +210,13 @@ fn a_reader_sees_its_own_writes() {
     let (mut own, mut writes) = (model.clone(), Vec::new());
     for id in (0..700).step_by(3) {
         let row = random.bool().then(|| random_row(random, id));
-        writes.push(encode(&table, id, row.as_ref()));
+        writes.push((partition_of(&table, id), encode(&table, id, row.as_ref())));
         set(&mut own, id, row);
     }
-    let own_writes: OwnWrites = &|visit| writes.iter().try_for_each(|(key, row)| visit(key, row.as_deref()));
+    let own_writes: OwnWrites = &|partition, visit| {
+        let mut own = writes.iter().filter(|(own, _)| *own == partition);
+        own.try_for_each(|(_, (key, row))| visit(key, row.as_deref()))
+    };
     database.check(&table, &database.rows.snapshot(), Some(own_writes), &own);
     database.check(&table, &database.rows.snapshot(), None, &model);
 }
@@ -241,8 +271,9 @@ fn a_restart_picks_up_segments_unless_one_is_damaged() {
             database.change(&table, &mut model, random, 100);
             database.check(&table, &database.rows.snapshot(), None, &model);
         }
-        let status = database.columns.status().remove(0);
-        assert_eq!((status.restored, status.rows), (is_restored, model.len() as u64));
+        let status = database.columns.status();
+        assert!(status.iter().all(|copy| copy.restored == is_restored));
+        assert_eq!(status.iter().map(|copy| copy.rows).sum::<u64>(), model.len() as u64);
         database.change(&table, &mut model, random, 100);
         database.close();
     }
@@ -250,7 +281,7 @@ fn a_restart_picks_up_segments_unless_one_is_damaged() {
         ["mine.parquet", "notes#1", "7-99.parquet#1"].map(|name| folder.path().join("columns").join(name));
     [&foreign, &noted, &staged].iter().for_each(|path| std::fs::write(path, "").unwrap());
     let database = Database::open(folder.path());
-    database.columns.drop_copy(PARTITION);
+    table.row_partitions().into_iter().for_each(|partition| database.columns.drop_copy(partition));
     database.close();
     assert_eq!((segment_files(folder.path()), noted.exists(), staged.exists()), (vec![foreign], true, false));
 }
@@ -259,7 +290,7 @@ fn a_restart_picks_up_segments_unless_one_is_damaged() {
 fn a_newer_manifest_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let database = Database::open(folder.path());
-    std::fs::write(folder.path().join("manifest.json"), r#"{"version": 2}"#).unwrap();
+    std::fs::write(folder.path().join("manifest.json"), r#"{"version": 3}"#).unwrap();
     let error = ColumnStore::open(database.rows.clone(), folder.path(), 0).err().unwrap();
     assert_eq!(error.state, SqlState::FEATURE_NOT_SUPPORTED);
 }
@@ -291,7 +322,7 @@ fn the_transform_runs_on_an_interval_and_on_size_with_no_reader() {
         .until_counted("transform_runs_on_interval", || database.change(&table, &mut model, &mut random, 1));
     database.until_counted("transform_runs_on_size", || {
         let transaction = database.client.begin(Isolation::ReadCommitted);
-        (0..40).for_each(|key| transaction.put(PARTITION + 1, &[key], &[key; 1 << 16]).unwrap());
+        (0..40).for_each(|key| transaction.put(7, &[key], &[key; 1 << 16]).unwrap());
         transaction.commit(|_| {}).unwrap();
     });
     database.check(&table, &database.rows.snapshot(), None, &model);
@@ -300,16 +331,75 @@ fn the_transform_runs_on_an_interval_and_on_size_with_no_reader() {
 
 #[test]
 fn the_copy_read_longest_ago_is_evicted_and_comes_back_whole() {
-    let (folder, first, mut second) = (tempfile::tempdir().unwrap(), table(), table());
-    second.partitioning_mut().root = twill_catalog::Placement::Single(PARTITION + 1);
+    let (folder, first, second) = (tempfile::tempdir().unwrap(), table(), table_of(2, 4));
     let (database, mut model, mut random) =
         (Database::with_memory(folder.path(), 1), Model::new(), Rng::with_seed(2));
     database.change(&first, &mut model, &mut random, 200);
     database.check(&first, &database.rows.snapshot(), None, &model);
     database.check(&second, &database.rows.snapshot(), None, &Model::new());
     database.until_counted("column_evictions", || {});
-    assert_eq!(database.columns.partitions(), [PARTITION + 1]);
+    database.columns.shared.evict();
+    let kept = std::collections::BTreeSet::from_iter(database.columns.partitions());
+    assert_eq!(kept, second.row_partitions().into_iter().collect());
     database.change(&first, &mut model, &mut random, 200);
     database.check(&first, &database.rows.snapshot(), None, &model);
     database.close();
+}
+
+#[test]
+fn copies_that_join_amid_two_phase_commits_miss_and_repeat_nothing() {
+    let (folder, table) = (tempfile::tempdir().unwrap(), table());
+    let (database, partitions) = (Database::open(folder.path()), table.row_partitions());
+    let (manager, is_done) = (Manager::new(database.rows.clone()), AtomicBool::new(false));
+    let write = |writer: i64| {
+        let (client, random) =
+            (Client::new(manager.clone(), Arc::default()), &mut Rng::with_seed(writer as u64));
+        for _ in (0..20_000).take_while(|_| !is_done.load(Relaxed)) {
+            let transaction = client.begin(Isolation::ReadCommitted);
+            for _ in 0..random.u8(1..4) {
+                let id = writer * 10 + random.i64(0..10);
+                let (key, row) = encode(&table, id, Some(&random_row(random, id)));
+                transaction.put(partition_of(&table, id), &key, &row.unwrap()).unwrap();
+            }
+            transaction.commit(|_| {}).unwrap();
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..3).for_each(|writer| drop(scope.spawn(move || write(writer))));
+        let random = &mut Rng::with_seed(5);
+        for _ in 0..200 {
+            database.columns.drop_copy(partitions[random.usize(..partitions.len())]);
+            database.columns.load(&table, &Interrupt::default()).unwrap();
+            let (snapshot, mut model) = (database.rows.snapshot(), Model::new());
+            for &partition in &partitions {
+                let mut note = |_: &[u8], row: &[u8]| {
+                    let values: Vec<_> =
+                        (0..table.columns.len()).map(|at| table.layout().get(row, at)).collect();
+                    model.insert(values[0].as_int(), values);
+                    Ok(true)
+                };
+                snapshot.scan(partition, &[], None, &mut note).unwrap();
+            }
+            database.check(&table, &snapshot, None, &model);
+        }
+        is_done.store(true, Relaxed);
+    });
+    assert_eq!(database.metric("column_private_builds"), 0);
+}
+
+#[test]
+fn small_partitions_of_a_large_table_are_rebuilt_with_the_dictionaries_of_the_saved_ones() {
+    let (folder, table, random) = (tempfile::tempdir().unwrap(), table_of(1, 100), &mut Rng::with_seed(6));
+    let mut model = Model::new();
+    for round in 0..2 {
+        let database = Database::open(folder.path());
+        (0..6).for_each(|_| database.change(&table, &mut model, random, 150));
+        let some = &table.row_partitions()[..10];
+        database.columns.read(&table, some, &database.rows.snapshot(), None, &Interrupt::default()).unwrap();
+        assert!(round > 0 || database.columns.partitions().len() == some.len());
+        database.check(&table, &database.rows.snapshot(), None, &model);
+        let restored = database.columns.status().iter().filter(|copy| copy.restored).count();
+        assert!(if round == 0 { restored == 0 } else { (1..100).contains(&restored) }, "{restored}");
+        database.close();
+    }
 }

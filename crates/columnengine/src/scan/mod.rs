@@ -114,7 +114,7 @@ impl Origin for TableScan {
     }
 
     fn read(&self, part: usize, rows: Range<usize>, next: Next) -> Result<()> {
-        let VisibleChunk { chunk, hidden } = &self.view.chunks[part];
+        let VisibleChunk { chunk, hidden, .. } = &self.view.chunks[part];
         let source = ChunkSource { chunk, columns: &self.columns };
         let flush = |pending: &mut Vec<u32>, next: Next| {
             if !pending.is_empty() {

@@ -91,8 +91,8 @@ impl RowEngine for Fixture {
         Err(Error::internal("the tests have no row engine"))
     }
 
-    fn read(&self, table: &Arc<Table>) -> Result<TableView> {
-        self.columns.read(table, &self.rows.snapshot(), None, &Interrupt::default())
+    fn read(&self, table: &Table, partitions: &[u64]) -> Result<TableView> {
+        self.columns.read(table, partitions, &self.rows.snapshot(), None, &Interrupt::default())
     }
 }
 

@@ -1,12 +1,10 @@
 //! The seam between the two engines.
 
-use std::sync::Arc;
-
 use twill_catalog::Table;
 use twill_columnengine::{RowEngine, Statement};
 use twill_columnstore::{OwnWrites, TableView};
 use twill_plan::{ColumnId, CteId, Flow, Frame, Plan, Sink};
-use twill_types::Result;
+use twill_types::{PartitionId, Result};
 
 use super::Run;
 
@@ -41,11 +39,14 @@ impl RowEngine for Run<'_> {
         Run::run(self, plan, frame, sink)
     }
 
-    fn read(&self, table: &Arc<Table>) -> Result<TableView> {
-        let (statement, partition) = (self.fragment.statement, table.row_partitions()[0]);
-        statement.note_full_read(partition);
-        let own_writes: OwnWrites = &|visit| statement.own_writes(partition, visit);
-        let own_writes = statement.has_written(partition).then_some(own_writes);
-        self.executor()?.column_store.read(table, &statement.snapshot()?, own_writes, statement.interrupt())
+    fn read(&self, table: &Table, partitions: &[PartitionId]) -> Result<TableView> {
+        let statement = self.fragment.statement;
+        partitions.iter().for_each(|&partition| statement.note_full_read(partition));
+        let own_writes: OwnWrites = &|partition, visit| match statement.has_written(partition) {
+            true => statement.own_writes(partition, visit),
+            false => Ok(()),
+        };
+        let store = &self.executor()?.column_store;
+        store.read(table, partitions, &statement.snapshot()?, Some(own_writes), statement.interrupt())
     }
 }
