@@ -30,6 +30,8 @@ pub trait Source: Sync {
 
 pub struct Batch<'a> {
     pub len: usize,
+    /// In a stream that has a spread, the place of the rows' partition among all of its partitioning.
+    pub partition: usize,
     /// With no list, all of the parent's rows.
     parent: Option<(&'a Batch<'a>, Option<&'a [u32]>)>,
     source: Option<(&'a dyn Source, Rows<'a>)>,
@@ -63,13 +65,30 @@ impl Rows<'_> {
 
 impl<'a> Batch<'a> {
     pub fn new(source: &'a dyn Source, rows: Rows<'a>) -> Self {
-        Self { len: rows.len(), parent: None, source: Some((source, rows)), loaded: RefCell::default() }
+        Self {
+            len: rows.len(),
+            partition: 0,
+            parent: None,
+            source: Some((source, rows)),
+            loaded: RefCell::default(),
+        }
+    }
+
+    #[must_use]
+    pub fn in_partition(self, partition: usize) -> Self {
+        Self { partition, ..self }
     }
 
     /// Some of its rows, in any order and perhaps repeated, or with `None` all.
     pub fn pick<'b>(&'b self, rows: Option<&'b [u32]>) -> Batch<'b> {
         let len = rows.map_or(self.len, <[u32]>::len);
-        Batch { len, parent: Some((self, rows)), source: None, loaded: RefCell::default() }
+        Batch {
+            len,
+            partition: self.partition,
+            parent: Some((self, rows)),
+            source: None,
+            loaded: RefCell::default(),
+        }
     }
 
     /// Some of its rows, in order and not repeated.

@@ -45,6 +45,10 @@ impl Lowering<'_> {
         self.next_column - 1
     }
 
+    pub fn note_partitions(&self, node: usize, count: usize) {
+        self.workers.profile.inspect(|profile| profile.set_partitions(node, count));
+    }
+
     pub fn compiler<'s>(&'s mut self, stream: &'s Stream) -> Compiler<'s> {
         self.compiler_for(&stream.shapes, stream.rows)
     }
@@ -84,13 +88,14 @@ impl Lowering<'_> {
                 let mut stream = self.stream(input, &translate(filters, origin))?;
                 let nodes = self.compiler(&stream).compile_all(exprs.iter().map(|(_, expr)| expr))?;
                 stream.project(exprs.iter().map(|(id, _)| *id).zip(nodes).collect());
+                stream.spread.iter_mut().for_each(|spread| spread.project(exprs));
                 Ok(stream)
             }
-            Op::Join(join) => self.join(join, filters),
+            Op::Join(join) => self.join(plan.id, join, filters),
             Op::Aggregate { input, keys, calls } => {
                 let stream =
                     self.stream(input, &translate(filters, |id| keys.contains(&id).then_some(id)))?;
-                self.aggregate(stream, input, keys, calls)
+                self.aggregate(plan.id, stream, input, keys, calls)
             }
             Op::Sort { input, keys, limit } => {
                 let limit = self.limit(limit.as_ref())?;
@@ -155,6 +160,7 @@ impl Lowering<'_> {
             pipelines: Vec::new(),
             shapes: columns.iter().enumerate().map(union).collect(),
             rows: 0.0,
+            spread: None,
         };
         for (mut stream, own) in streams {
             let convert = |(id, own): (&ColumnId, &ColumnId)| {

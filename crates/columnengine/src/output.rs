@@ -69,7 +69,7 @@ impl Output<'_> {
             let wave;
             (wave, rest) = rest.split_at(wave_size.min(rest.len()));
             let outcomes: Vec<_> = wave.iter().map(|_| Mutex::new(Outcome::Failed)).collect();
-            pipeline.run(wave, workers, &|_, number| {
+            pipeline.run(wave, wave.len(), workers, &|_, number| {
                 *outcomes[number].lock() = store(pipeline, &wave[number], columns, workers);
                 Ok(())
             })?;

@@ -2,13 +2,16 @@
 //!
 //! A stream is a list of pipelines, which run one after another. Each has an origin that is cut into
 //! morsels, and stages through which a worker pushes the batches of one morsel at a time.
+//!
+//! A stream that has a *spread* is one pipeline, whose origin gives partition after partition. Each
+//! batch then says which it is from, so a join or a grouping can keep the partitions apart.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use twill_plan::{ColumnId, Measured};
+use twill_plan::{ColumnId, Measured, Spread};
 use twill_types::Result;
 
 use crate::batch::{BATCH_ROWS, Batch, Block, Rows};
@@ -26,6 +29,10 @@ pub type Next<'a> = &'a mut dyn FnMut(&Batch) -> Result<()>;
 pub trait Origin: Send + Sync {
     /// The rows in each of the parts that it is stored in.
     fn parts(&self) -> Vec<usize>;
+    /// That of a part's batches. It never falls.
+    fn partition(&self, _part: usize) -> usize {
+        0
+    }
     /// The range starts at a multiple of [`BATCH_ROWS`].
     fn read(&self, part: usize, rows: Range<usize>, next: Next) -> Result<()>;
 }
@@ -46,6 +53,7 @@ pub struct Stream {
     pub shapes: Shapes,
     /// An estimate.
     pub rows: f64,
+    pub spread: Option<Spread>,
 }
 
 #[derive(Clone)]
@@ -81,18 +89,27 @@ impl Pipeline {
         })
     }
 
-    /// Calls `task(worker, number)` for each of the morsels.
+    /// Runs of morsels for one worker each: a whole partition, if that is too small to unbalance them.
+    fn tasks<'m>(&self, morsels: &'m [Morsel], workers: Workers) -> Vec<&'m [Morsel]> {
+        let share = rows_of(morsels) / (MORSELS_PER_THREAD * workers.pool.threads());
+        let partitions =
+            morsels.chunk_by(|a, b| self.origin.partition(a.part) == self.origin.partition(b.part));
+        partitions.flat_map(|own| own.chunks(if rows_of(own) <= share { own.len() } else { 1 })).collect()
+    }
+
+    /// Calls `task(worker, number)` for each of `count` tasks, which together read the morsels.
     pub fn run(
         &self,
         morsels: &[Morsel],
+        count: usize,
         workers: Workers,
         task: &(dyn Fn(usize, usize) -> Result<()> + Sync),
     ) -> Result<()> {
         let start = Instant::now();
-        if morsels.iter().map(|morsel| morsel.rows.len()).sum::<usize>() <= INLINE_ROWS {
-            (0..morsels.len()).try_for_each(|number| task(0, number))?;
+        if rows_of(morsels) <= INLINE_ROWS {
+            (0..count).try_for_each(|number| task(0, number))?;
         } else {
-            workers.pool.for_each(morsels.len(), workers.interrupt, task)?;
+            workers.pool.for_each(count, workers.interrupt, task)?;
         }
         if let Some(profile) = workers.profile {
             let measured = Measured { time: start.elapsed(), ..Measured::default() };
@@ -100,6 +117,10 @@ impl Pipeline {
         }
         Ok(())
     }
+}
+
+fn rows_of(morsels: &[Morsel]) -> usize {
+    morsels.iter().map(|morsel| morsel.rows.len()).sum()
 }
 
 fn push(stages: &[Arc<dyn Stage>], batch: &Batch, workers: Workers, next: Next) -> Result<()> {
@@ -112,7 +133,7 @@ fn push(stages: &[Arc<dyn Stage>], batch: &Batch, workers: Workers, next: Next) 
 impl Stream {
     pub fn new(origin: Arc<dyn Origin>, shapes: Shapes) -> Self {
         let rows = origin.parts().iter().sum::<usize>() as f64;
-        Self { pipelines: vec![Pipeline::new(origin)], shapes, rows }
+        Self { pipelines: vec![Pipeline::new(origin)], shapes, rows, spread: None }
     }
 
     pub fn add(&mut self, stage: Arc<dyn Stage>) {
@@ -136,7 +157,7 @@ impl Stream {
         self.pipelines.iter_mut().for_each(|pipeline| pipeline.nodes.push(node));
     }
 
-    /// Gives each batch to the state of the worker that has it, with a number that rises with its morsel.
+    /// Gives each batch to the state of the worker that has it, with a number that rises with its task.
     pub fn drive<S: Send>(
         &self,
         states: &mut [S],
@@ -147,25 +168,35 @@ impl Stream {
         let mut first_number = 0;
         for pipeline in &self.pipelines {
             let morsels = pipeline.morsels(workers);
-            pipeline.run(&morsels, workers, &|worker, number| {
+            let tasks = pipeline.tasks(&morsels, workers);
+            pipeline.run(&morsels, tasks.len(), workers, &|worker, number| {
                 let state = &mut **states[worker].lock();
-                pipeline.push(&morsels[number], workers, &mut |batch| {
-                    consume(state, first_number + number, batch)
+                tasks[number].iter().try_for_each(|morsel| {
+                    pipeline.push(morsel, workers, &mut |batch| consume(state, first_number + number, batch))
                 })
             })?;
-            first_number += morsels.len();
+            first_number += tasks.len();
         }
         Ok(())
     }
 
     /// Stores the rows, in the order of their morsels.
     pub fn collect(&self, columns: &[ColumnId], workers: Workers) -> Result<Vec<Block>> {
-        let mut lists: Vec<Vec<(usize, Block)>> = vec![Vec::new(); workers.pool.threads()];
+        Ok(self.collect_by_partition(columns, workers)?.into_iter().map(|(_, block)| block).collect())
+    }
+
+    /// Like `collect`, with each block's partition.
+    pub fn collect_by_partition(
+        &self,
+        columns: &[ColumnId],
+        workers: Workers,
+    ) -> Result<Vec<(usize, Block)>> {
+        let mut lists: Vec<Vec<(usize, (usize, Block))>> = vec![Vec::new(); workers.pool.threads()];
         self.drive(&mut lists, workers, |blocks, morsel, batch| {
             if blocks.last().is_none_or(|(last, _)| *last != morsel) {
-                blocks.push((morsel, Block::new(columns)));
+                blocks.push((morsel, (batch.partition, Block::new(columns))));
             }
-            let (_, block) = blocks.last_mut().expect("there is a block");
+            let (_, (_, block)) = blocks.last_mut().expect("there is a block");
             block.append(batch);
             workers.charge(batch.len, columns.len())
         })?;
@@ -213,6 +244,27 @@ impl Origin for Vec<Block> {
     fn read(&self, part: usize, rows: Range<usize>, next: Next) -> Result<()> {
         batches(rows).try_for_each(|rows| {
             next(&Batch::new(&self[part], Rows::Range { start: rows.start, len: rows.len() }))
+        })
+    }
+}
+
+/// Blocks with their partitions.
+impl Origin for Vec<(usize, Block)> {
+    fn parts(&self) -> Vec<usize> {
+        self.iter().map(|(_, block)| block.len).collect()
+    }
+
+    fn partition(&self, part: usize) -> usize {
+        self[part].0
+    }
+
+    fn read(&self, part: usize, rows: Range<usize>, next: Next) -> Result<()> {
+        let (partition, block) = &self[part];
+        batches(rows).try_for_each(|rows| {
+            next(
+                &Batch::new(block, Rows::Range { start: rows.start, len: rows.len() })
+                    .in_partition(*partition),
+            )
         })
     }
 }

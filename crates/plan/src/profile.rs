@@ -5,7 +5,7 @@ use std::time::Duration;
 
 /// Counters by [`crate::Plan::id`]. Any thread may add to them.
 #[derive(Debug)]
-pub struct Profile(Vec<[AtomicU64; 3]>);
+pub struct Profile(Vec<[AtomicU64; 4]>);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Measured {
@@ -28,8 +28,17 @@ impl Profile {
         }
     }
 
+    /// Notes that the column engine ran a join or a grouping on this many partitions, one by one.
+    pub fn set_partitions(&self, node: usize, count: usize) {
+        self.0[node][3].store(count as u64, Relaxed);
+    }
+
+    pub fn partitions(&self, node: usize) -> Option<u64> {
+        Some(self.0[node][3].load(Relaxed)).filter(|count| *count > 0)
+    }
+
     pub fn get(&self, node: usize) -> Measured {
-        let [runs, rows, nanos] = self.0[node].each_ref().map(|counter| counter.load(Relaxed));
+        let [runs, rows, nanos, _] = self.0[node].each_ref().map(|counter| counter.load(Relaxed));
         Measured { runs, rows, time: Duration::from_nanos(nanos) }
     }
 }

@@ -79,6 +79,9 @@ impl Explainer<'_> {
             line += &format!(" (actual {time}rows={} runs={})", measured.rows, measured.runs);
         }
         self.lines.push(line);
+        if let Some(count) = self.options.profile.and_then(|profile| profile.partitions(plan.id)) {
+            details.push(("Partition by Partition", count.to_string()));
+        }
         if self.options.verbose {
             details.push(("Output", self.columns(&plan.output)));
         }

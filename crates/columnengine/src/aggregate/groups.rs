@@ -22,6 +22,8 @@ pub struct Grouping {
     pub codec: KeyCodec,
     /// Keys index an array.
     pub is_direct: bool,
+    /// No group has rows in two partitions.
+    pub is_settled: bool,
 }
 
 /// Some groups, each with its key's word, its key columns and its totals so far.
@@ -31,6 +33,8 @@ pub struct Groups {
     pub states: Vec<State>,
     /// The keys are packed and ascend.
     pub is_sorted: bool,
+    /// Where its rows came from, if the grouping is settled.
+    pub partition: usize,
 }
 
 /// A slot holds a group's number plus one.
@@ -53,8 +57,10 @@ impl Index {
 }
 
 impl Grouping {
-    pub fn unsorted_index(&self) -> Index {
+    /// `spare` is empty, or a cleared array that an earlier index had.
+    pub fn unsorted_index(&self, spare: &mut Vec<u32>) -> Index {
         match self.codec.size {
+            Some(_) if !spare.is_empty() => Index::Direct(std::mem::take(spare)),
             Some(size) if self.is_direct => Index::Direct(vec![0; size as usize]),
             _ => Index::hashed_for(0),
         }
@@ -67,8 +73,14 @@ impl Grouping {
 }
 
 impl Groups {
-    pub fn new(grouping: &Grouping, states: Vec<State>, is_sorted: bool) -> Self {
-        Self { keys: Vec::new(), columns: vec![Vector::default(); grouping.columns.len()], states, is_sorted }
+    pub fn new(grouping: &Grouping, states: Vec<State>, is_sorted: bool, partition: usize) -> Self {
+        Self {
+            keys: Vec::new(),
+            columns: vec![Vector::default(); grouping.columns.len()],
+            states,
+            is_sorted,
+            partition,
+        }
     }
 
     #[inline]
@@ -121,6 +133,7 @@ impl Groups {
             columns: self.columns.iter().map(|column| column.gather(groups)).collect(),
             states: self.states.iter_mut().map(|state| state.take(groups)).collect(),
             is_sorted: false,
+            partition: self.partition,
         }
     }
 

@@ -3,6 +3,8 @@
 //! Sorted lists that do not overlap only need stitching at their ends. The rest is cut by hash into
 //! partitions, which merge independently.
 
+use std::collections::BTreeMap;
+
 use twill_types::Result;
 
 use super::groups::{Grouping, Groups, Index};
@@ -13,8 +15,18 @@ use crate::workers::Workers;
 const PARTITION_GROUPS: usize = 1 << 14;
 const MAX_PARTITIONS: usize = 256;
 
+/// Lists of different table partitions share no key. The result is in the order of those.
 pub fn merge(mut lists: Vec<Groups>, grouping: &Grouping, workers: Workers) -> Result<Vec<Groups>> {
     lists.retain(|list| list.len() > 0);
+    let mut partitions = BTreeMap::<usize, Vec<Groups>>::new();
+    lists.into_iter().for_each(|list| partitions.entry(list.partition).or_default().push(list));
+    let groups = partitions.values().filter(|lists| lists.len() > 1).flatten().map(Groups::len).sum();
+    let merged = workers
+        .map(partitions.into_values().collect(), groups, |lists| merge_all(lists, grouping, workers))?;
+    Ok(merged.into_iter().flatten().collect())
+}
+
+fn merge_all(lists: Vec<Groups>, grouping: &Grouping, workers: Workers) -> Result<Vec<Groups>> {
     if lists.len() <= 1 {
         return Ok(lists);
     }

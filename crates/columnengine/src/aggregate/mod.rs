@@ -1,4 +1,5 @@
-//! Grouping and aggregates. Each worker keeps its own groups, which are merged at the end.
+//! Grouping and aggregates. Each worker keeps its own groups, which are merged at the end. Where the keys
+//! settle the partition, a worker starts afresh with each, and groups of different ones are never merged.
 //!
 //! Calls that take the same rows share a feed. A DISTINCT feed first groups by the keys and its
 //! arguments, and then gives those groups to its calls as if they were the rows.
@@ -49,6 +50,7 @@ struct Table<'a> {
     workers: Workers<'a>,
     current: Groups,
     index: Index,
+    spare_slots: Vec<u32>,
     /// Those that `current` has taken.
     rows: usize,
     morsel: usize,
@@ -57,14 +59,33 @@ struct Table<'a> {
 
 impl<'a> Table<'a> {
     fn new(grouping: &'a Grouping, tallies: &'a [Tally], workers: Workers<'a>) -> Self {
-        let tries_runs = grouping.codec.size.is_some_and(|size| size > SMALL_ARRAY);
-        let current = Groups::new(grouping, tallies.iter().map(Tally::start).collect(), tries_runs);
-        let index = if tries_runs { Index::Runs } else { grouping.unsorted_index() };
-        Self { grouping, tallies, workers, current, index, rows: 0, morsel: 0, finished: Vec::new() }
+        let current = Groups::new(grouping, tallies.iter().map(Tally::start).collect(), false, 0);
+        let (spare_slots, finished) = Default::default();
+        let mut table = Self {
+            grouping,
+            tallies,
+            workers,
+            current,
+            index: Index::Runs,
+            spare_slots,
+            rows: 0,
+            morsel: 0,
+            finished,
+        };
+        table.start_partition(0);
+        table
+    }
+
+    fn start_partition(&mut self, partition: usize) {
+        self.start_list(self.grouping.codec.size.is_some_and(|size| size > SMALL_ARRAY));
+        self.current.partition = partition;
     }
 
     fn groups_of(&mut self, morsel: usize, batch: &Batch) -> Result<Vec<u32>> {
         let identity = self.grouping.identify(batch);
+        if self.grouping.is_settled && batch.partition != self.current.partition {
+            self.start_partition(batch.partition);
+        }
         if self.current.is_sorted {
             // Another worker may have the morsels between, and lists must not reach across its lists.
             if std::mem::replace(&mut self.morsel, morsel) != morsel {
@@ -72,12 +93,10 @@ impl<'a> Table<'a> {
             }
             if !self.current.is_continued_by(&identity.0) {
                 self.start_list(false);
-                self.index = self.grouping.unsorted_index();
             }
         }
         if matches!(self.index, Index::Hashed(_)) && self.is_outgrowing_cache() {
             self.start_list(false);
-            self.index = self.grouping.unsorted_index();
         }
         self.rows += batch.len;
         let known = self.current.len();
@@ -95,7 +114,15 @@ impl<'a> Table<'a> {
 
     fn start_list(&mut self, is_sorted: bool) {
         self.rows = 0;
-        let empty = Groups::new(self.grouping, self.tallies.iter().map(Tally::start).collect(), is_sorted);
+        if let Index::Direct(mut slots) = std::mem::replace(&mut self.index, Index::Runs) {
+            self.current.keys.iter().for_each(|&key| slots[key as usize] = 0);
+            self.spare_slots = slots;
+        }
+        if !is_sorted {
+            self.index = self.grouping.unsorted_index(&mut self.spare_slots);
+        }
+        let states = self.tallies.iter().map(Tally::start).collect();
+        let empty = Groups::new(self.grouping, states, is_sorted, self.current.partition);
         self.finished.push(std::mem::replace(&mut self.current, empty));
     }
 
@@ -149,7 +176,8 @@ impl Worker<'_> {
     }
 }
 
-fn grouping(identifying: &[ColumnId], all: &[ColumnId], shapes: &Shapes, rows: f64) -> Grouping {
+fn grouping(identifying: &[ColumnId], all: &[ColumnId], stream: &Stream) -> Grouping {
+    let Stream { shapes, rows, spread, .. } = stream;
     let mut columns = Vec::new();
     let mut add = |ids: &[ColumnId]| {
         for id in ids {
@@ -164,12 +192,14 @@ fn grouping(identifying: &[ColumnId], all: &[ColumnId], shapes: &Shapes, rows: f
     let codec = KeyCodec::new(columns[..identifying].iter().map(|id| shapes[id].clone()));
     let is_direct =
         codec.size.is_some_and(|size| size <= (16 * rows.min(1e9) as u64).clamp(16 * SMALL_ARRAY, MAX_ARRAY));
-    Grouping { columns, identifying, codec, is_direct }
+    let is_settled = !all.is_empty() && spread.as_ref().is_some_and(|spread| spread.is_settled_by(all));
+    Grouping { columns, identifying, codec, is_direct, is_settled }
 }
 
 impl Lowering<'_> {
     pub fn aggregate(
         &mut self,
+        node: usize,
         mut stream: Stream,
         input: &Plan,
         keys: &[ColumnId],
@@ -182,7 +212,7 @@ impl Lowering<'_> {
         } else {
             costliest_first
         };
-        let main = grouping(&identifying, keys, &stream.shapes, stream.rows);
+        let main = grouping(&identifying, keys, &stream);
 
         let (mut feeds, mut tallies, mut finishers) = (Vec::<Feed>::new(), Vec::new(), Vec::new());
         for call in calls {
@@ -205,8 +235,7 @@ impl Lowering<'_> {
             let feed = &mut feeds[number];
             let ids = call.arguments.iter().map(|argument| self.argument(argument, feed, &mut stream));
             let ids = ids.collect::<Result<Vec<_>>>()?;
-            let with_arguments =
-                || grouping(&[&identifying[..], &ids].concat(), keys, &stream.shapes, stream.rows);
+            let with_arguments = || grouping(&[&identifying[..], &ids].concat(), keys, &stream);
             feed.distinct = distinct.map(|arguments| (arguments, with_arguments()));
             let inputs: Vec<_> = ids.iter().map(|id| (*id, stream.shapes[id].clone())).collect();
             let sees_every_group = !keys.is_empty() && call.filter.is_none();
@@ -221,6 +250,7 @@ impl Lowering<'_> {
             lists.push(table.current);
         }
         let groups = lists.iter().map(Groups::len).sum();
+        let partitions: Vec<_> = lists.iter().map(|list| list.partition).collect();
         let parts = workers.map(lists, groups, |list| {
             let (len, mut columns) = (list.len(), Vec::new());
             for (vector, id) in list.columns.into_iter().zip(&main.columns) {
@@ -235,7 +265,10 @@ impl Lowering<'_> {
         let key_columns = main.columns.iter().map(|&id| (id, self.type_of(id)));
         let columns: Vec<_> = key_columns.chain(calls.iter().map(|call| (call.output, call.ty))).collect();
         let (blocks, shapes) = unify(parts, &columns);
-        Ok(Stream::new(Arc::new(blocks), shapes))
+        let spread = stream.spread.filter(|_| main.is_settled);
+        spread.as_ref().inspect(|_| self.note_partitions(node, partitions.chunk_by(usize::eq).count()));
+        let blocks: Vec<_> = partitions.into_iter().zip(blocks).collect();
+        Ok(Stream { spread, ..Stream::new(Arc::new(blocks), shapes) })
     }
 
     /// The column in which a feed's batches have an argument.
@@ -287,9 +320,9 @@ fn run(
             grouping,
             workers,
         )?;
-        let block = |list: Groups| Block {
-            len: list.len(),
-            columns: grouping.columns.iter().copied().zip(list.columns).collect(),
+        let block = |list: Groups| {
+            let (len, columns) = (list.len(), grouping.columns.iter().copied().zip(list.columns).collect());
+            (list.partition, Block { len, columns })
         };
         let values =
             Stream::new(Arc::new(lists.into_iter().map(block).collect::<Vec<_>>()), Shapes::default());

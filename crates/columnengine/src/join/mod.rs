@@ -1,4 +1,7 @@
 //! Hash joins. The right side is stored first, and its keys then filter the scans of the left side.
+//!
+//! Where the sides meet in a table group, the table is built a partition at a time (see `table`). The left
+//! side comes partition after partition, so each part of the table is in cache while it is probed.
 
 mod filter;
 mod probe;
@@ -6,7 +9,7 @@ mod table;
 
 use std::sync::Arc;
 
-use twill_plan::{ColumnId, Expr, Join, JoinKind, JoinMethod};
+use twill_plan::{ColumnId, Expr, Join, JoinKind, JoinMethod, Spread};
 use twill_types::{Error, Repr, Result};
 
 use crate::batch::{Block, Nulls};
@@ -18,20 +21,30 @@ use crate::scan::Wanted;
 use crate::shape::{Shape, Shapes};
 pub use filter::{JoinFilter, Sieve, translate};
 use probe::Probe;
-use table::JoinTable;
+use table::{JoinTable, PartitionRows};
+
+/// A join's right side.
+struct Stored {
+    block: Block,
+    /// Those of the rows that were stored, which may be far narrower than the stream's.
+    shapes: Shapes,
+    spread: Option<Spread>,
+    partitions: Vec<PartitionRows>,
+}
 
 impl Lowering<'_> {
-    pub fn join(&mut self, join: &Join, filters: &[JoinFilter]) -> Result<Stream> {
+    pub fn join(&mut self, node: usize, join: &Join, filters: &[JoinFilter]) -> Result<Stream> {
         use JoinKind::*;
         let JoinMethod::Hash { left_keys, right_keys, nulls_match } = &join.method else {
             return Err(Error::internal("the column engine was given a loop join"));
         };
         let [mut left_filters, right_filters] = filter::distribute(filters, join);
-        let (right, mut right_shapes) = self.store_right(join, right_keys, &right_filters)?;
+        let Stored { block: right, shapes: mut right_shapes, spread, partitions } =
+            self.store_right(join, right_keys, &right_filters)?;
         if right.len == 0 && !matches!(join.kind, Left | Full | Anti) {
             let columns = join.left.available_columns().into_iter();
             right_shapes.extend(columns.map(|id| (id, Shape::null(self.type_of(id)))));
-            return Ok(Stream { pipelines: Vec::new(), shapes: right_shapes, rows: 0.0 });
+            return Ok(Stream { pipelines: Vec::new(), shapes: right_shapes, rows: 0.0, spread: None });
         }
 
         let workers = self.workers;
@@ -59,9 +72,8 @@ impl Lowering<'_> {
             let all = right.all();
             let columns = keys.iter().map(|key| key.eval(&all, workers)).collect::<Result<_>>()?;
             let shape = |(key, &nullable): (&Node, &bool)| Shape { nullable, ..key.shape.clone() };
-            let needs_rows = !(matches!(join.kind, Semi | Anti) && join.conditions.is_empty());
             let shapes = keys.iter().zip(nulls_match).map(shape).collect();
-            JoinTable::new(columns, shapes, right.len, known.as_ref(), needs_rows, workers)
+            JoinTable::new(columns, shapes, right.len, known.as_ref(), workers)
         };
         let mut build_keys: Vec<_> =
             right_keys.iter().map(|id| Node::column(*id, &right_shapes[id])).collect();
@@ -82,7 +94,14 @@ impl Lowering<'_> {
             keys.push(left);
             *build_key = right;
         }
-        let table = early_table.map_or_else(|| build(&build_keys), Ok)?;
+        let mut table = early_table.map_or_else(|| build(&build_keys), Ok)?;
+        let pairs: Vec<_> = left_keys.iter().zip(right_keys).map(|(left, right)| [*left, *right]).collect();
+        let met = spread.filter(|right| stream.spread.as_ref().is_some_and(|left| left.meets(right, &pairs)));
+        let needs_rows = !(matches!(join.kind, Semi | Anti) && join.conditions.is_empty());
+        if needs_rows || !table.set.is_exact {
+            table.link_rows(met.as_ref().map(|_| &partitions[..]), workers)?;
+            met.as_ref().inspect(|_| self.note_partitions(node, partitions.len()));
+        }
 
         let (left_nulls, right_nulls) =
             (Nulls(join.left.output.clone()), Nulls(right_shapes.keys().copied().collect()));
@@ -107,29 +126,35 @@ impl Lowering<'_> {
             right_nulls,
         });
         stream.add(probe.clone());
+        stream.spread = stream.spread.take().filter(|_| !yields_lone_right).map(|left| match met {
+            Some(right) => left.joined(join, right),
+            None => left,
+        });
         if yields_lone_right {
             stream.pipelines.push(Pipeline::new(probe));
         }
         Ok(stream)
     }
 
-    /// The shapes are those of the rows that were stored, which may be far narrower than the stream's.
-    fn store_right(
-        &mut self,
-        join: &Join,
-        keys: &[ColumnId],
-        filters: &[JoinFilter],
-    ) -> Result<(Block, Shapes)> {
+    fn store_right(&mut self, join: &Join, keys: &[ColumnId], filters: &[JoinFilter]) -> Result<Stored> {
         let stream = self.stream(&join.right, filters)?;
         let mut columns: twill_plan::ColumnSet = join.right.output.iter().chain(keys).copied().collect();
         columns.extend(
             join.conditions.iter().flat_map(Expr::columns).filter(|id| stream.shapes.contains_key(id)),
         );
         let columns = Vec::from_iter(columns);
-        let block = concatenate(stream.collect(&columns, self.workers)?, &columns, self.workers)?;
+        let (blocks, mut end) = (stream.collect_by_partition(&columns, self.workers)?, 0);
+        let rows_of = |own: &[(usize, Block)]| {
+            let start = end;
+            end += own.iter().map(|(_, block)| block.len).sum::<usize>();
+            (own[0].0, start..end)
+        };
+        let partitions = blocks.chunk_by(|a, b| a.0 == b.0).map(rows_of).collect();
+        let blocks = blocks.into_iter().map(|(_, block)| block).collect();
+        let block = concatenate(blocks, &columns, self.workers)?;
         let shapes =
             block.columns.iter().map(|(id, vector)| (*id, vector.shape(stream.shapes[id].form.clone())));
         let shapes = shapes.collect();
-        Ok((block, shapes))
+        Ok(Stored { block, shapes, spread: stream.spread, partitions })
     }
 }

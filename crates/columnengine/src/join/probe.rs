@@ -42,11 +42,18 @@ impl Stage for Probe {
         if set_decides {
             rows.iter().for_each(|&row| matched[row as usize] = true);
         } else if self.table.is_unique() {
-            self.emit(batch, &rows, &self.table.heads(&keys, &rows), &mut matched, workers, next)?;
+            self.emit(
+                batch,
+                &rows,
+                &self.table.heads(batch.partition, &keys, &rows),
+                &mut matched,
+                workers,
+                next,
+            )?;
         } else {
             let (mut left, mut right) = (Vec::with_capacity(BATCH_ROWS), Vec::with_capacity(BATCH_ROWS));
             let marks_only = matches!(self.kind, RightSemi | RightAnti);
-            for (&row, mut candidate) in rows.iter().zip(self.table.heads(&keys, &rows)) {
+            for (&row, mut candidate) in rows.iter().zip(self.table.heads(batch.partition, &keys, &rows)) {
                 while candidate != NO_ROW {
                     if self.table.matches(candidate, keys[row as usize], &columns, row) {
                         if !(marks_only && self.right_matched[candidate as usize].load(Relaxed)) {

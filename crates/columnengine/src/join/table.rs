@@ -3,7 +3,12 @@
 //! A probe first tests the set of keys. Where that is a bitmap, the number of set bits before a key is its
 //! slot, so there is no hashing and a sorted probe reads memory in order. Otherwise the slot is a hash.
 //! Each slot heads a chain of rows.
+//!
+//! Partitions share no key, so workers can link one each without locked instructions. Hashed keys then
+//! get a region of slots for each partition. A bitmap stays whole, since each partition's would be as
+//! large as all.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -22,6 +27,9 @@ pub const NO_ROW: u32 = u32::MAX;
 /// Below this, one thread with plain stores is faster than several with locked ones.
 const PARALLEL_ROWS: usize = 1 << 17;
 
+/// A partition's place, and its rows.
+pub type PartitionRows = (usize, Range<usize>);
+
 pub struct JoinTable {
     pub codec: Arc<KeyCodec>,
     pub set: KeySet,
@@ -29,6 +37,8 @@ pub struct JoinTable {
     ranks: Vec<u32>,
     /// Empty if each row is its own slot.
     heads: Vec<AtomicU32>,
+    /// The hashed slots of each partition, a power of two of them. Empty if all share all.
+    regions: Vec<Range<usize>>,
     /// Empty if no slot has more than one row.
     links: Vec<AtomicU32>,
     keys: Vec<i64>,
@@ -37,14 +47,13 @@ pub struct JoinTable {
 }
 
 impl JoinTable {
-    /// `known` is the set of the only column's words, if it has been made. Without `needs_rows`, the
-    /// table may be no more than its set.
+    /// `known` is the set of the only column's words, if it has been made. Until [`Self::link_rows`], the
+    /// table is no more than its set.
     pub fn new(
         columns: Vec<Rc<Vector>>,
         shapes: Vec<Shape>,
         len: usize,
         known: Option<&KeySet>,
-        needs_rows: bool,
         workers: Workers,
     ) -> Result<Self> {
         let codec = Arc::new(KeyCodec::new(shapes));
@@ -55,15 +64,12 @@ impl JoinTable {
             None => KeySet::new(&keys, bounds, workers)?,
         };
         let columns = columns.into_iter().filter(|_| codec.size.is_none()).map(Rc::unwrap_or_clone).collect();
-        let mut table =
-            Self { codec, set, ranks: Vec::new(), heads: Vec::new(), links: Vec::new(), keys, columns };
-        if needs_rows || !table.set.is_exact {
-            table.link_rows(workers)?;
-        }
-        Ok(table)
+        let (ranks, heads, regions, links) = Default::default();
+        Ok(Self { codec, set, ranks, heads, regions, links, keys, columns })
     }
 
-    fn link_rows(&mut self, workers: Workers) -> Result<()> {
+    /// With `partitions`, a probing row finds only those of its own partition.
+    pub fn link_rows(&mut self, partitions: Option<&[PartitionRows]>, workers: Workers) -> Result<()> {
         let (len, no_rows) = (self.keys.len(), |len| (0..len).map(|_| AtomicU32::new(NO_ROW)).collect());
         let mut slots = (2 * len).next_power_of_two();
         let mut is_unique = false;
@@ -75,13 +81,25 @@ impl JoinTable {
             if is_unique && self.keys.is_sorted() {
                 return Ok(());
             }
+        } else if let Some(partitions) = partitions {
+            // Those that have no rows share the first slot, which stays empty.
+            slots = 1;
+            for (place, rows) in partitions {
+                self.regions.resize(*place, 0..1);
+                self.regions.push(slots..slots + (2 * rows.len()).next_power_of_two());
+                slots = self.regions[*place].end;
+            }
         }
         self.heads = no_rows(slots);
         self.links = no_rows(if is_unique { 0 } else { len });
-        let is_shared = len >= PARALLEL_ROWS && !is_unique;
-        let link = |rows: std::ops::Range<usize>| {
+        // One partition with most of the rows is better shared between workers.
+        let is_even =
+            |all: &&[PartitionRows]| all.iter().all(|(_, rows)| rows.len() <= (len / 2).max(PARALLEL_ROWS));
+        let is_shared = len >= PARALLEL_ROWS && !is_unique && partitions.filter(is_even).is_none();
+        let link = |partition: usize, rows: Range<usize>| {
+            let region = self.region(partition);
             for row in rows.rev().filter(|&row| self.keys[row] != NO_KEY) {
-                let head = &self.heads[self.slot(self.keys[row])];
+                let head = &self.heads[self.slot(self.keys[row], &region)];
                 if is_shared {
                     self.links[row].store(head.swap(row as u32, Relaxed), Relaxed);
                     continue;
@@ -92,26 +110,47 @@ impl JoinTable {
                 head.store(row as u32, Relaxed);
             }
         };
-        if is_shared || is_unique {
-            return workers.for_ranges(len, &link);
+        match partitions {
+            Some(partitions) if is_even(&partitions) => {
+                let link = |(partition, rows)| {
+                    link(partition, rows);
+                    Ok(())
+                };
+                workers.map(partitions.to_vec(), len / 4, link).map(drop)
+            }
+            _ => partitions.unwrap_or(&[(0, 0..len)]).iter().try_for_each(|(partition, rows)| {
+                if is_shared || is_unique {
+                    let link =
+                        |own: Range<usize>| link(*partition, rows.start + own.start..rows.start + own.end);
+                    return workers.for_ranges(rows.len(), &link);
+                }
+                link(*partition, rows.clone());
+                Ok(())
+            }),
         }
-        link(0..len);
-        Ok(())
+    }
+
+    fn region(&self, partition: usize) -> Range<usize> {
+        match self.regions.get(partition) {
+            _ if self.regions.is_empty() => 0..self.heads.len(),
+            region => region.cloned().unwrap_or(0..1),
+        }
     }
 
     #[inline(always)]
-    fn slot(&self, key: i64) -> usize {
+    fn slot(&self, key: i64, region: &Range<usize>) -> usize {
         if self.set.is_exact {
             let place = key as usize / 32;
             (self.ranks[place] + (self.set.table[place] & ((1 << (key % 32)) - 1)).count_ones()) as usize
         } else {
-            (mix(key) >> 32) as usize & (self.heads.len() - 1)
+            region.start + ((mix(key) >> 32) as usize & (region.end - region.start - 1))
         }
     }
 
     /// The first row of the chain of each of these keys, which have passed the set.
-    pub fn heads(&self, keys: &[i64], rows: &[u32]) -> Vec<u32> {
-        let slots = simd::map(rows, |row| self.slot(keys[row as usize]) as u32);
+    pub fn heads(&self, partition: usize, keys: &[i64], rows: &[u32]) -> Vec<u32> {
+        let region = self.region(partition);
+        let slots = simd::map(rows, |row| self.slot(keys[row as usize], &region) as u32);
         if self.heads.is_empty() {
             return slots;
         }

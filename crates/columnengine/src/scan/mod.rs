@@ -9,9 +9,10 @@ mod test;
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use twill_columnstore::{BLOCK_ROWS, Chunk, TableView, VisibleChunk};
-use twill_plan::{ColumnId, Scan};
-use twill_types::Result;
+use twill_plan::{ColumnId, Scan, Spread};
+use twill_types::{PartitionId, Result};
 
 use crate::batch::{BATCH_ROWS, Batch, Rows};
 use crate::expr::{Kind, Node};
@@ -26,16 +27,33 @@ pub use test::Wanted;
 
 pub struct TableScan {
     view: TableView,
+    /// For each chunk, its partition's place.
+    partitions: Vec<usize>,
+    spread: Option<Spread>,
     columns: Vec<ScannedColumn>,
     tests: Vec<BlockTest>,
 }
 
 impl TableScan {
-    pub fn new(scan: &Scan, view: TableView) -> Self {
+    pub fn new(scan: &Scan, mut view: TableView) -> Self {
+        let is_divided = view.chunks.windows(2).any(|pair| pair[0].partition != pair[1].partition);
+        let mut partitions = vec![0; view.chunks.len()];
+        if is_divided {
+            let places = places_of_partitions(scan, &view);
+            view.chunks.sort_by_cached_key(|chunk| places[&chunk.partition]);
+            partitions = view.chunks.iter().map(|chunk| places[&chunk.partition]).collect();
+        }
+        let spread = is_divided.then(|| Spread::of_scan(scan)).flatten();
         let column = |&(id, position): &(ColumnId, usize)| {
             ScannedColumn::new(id, position, scan.table.columns[position].ty, &view)
         };
-        Self { columns: scan.columns.iter().map(column).collect(), view, tests: Vec::new() }
+        Self {
+            columns: scan.columns.iter().map(column).collect(),
+            view,
+            partitions,
+            spread,
+            tests: Vec::new(),
+        }
     }
 
     pub fn shapes(&self) -> Shapes {
@@ -70,8 +88,8 @@ impl TableScan {
                 Some(_) => sieves.extend(Sieve::new(filter)),
             }
         }
-        let shapes = self.shapes();
-        let mut stream = Stream::new(Arc::new(self), shapes);
+        let (shapes, spread) = (self.shapes(), self.spread.take());
+        let mut stream = Stream { spread, ..Stream::new(Arc::new(self), shapes) };
         sieves.into_iter().for_each(|sieve| stream.add(Arc::new(sieve)));
         stream.filter(others);
         Ok(stream)
@@ -108,9 +126,24 @@ impl TableScan {
     }
 }
 
+/// Partitions of one table group that belong together have the same place.
+fn places_of_partitions(scan: &Scan, view: &TableView) -> HashMap<PartitionId, usize> {
+    let mut places: HashMap<_, _> = view.chunks.iter().map(|chunk| (chunk.partition, 0)).collect();
+    let mut place = 0;
+    scan.partitioning().root.for_each(&mut |partition| {
+        places.get_mut(&partition).into_iter().for_each(|own| *own = place);
+        place += 1;
+    });
+    places
+}
+
 impl Origin for TableScan {
     fn parts(&self) -> Vec<usize> {
         self.view.chunks.iter().map(|visible| visible.chunk.rows()).collect()
+    }
+
+    fn partition(&self, part: usize) -> usize {
+        self.partitions[part]
     }
 
     fn read(&self, part: usize, rows: Range<usize>, next: Next) -> Result<()> {
@@ -118,7 +151,7 @@ impl Origin for TableScan {
         let source = ChunkSource { chunk, columns: &self.columns };
         let flush = |pending: &mut Vec<u32>, next: Next| {
             if !pending.is_empty() {
-                next(&Batch::new(&source, Rows::List(pending)))?;
+                next(&Batch::new(&source, Rows::List(pending)).in_partition(self.partitions[part]))?;
             }
             pending.clear();
             Result::Ok(())
@@ -138,7 +171,7 @@ impl Origin for TableScan {
             }
             if simd::count(&mask) == len {
                 flush(&mut pending, next)?;
-                next(&Batch::new(&source, Rows::Range { start, len }))?;
+                next(&Batch::new(&source, Rows::Range { start, len }).in_partition(self.partitions[part]))?;
             } else {
                 simd::push_rows(&mask, start as u32, &mut pending);
                 if pending.len() >= BATCH_ROWS / 2 {

@@ -6,10 +6,12 @@ mod operators;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use twill_catalog::{Column, Table};
+use twill_catalog::{Column, Division, Method, PartitionKey, Partitioning, Placement, Table};
 use twill_columnstore::{ColumnStore, TableView};
 use twill_functions::{Context, Environment};
-use twill_plan::{ColumnId, ColumnInfo, Expr, Flow, Frame, Op, Plan, Runtime, Scan, Sink, Subquery};
+use twill_plan::{
+    Access, ColumnId, ColumnInfo, Expr, Flow, Frame, KeyLimit, Op, Plan, Runtime, Scan, Sink, Subquery,
+};
 use twill_rowstore::{Options, Store};
 use twill_txn::{Client, Isolation, Manager};
 use twill_types::{Decimal, Digits, Error, Interrupt, Result, Type, Value, key};
@@ -73,6 +75,8 @@ struct Fixture {
     environment: Environment,
     infos: Vec<ColumnInfo>,
     table_count: u64,
+    /// Of each new table. All are in one group, by their first column.
+    partitions: usize,
     _folder: tempfile::TempDir,
 }
 
@@ -110,6 +114,7 @@ impl Fixture {
             environment: Environment::default(),
             infos: Vec::new(),
             table_count: 0,
+            partitions: 1,
             _folder: folder,
         }
     }
@@ -124,6 +129,15 @@ impl Fixture {
         self.table_count += 1;
         let mut table = Table::new(self.table_count, 1, "t".into(), self.table_count);
         table.columns = TYPES.map(|ty| Column::new("c".into(), ty)).into();
+        if self.partitions > 1 {
+            let division =
+                Division::new(Method::Hash, vec![0], Division::even_parts("p", self.partitions, 0, 1));
+            let partitioning = Partitioning::new(vec![PartitionKey::Column(0)], Placement::Divided(division));
+            *table.partitioning_mut() = Partitioning { group: Some(1), ..partitioning };
+            let mut numbers = self.table_count * 1000..;
+            table.allocate(&mut || Ok(numbers.next().unwrap())).unwrap();
+        }
+        let partitions = table.row_partitions();
         let kinds = TYPES.map(|ty| (ty, random.u8(..=most_spread), [0, 0, 20, 200][random.usize(..4)]));
         let mut rows = vec![Row::new(); len];
         for step in [1, 17] {
@@ -137,19 +151,21 @@ impl Fixture {
                 let (mut key, mut bytes) = (Vec::new(), Vec::new());
                 key::encode_int(number as i64, &mut key);
                 table.layout().encode(row, &mut bytes);
-                transaction.put(self.table_count, &key, &bytes).unwrap();
+                transaction.put(partitions[number / 3 % partitions.len()], &key, &bytes).unwrap();
             }
             transaction.commit(|_| {}).unwrap();
             self.columns.load(&table, &Interrupt::default()).unwrap();
         }
         let output: Vec<_> = TYPES.map(|ty| self.new_column(ty)).into();
         let columns = output.iter().copied().zip(0..).collect();
+        let limit = KeyLimit { key: Some(Expr::column(output[0], TYPES[0])), ..KeyLimit::default() };
+        let limits = std::iter::repeat_n(limit, table.partitioning().deciding_keys()).collect();
         let scan = Scan {
             table: table.into(),
             alias: "t".into(),
             columns,
             locator: None,
-            access: Default::default(),
+            access: Access { limits, ..Access::default() },
             filter: Vec::new(),
         };
         (Plan { op: Op::Scan(scan.into()), output, rows: len as f64, id: 0 }, rows)

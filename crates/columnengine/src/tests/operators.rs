@@ -20,6 +20,7 @@ fn random_join(
     let kind = [Inner, Inner, Left, Semi, Anti, Full, Right, RightSemi, RightAnti][random.usize(..9)];
     let mut pair = || loop {
         let (a, b) = (random.usize(..left.output.len()), random.usize(..right.output.len()));
+        let (a, b) = if random.u8(..4) == 0 { (0, 0) } else { (a, b) };
         let reprs = [left.output[a], right.output[b]].map(|id| fixture.infos[id].ty.repr());
         if reprs[0] == reprs[1] {
             break (a, b, random.u8(..5) == 0);
@@ -76,7 +77,8 @@ fn random_join(
 #[test]
 fn joins_of_joins_match_nested_loops() {
     let (mut fixture, random) = (Fixture::new(), &mut Rng::with_seed(4));
-    for spread in [0, 1, 2, 3] {
+    for (spread, partitions) in [(0, 1), (1, 1), (2, 1), (3, 1), (0, 3), (1, 7), (3, 2)] {
+        fixture.partitions = partitions;
         let mut tables = [40, 12, 5, 0].map(|len| fixture.table(random, len, spread));
         for _ in 0..150 {
             random.shuffle(&mut tables);
@@ -90,6 +92,7 @@ fn joins_of_joins_match_nested_loops() {
 #[test]
 fn joins_that_take_several_morsels_match_nested_loops() {
     let (mut fixture, random) = (Fixture::new(), &mut Rng::with_seed(5));
+    fixture.partitions = 3;
     let mut tables = [4200, 6].map(|len| fixture.table(random, len, 2));
     for _ in 0..30 {
         tables.reverse();
@@ -159,7 +162,11 @@ fn accumulate(
 #[test]
 fn aggregates_match_their_accumulators() {
     let (mut fixture, random) = (Fixture::new(), &mut Rng::with_seed(6));
-    for (len, spread, rounds) in [(0, 0, 20), (60, 1, 300), (200, 3, 300), (9000, 2, 25)] {
+    let whole = [(0, 0, 20, 1), (60, 1, 300, 1), (200, 3, 300, 1), (9000, 2, 25, 1)];
+    for (len, spread, rounds, partitions) in
+        whole.into_iter().chain([(200, 1, 200, 5), (9000, 1, 15, 2), (9000, 2, 15, 40)])
+    {
+        fixture.partitions = partitions;
         let table = fixture.table(random, len, spread);
         let (scan, rows) = &table;
         for _ in 0..rounds {
