@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use imbl::{HashMap, OrdMap, OrdSet};
 
-use crate::{ForeignKey, Object, ObjectId, Table};
+use crate::group::shapes_of;
+use crate::{ForeignKey, Object, ObjectId, Shape, Table};
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -13,6 +14,8 @@ pub struct Catalog {
     names: HashMap<ObjectId, OrdMap<String, ObjectId>>,
     /// Pairs of an object and one that depends on it.
     dependents: OrdSet<(ObjectId, ObjectId)>,
+    /// Each shape with a group that has it, and a table in that group.
+    pub(crate) shapes: OrdSet<(Shape, ObjectId, ObjectId)>,
 }
 
 impl Catalog {
@@ -61,6 +64,7 @@ impl Catalog {
         for dependency in object.dependencies() {
             self.dependents.insert((dependency, id));
         }
+        self.shapes.extend(shapes_of(&object));
         self.objects.insert(id, object);
     }
 
@@ -78,6 +82,9 @@ impl Catalog {
         }
         for dependency in object.dependencies() {
             self.dependents.remove(&(dependency, id));
+        }
+        for entry in shapes_of(&object) {
+            self.shapes.remove(&entry);
         }
     }
 }

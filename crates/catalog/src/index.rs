@@ -20,6 +20,15 @@ pub struct Index {
     /// More positions that its entries hold.
     pub included: Vec<usize>,
     pub home: Home,
+    pub locality: Locality,
+}
+
+/// What the statement that made an index said, which holds whenever its home is chosen again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Locality {
+    Unsaid,
+    Global,
+    Local,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,7 +61,23 @@ pub enum Home {
 impl Index {
     /// A local index that has yet to be allocated.
     pub fn new(name: String, kind: IndexKind, columns: Vec<IndexColumn>) -> Self {
-        Self { id: 0, name, kind, columns, included: Vec::new(), home: Home::Local(Arc::default()) }
+        Self {
+            id: 0,
+            name,
+            kind,
+            columns,
+            included: Vec::new(),
+            home: Home::Local(Arc::default()),
+            locality: Locality::Unsaid,
+        }
+    }
+
+    /// Only for a global index, or the one that holds the rows.
+    pub fn partitioning_mut(&mut self) -> &mut Partitioning {
+        let Home::Own(partitioning) = &mut self.home else {
+            unreachable!("a local index has no partitioning")
+        };
+        Arc::make_mut(partitioning)
     }
 
     pub fn is_unique(&self) -> bool {

@@ -5,6 +5,7 @@
 
 mod catalog;
 mod derived;
+mod group;
 mod index;
 mod object;
 mod partitioning;
@@ -13,11 +14,12 @@ mod table;
 
 pub use catalog::Catalog;
 pub use derived::Derived;
-pub use index::{Home, Index, IndexColumn, IndexKind};
+pub use group::{Member, Shape, TableGroup};
+pub use index::{Home, Index, IndexColumn, IndexKind, Locality};
 pub use object::{Binding, Database, Object, ObjectId, Role, Schema, Sequence, StoredSql, View};
 pub use partitioning::{
     Allowed, Division, KeyExpression, MAX_PARTITIONS, Method, Part, PartBound, PartitionKey, Partitioning,
-    Placement, Point, equals_are_identical,
+    Placement, Point, Step, Steps, equals_are_identical,
 };
 pub use storage::IndexFacts;
 pub use table::{Check, Column, Columnar, ForeignKey, Identity, ReferentialAction, Table};

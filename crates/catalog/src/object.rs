@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use twill_types::{Result, Type, error};
 
-use crate::Table;
+use crate::{Table, TableGroup};
 
 /// Unique among the objects, indexes and partitions of a cluster.
 pub type ObjectId = u64;
@@ -18,6 +18,7 @@ pub enum Object {
     Table(Arc<Table>),
     View(Arc<View>),
     Sequence(Arc<Sequence>),
+    Group(Arc<TableGroup>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -141,6 +142,9 @@ impl Object {
             Self::Table(table) => (table.id, table.schema, &table.name, "table"),
             Self::View(view) => (view.id, view.schema, &view.name, "view"),
             Self::Sequence(sequence) => (sequence.id, sequence.schema, &sequence.name, "sequence"),
+            Self::Group(group) => {
+                (group.id, TableGroup::namespace(group.database), &group.name, "table group")
+            }
         }
     }
 
@@ -177,10 +181,12 @@ impl Object {
         let mut ids = match self {
             Self::Table(table) => {
                 let referenced = table.foreign_keys.iter().map(|key| key.referenced_table);
-                table.stored_sql().flat_map(bound).chain(referenced).collect()
+                let groups = table.partitionings().filter_map(|(_, own)| own.group);
+                table.stored_sql().flat_map(bound).chain(referenced).chain(groups).collect()
             }
             Self::View(view) => bound(&view.query),
             Self::Sequence(sequence) => sequence.owner.iter().map(|(table, _)| *table).collect(),
+            Self::Group(group) => vec![group.database],
             _ => Vec::new(),
         };
         ids.retain(|id| *id != self.id());

@@ -32,10 +32,7 @@ impl Table {
     }
 
     pub fn partitioning_mut(&mut self) -> &mut Partitioning {
-        let Home::Own(partitioning) = &mut self.indexes[0].home else {
-            unreachable!("rows have their own partitioning")
-        };
-        Arc::make_mut(partitioning)
+        self.indexes[0].partitioning_mut()
     }
 
     /// A global index's own, and otherwise the table's.
@@ -66,15 +63,20 @@ impl Table {
     /// Whether rows that are equal in these columns are always in one partition of the table.
     pub fn is_settled_by(&self, positions: &[usize]) -> bool {
         let partitioning = self.partitioning();
-        let is_settled = |key: &PartitionKey| match key {
+        !matches!(partitioning.root, Placement::Divided(_))
+            || partitioning.keys.iter().all(|key| self.settles(positions, key))
+    }
+
+    /// Whether rows that are equal in these columns are always equal in a key.
+    pub fn settles(&self, positions: &[usize], key: &PartitionKey) -> bool {
+        match key {
             PartitionKey::Column(position) => positions.contains(position),
             PartitionKey::Expression(_) => key
                 .positions()
                 .iter()
                 .all(|own| positions.contains(own) && equals_are_identical(self.columns[*own].ty)),
             PartitionKey::RowKey => false,
-        };
-        !matches!(partitioning.root, Placement::Divided(_)) || partitioning.keys.iter().all(is_settled)
+        }
     }
 
     /// By place in [`Self::indexes`]. Call this only on a finished definition, since the result is kept.

@@ -12,6 +12,7 @@ mod ddl;
 mod foreign_key;
 mod host;
 mod instance;
+mod jobs;
 mod plan_cache;
 mod portal;
 mod prepared;

@@ -208,7 +208,9 @@ impl State {
             contents(&mut ids.iter().filter_map(|id| schema.catalog.table(*id))),
         );
         had.0.difference(&has.0).for_each(|index| self.instance.forget_index(*index));
-        for partition in had.1.difference(&has.1) {
+        // A table that is still being defined has blanks.
+        for partition in had.1.difference(&has.1).filter(|partition| twill_types::number_of(**partition) != 0)
+        {
             // The next start removes whatever is left.
             let _ = self.instance.drop_partition(*partition);
         }

@@ -10,6 +10,7 @@
 //! A row's points from the root down are its *address*. That stays right however parts are split,
 //! merged or moved, so it is what a global index stores.
 
+mod edit;
 mod postgres_hash;
 mod prune;
 mod route;
@@ -72,11 +73,31 @@ pub struct Division {
     pub keys: Vec<usize>,
     /// Ranges of values or hashes ascend, and a default comes last.
     pub parts: Vec<Part>,
+    /// From INTERVAL. The default part then only holds rows until a range is cut out for them.
+    pub steps: Option<Steps>,
     #[serde(skip)]
     lookup: Derived<route::Lookup>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// New ranges start at the origin plus a whole number of steps, which may be negative.
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
+pub struct Steps {
+    /// A value of the one key, whose type is held as an integer.
+    pub origin: i64,
+    pub step: Step,
+    /// Where months and days are counted. It is UTC unless the key is a `timestamptz`.
+    pub time_zone: String,
+}
+
+#[derive(Clone, Copy, Debug, Hash, Serialize, Deserialize)]
+pub enum Step {
+    /// Of an integer, or the microseconds of a timestamp.
+    Number(i64),
+    Days(i32),
+    Months(i32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Method {
     Hash,
     /// The first column gives the hash's upper half and all columns its lower half. So rows that share
@@ -218,7 +239,7 @@ impl Placement {
 
 impl Division {
     pub fn new(method: Method, keys: Vec<usize>, parts: Vec<Part>) -> Self {
-        Self { method, keys, parts, lookup: Derived::default() }
+        Self { method, keys, parts, steps: None, lookup: Derived::default() }
     }
 
     /// Equal ranges of hashes, in blank partitions that take the shards in turn from `first_shard` on.

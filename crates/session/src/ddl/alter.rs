@@ -16,6 +16,24 @@ fn duplicate_column(table: &Table, name: &Name) -> Error {
     error!(DUPLICATE_COLUMN, "column \"{name}\" of relation \"{}\" already exists", table.name)
 }
 
+/// Refuses to change a column that a clause named, for the table or for one of its first `indexes`.
+fn check_not_partition_key(table: &Table, position: usize, verb: &str, indexes: usize) -> Result<()> {
+    let mut given = table.partitionings().filter(|(place, own)| *place < indexes && !own.automatic);
+    let Some((place, _)) = given.find(|(_, own)| own.positions().any(|key| key == position)) else {
+        return Ok(());
+    };
+    let (relation, remedy) = match place {
+        0 => (&table.name, "Partition the table by other columns first."),
+        _ => (&table.indexes[place].name, "Drop the index first."),
+    };
+    Err(error!(
+        INVALID_TABLE_DEFINITION,
+        "cannot {verb} column \"{}\" because it is part of the partition key of relation \"{relation}\"",
+        table.columns[position].name
+    )
+    .hint(remedy))
+}
+
 impl State {
     pub(super) fn alter_table(&self, name: &ObjectName, if_exists: bool, actions: &[Action]) -> Result<()> {
         if let [Action::OwnerTo(role)] = actions {
@@ -131,6 +149,7 @@ impl State {
     }
 
     fn drop_column(&self, table: &Table, position: usize, cascade: bool) -> Result<()> {
+        check_not_partition_key(table, position, "drop", 1)?;
         let views = self.views_using(table.id, position);
         for view in &views {
             self.allow_cascade(
@@ -145,7 +164,11 @@ impl State {
             table.foreign_keys.retain(|key| !key.columns.contains(&position));
             Ok(())
         })?;
-        self.drop_indexes(table.id, &|index| index.positions().any(|own| own == position), cascade)?;
+        self.drop_indexes(
+            table.id,
+            &|index| index.positions().any(|own| own == position) || index.included.contains(&position),
+            cascade,
+        )?;
         self.change_table(table.id, |table| {
             let column = &mut table.columns[position];
             *column = Column::new(String::new(), column.ty);
@@ -221,6 +244,7 @@ impl State {
     fn change_type(&self, table: &Table, position: usize, ty: Type, using: Option<&ast::Expr>) -> Result<()> {
         let column = &table.columns[position];
         check_storable(&column.name, ty)?;
+        check_not_partition_key(table, position, "alter", table.indexes.len())?;
         if let Some(view) = self.views_using(table.id, position).first() {
             return Err(error!(
                 FEATURE_NOT_SUPPORTED,

@@ -1,6 +1,8 @@
 //! Indexes, keys, checks and foreign keys, each checked against the rows that are already there.
 
-use twill_catalog::{Check, ForeignKey, Index, IndexColumn, IndexKind, ObjectId, ReferentialAction, Table};
+use twill_catalog::{
+    Check, ForeignKey, Index, IndexColumn, IndexKind, Locality, ObjectId, Placement, ReferentialAction, Table,
+};
 use twill_planner::position_of;
 use twill_syntax::ast::{self, ConstraintKind, Name, Sourced};
 use twill_txn::TableLock;
@@ -45,6 +47,7 @@ fn constraint_name(table: &Table, given: Option<&Name>, positions: &[usize], lab
 /// Whether an index makes exactly these columns unique, in any order.
 pub(super) fn is_key_on(index: &Index, positions: &[usize]) -> bool {
     index.is_unique()
+        && index.kind != IndexKind::Guard
         && index.columns.len() == positions.len()
         && index.positions().all(|position| positions.contains(&position))
 }
@@ -80,8 +83,16 @@ impl State {
         let id = self.locked_table(&create.table, TableLock::Share)?.id;
         self.lock_definition(id)?;
         let table = self.table(id);
-        // Included columns could only save a lookup.
-        create.include.iter().try_for_each(|name| position_of(&table, name).map(drop))?;
+        let included = create.include.iter().map(|name| position_of(&table, name)).collect::<Result<_>>()?;
+        if (create.global == Some(true) || create.partition_by.is_some())
+            && matches!(table.partitioning().root, Placement::Broadcast(_))
+        {
+            return Err(error!(
+                INVALID_OBJECT_DEFINITION,
+                "broadcast table \"{}\" cannot have a global index", table.name
+            )
+            .hint("Create a local index, which every shard then has in full."));
+        }
         let column = |column: &ast::IndexColumn| {
             let order = Order { descending: column.descending, nulls_first: column.nulls_first };
             Ok(IndexColumn { position: position_of(&table, &column.name)?, order })
@@ -92,59 +103,61 @@ impl State {
         {
             return Ok(());
         }
-        self.add_index(
-            &table,
-            create.name.as_ref(),
-            if create.unique { IndexKind::Unique } else { IndexKind::Plain },
-            columns,
-            false,
-        )
+        let kind = if create.unique { IndexKind::Unique } else { IndexKind::Plain };
+        let locality = create
+            .global
+            .map_or(Locality::Unsaid, |global| if global { Locality::Global } else { Locality::Local });
+        let name = create.name.as_ref().map(|name| name.text.clone()).unwrap_or_default();
+        let index = Index { included, locality, ..Index::new(name, kind, columns) };
+        self.add_index(&table, index, create.partition_by.as_deref(), false)
     }
 
-    fn add_index(
-        &self,
-        table: &Table,
-        name: Option<&Name>,
-        kind: IndexKind,
-        columns: Vec<IndexColumn>,
-        is_new: bool,
-    ) -> Result<()> {
-        if columns.len() > MAX_INDEX_COLUMNS {
-            bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_INDEX_COLUMNS} columns in an index");
-        }
-        let positions: Vec<_> = columns.iter().map(|column| column.position).collect();
-        positions.iter().try_for_each(|position| check_indexable(table.columns[*position].ty))?;
-        let (label, named) = match kind {
+    /// Chooses a name for an index that has none.
+    pub(super) fn name_index(&self, table: &Table, index: &mut Index) -> Result<()> {
+        let positions: Vec<_> = index.positions().chain(index.included.iter().copied()).collect();
+        let (label, named) = match index.kind {
             IndexKind::Primary => ("pkey", Vec::new()),
             IndexKind::UniqueConstraint => ("key", column_names(table, &positions)),
             _ => ("idx", column_names(table, &positions)),
         };
-        let name = match name {
-            Some(name) => name.text.clone(),
-            None => choose_name(&table.name, &named, label, |name| {
+        if index.name.is_empty() {
+            index.name = choose_name(&table.name, &named, label, |name| {
                 Ok(self.reserve_name(table.schema, name)? && !has_constraint(table, name))
-            })?,
-        };
-        if kind == IndexKind::Primary {
-            let mut keyed = table.clone();
-            positions.iter().for_each(|position| keyed.columns[*position].not_null = true);
-            keyed.indexes[0] = Index { name, kind, columns, ..table.clustered().clone() };
-            return if is_new {
-                self.edit_table(table.id, |table| *table = keyed)
-            } else {
-                self.rewrite(keyed, &[])
-            };
+            })?;
         }
-        let mut indexed = table.clone();
-        indexed.indexes.push(Index::new(name, kind, columns));
-        let table = self.allocate(indexed, !is_new)?;
+        Ok(())
+    }
+
+    pub(super) fn add_index(
+        &self,
+        table: &Table,
+        mut index: Index,
+        partition_by: Option<&ast::PartitionBy>,
+        is_new: bool,
+    ) -> Result<()> {
+        if index.columns.len() + index.included.len() > MAX_INDEX_COLUMNS {
+            bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_INDEX_COLUMNS} columns in an index");
+        }
+        index.positions().try_for_each(|position| check_indexable(table.columns[position].ty))?;
+        self.name_index(table, &mut index)?;
+        let (mut changed, place, holds_rows) = (table.clone(), table.indexes.len(), index.holds_rows());
+        if holds_rows {
+            index.positions().for_each(|position| changed.columns[position].not_null = true);
+            changed.indexes[0] = Index { home: table.clustered().home.clone(), ..index };
+        } else {
+            changed.indexes.push(index);
+        }
+        if is_new {
+            return self.edit_table(table.id, |table| *table = changed);
+        }
+        if holds_rows {
+            return self.rewrite(changed, &[]);
+        }
+        partition_by.map_or(Ok(()), |by| self.lay_out_index(&mut changed, place, by))?;
+        self.arrange(&mut changed)?;
+        let table = self.allocate(changed, true)?;
         self.put(twill_catalog::Object::Table(table.clone()));
-        twill_executor::build_index(
-            &self.txn().latest_statement()?,
-            &table,
-            table.indexes.len() - 1,
-            &self.environment(),
-        )
+        twill_executor::build_index(&self.txn().latest_statement()?, &table, place, &self.environment())
     }
 
     /// `is_new` says that the table is still being created, and so has no rows.
@@ -156,7 +169,7 @@ impl State {
     ) -> Result<()> {
         let (table, name) = (self.table(id), constraint.name.as_ref());
         let (names, kind) = match &constraint.kind {
-            ConstraintKind::Check(condition) => return self.add_check(&table, name, condition),
+            ConstraintKind::Check(condition) => return self.add_check(&table, name, condition, is_new),
             ConstraintKind::ForeignKey(key) => return self.add_foreign_key(&table, name, key, is_new),
             ConstraintKind::PrimaryKey(_) if table.primary_key().is_some() => {
                 let message = error!(
@@ -177,15 +190,22 @@ impl State {
             return Ok(());
         }
         let columns = positions.into_iter().map(|position| IndexColumn { position, order: Order::default() });
-        self.add_index(&table, name, kind, columns.collect(), is_new)
+        let name = name.map(|name| name.text.clone()).unwrap_or_default();
+        self.add_index(&table, Index::new(name, kind, columns.collect()), None, is_new)
     }
 
-    fn add_check(&self, table: &Table, name: Option<&Name>, condition: &Sourced<ast::Expr>) -> Result<()> {
+    fn add_check(
+        &self,
+        table: &Table,
+        name: Option<&Name>,
+        condition: &Sourced<ast::Expr>,
+        is_new: bool,
+    ) -> Result<()> {
         let condition = self.store_sql(|binder| binder.store_check(condition, table))?;
         let used = &condition.bindings[0].used;
         let name = constraint_name(table, name, if used.len() == 1 { used } else { &[] }, "check")?;
         self.edit_table(table.id, |table| table.checks.push(Check { name, condition }))?;
-        self.validate_checks(&self.table(table.id))
+        if is_new { Ok(()) } else { self.validate_checks(&self.table(table.id)) }
     }
 
     pub(super) fn validate_checks(&self, table: &Table) -> Result<()> {

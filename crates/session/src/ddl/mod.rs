@@ -4,6 +4,7 @@ mod alter;
 mod constraint;
 mod database;
 mod drop;
+pub(crate) mod layout;
 mod rewrite;
 mod sequence;
 mod table;
@@ -26,12 +27,20 @@ fn command_of(ddl: &Ddl) -> &'static str {
         Ddl::CreateDatabase { .. } => "CREATE DATABASE",
         Ddl::DropDatabase { .. } => "DROP DATABASE",
         Ddl::CreateSchema { .. } => "CREATE SCHEMA",
-        Ddl::CreateTable(_) => "CREATE TABLE",
+        Ddl::CreateTable(_) | Ddl::CreatePartition(_) => "CREATE TABLE",
         Ddl::CreateTableAs(_) => "CREATE TABLE AS",
         Ddl::CreateIndex(_) => "CREATE INDEX",
         Ddl::CreateView(_) => "CREATE VIEW",
         Ddl::CreateSequence { .. } => "CREATE SEQUENCE",
         Ddl::AlterTable { .. } => "ALTER TABLE",
+        Ddl::CreateTableGroup { .. } => "CREATE TABLEGROUP",
+        Ddl::DropTableGroup { .. } => "DROP TABLEGROUP",
+        Ddl::Job { job: ast::Job::Rebalance, .. } => "REBALANCE",
+        Ddl::Job { target, .. } | Ddl::AlterLayout { target, .. } => match target {
+            ast::LayoutTarget::Index(_) => "ALTER INDEX",
+            ast::LayoutTarget::Group(_) => "ALTER TABLEGROUP",
+            _ => "ALTER TABLE",
+        },
         Ddl::AlterSequence { .. } => "ALTER SEQUENCE",
         Ddl::Rename { kind, .. } => {
             ["ALTER SCHEMA", "ALTER TABLE", "ALTER INDEX", "ALTER VIEW", "ALTER SEQUENCE"][*kind as usize]
@@ -92,6 +101,16 @@ impl State {
                     .create_table_as(create)?
                     .map_or(Completion::of(command), |rows| Completion::counted("SELECT", rows)));
             }
+            Ddl::CreatePartition(_) => Err(Error::unsupported("PARTITION OF")),
+            Ddl::CreateTableGroup { name, if_not_exists } => self.create_group(name, *if_not_exists),
+            Ddl::DropTableGroup { name, if_exists } => self.drop_group(name, *if_exists),
+            Ddl::Job { target, if_exists, .. } | Ddl::AlterLayout { target, if_exists, .. }
+                if self.is_skipped(target, *if_exists)? =>
+            {
+                Ok(())
+            }
+            Ddl::Job { target, job, .. } => self.run_job(target, job),
+            Ddl::AlterLayout { target, change, .. } => self.alter_layout(target, change),
             Ddl::CreateIndex(create) => self.create_index(create),
             Ddl::CreateView(create) => self.create_view(create),
             Ddl::CreateSequence { name, if_not_exists, options } => {
@@ -111,7 +130,7 @@ impl State {
     }
 
     /// Fails with the error, unless the statement said IF [NOT] EXISTS, which makes it a notice.
-    fn skip_or_fail(&self, skip: bool, error: Error) -> Result<()> {
+    pub(crate) fn skip_or_fail(&self, skip: bool, error: Error) -> Result<()> {
         if !skip {
             return Err(error);
         }
@@ -136,7 +155,7 @@ impl State {
     }
 
     /// Finds and locks an object. For an index that is its table. `None` if the statement is to be skipped.
-    fn find_locked(
+    pub(crate) fn find_locked(
         &self,
         kind: ObjectKind,
         name: &ObjectName,
@@ -177,13 +196,13 @@ impl State {
         Ok(Some(object))
     }
 
-    fn locked_table(&self, name: &ObjectName, mode: TableLock) -> Result<Arc<Table>> {
+    pub(crate) fn locked_table(&self, name: &ObjectName, mode: TableLock) -> Result<Arc<Table>> {
         let object = self.find_locked(ObjectKind::Table, name, false, mode)?;
         Ok(object.as_ref().and_then(Object::as_table).expect("its kind was checked").clone())
     }
 
     /// The current definition of a table that is locked.
-    fn table(&self, id: ObjectId) -> Arc<Table> {
+    pub(crate) fn table(&self, id: ObjectId) -> Arc<Table> {
         self.schema().catalog.table(id).expect("a locked table stays").clone()
     }
 
@@ -238,7 +257,9 @@ impl State {
             Object::View(view) => &mut Arc::make_mut(view).name,
             Object::Sequence(sequence) => &mut Arc::make_mut(sequence).name,
             Object::Schema(schema) => &mut Arc::make_mut(schema).name,
-            Object::Role(_) | Object::Database(_) => unreachable!("no statement renames these"),
+            Object::Role(_) | Object::Database(_) | Object::Group(_) => {
+                unreachable!("no statement renames these")
+            }
         } = to.text.clone();
         self.put(object);
         Ok(())

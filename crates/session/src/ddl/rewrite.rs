@@ -1,8 +1,6 @@
 //! The DDL that reads all of a table's rows or replaces them.
 
-use std::sync::Arc;
-
-use twill_catalog::{Object, ObjectId, Table};
+use twill_catalog::{Index, Object, ObjectId, Table};
 use twill_executor::TableWriter;
 use twill_functions::Context;
 use twill_plan::{Expr, Frame};
@@ -37,15 +35,12 @@ impl State {
         })
     }
 
-    fn with_new_partitions(&self, mut table: Table) -> Result<Arc<Table>> {
-        table.indexes.iter_mut().for_each(twill_catalog::Index::clear);
-        self.allocate(table, true)
-    }
-
     /// Copies a table's rows under a new definition, with some positions computed from the old row.
-    pub(super) fn rewrite(&self, changed: Table, computed: &[(usize, Expr)]) -> Result<()> {
+    pub(super) fn rewrite(&self, mut changed: Table, computed: &[(usize, Expr)]) -> Result<()> {
+        changed.indexes.iter_mut().for_each(Index::clear);
+        self.arrange(&mut changed)?;
         let (old, new, environment) =
-            (self.table(changed.id), self.with_new_partitions(changed)?, self.environment());
+            (self.table(changed.id), self.allocate(changed, true)?, self.environment());
         let statement = self.txn().latest_statement()?;
         let (writer, mut values, mut row, mut count) =
             (TableWriter::new(&statement, &new, &environment), Vec::new(), Vec::new(), 0);
@@ -98,7 +93,9 @@ impl State {
                 );
                 ids.push(child.id);
             }
-            self.put(Object::Table(self.with_new_partitions(Table::clone(table))?));
+            let mut emptied = Table::clone(table);
+            emptied.indexes.iter_mut().for_each(Index::clear);
+            self.put(Object::Table(self.allocate(emptied, true)?));
             for sequence in self.owned_sequences(id, None).iter().filter(|_| restart_identity) {
                 self.change_sequence(sequence.id, &[twill_syntax::ast::SequenceOption::Restart(None)])?;
             }

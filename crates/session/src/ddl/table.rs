@@ -67,7 +67,7 @@ fn serial_type(name: &ast::TypeName) -> Option<Type> {
 }
 
 impl State {
-    /// Adds a table with no columns, unless the statement is to be skipped.
+    /// Adds a table with no columns and no partitions yet, unless the statement is to be skipped.
     fn new_table(
         &self,
         name: &ast::ObjectName,
@@ -78,19 +78,32 @@ impl State {
         let id = self.new_id()?;
         let mut table = Table::new(id, schema, name.name.clone(), 0);
         options.iter().try_for_each(|option| set_option(&mut table, option))?;
-        self.put(Object::Table(self.allocate(table, false)?));
+        self.put(Object::Table(table.into()));
         Ok(Some(id))
+    }
+
+    /// Gives a new table its partitions, once its columns and keys are known.
+    fn place_table(&self, id: ObjectId, options: &ast::TableOptions) -> Result<()> {
+        let mut table = Table::clone(&self.table(id));
+        self.lay_out(&mut table, &options.layout)?;
+        if let Some(group) = &options.group {
+            self.start_in_group(&mut table, &options.layout, group)?;
+        }
+        self.arrange(&mut table)?;
+        self.put(Object::Table(self.allocate(table, false)?));
+        Ok(())
     }
 
     pub(super) fn create_table(&self, create: &ast::CreateTable) -> Result<()> {
         refuse_temporary(create.temporary)?;
-        let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options)? else {
+        let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options.with)? else {
             return Ok(());
         };
         self.change_table(id, |table| {
             create.columns.iter().try_for_each(|definition| self.define_column(table, definition))
         })?;
-        self.add_constraints(id, &create.constraints, true)
+        self.add_constraints(id, &create.constraints, true)?;
+        self.place_table(id, &create.options)
     }
 
     /// Keys come before foreign keys, which may refer to them.
@@ -141,7 +154,7 @@ impl State {
         refuse_temporary(create.temporary)?;
         let compiled =
             self.compile_and_lock(&RowStatement::Query(Box::new(create.query.clone())), Parameters::None)?;
-        let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options)? else {
+        let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options.with)? else {
             return Ok(None);
         };
         if create.columns.len() > compiled.bound.outputs.len() {
@@ -153,6 +166,7 @@ impl State {
                 push_column(table, Column::new(name.to_owned(), output.ty))
             })
         })?;
+        self.place_table(id, &create.options)?;
         if !create.with_data {
             return Ok(None);
         }

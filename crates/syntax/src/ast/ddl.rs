@@ -1,6 +1,9 @@
 //! Statements that change the schema.
 
-use super::{Expr, Name, NamedOption, ObjectName, Query, Sourced, TypeName};
+use super::{
+    CreatePartition, Expr, Job, LayoutChange, LayoutTarget, Name, NamedOption, ObjectName, PartitionBy,
+    Query, Sourced, TableOptions, TypeName,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ddl {
@@ -19,7 +22,26 @@ pub enum Ddl {
     },
     CreateTable(CreateTable),
     CreateTableAs(CreateTableAs),
+    CreatePartition(CreatePartition),
     CreateIndex(CreateIndex),
+    CreateTableGroup {
+        name: Name,
+        if_not_exists: bool,
+    },
+    DropTableGroup {
+        name: Name,
+        if_exists: bool,
+    },
+    AlterLayout {
+        target: LayoutTarget,
+        if_exists: bool,
+        change: LayoutChange,
+    },
+    Job {
+        target: LayoutTarget,
+        if_exists: bool,
+        job: Job,
+    },
     CreateView(CreateView),
     CreateSequence {
         name: ObjectName,
@@ -74,7 +96,7 @@ pub struct CreateTable {
     pub columns: Vec<ColumnDefinition>,
     /// In the order written, including those written on a column.
     pub constraints: Vec<Constraint>,
-    pub options: Vec<NamedOption>,
+    pub options: TableOptions,
 }
 
 /// Also `SELECT ... INTO name`.
@@ -84,7 +106,7 @@ pub struct CreateTableAs {
     pub if_not_exists: bool,
     pub temporary: bool,
     pub columns: Vec<Name>,
-    pub options: Vec<NamedOption>,
+    pub options: TableOptions,
     pub query: Query,
     pub with_data: bool,
 }
@@ -148,6 +170,9 @@ pub struct CreateIndex {
     pub table: ObjectName,
     pub columns: Vec<IndexColumn>,
     pub include: Vec<Name>,
+    /// Whether it said GLOBAL or LOCAL, if either.
+    pub global: Option<bool>,
+    pub partition_by: Option<Box<PartitionBy>>,
     pub options: Vec<NamedOption>,
 }
 

@@ -5,11 +5,13 @@
 
 mod ddl;
 mod expr;
+mod partition;
 mod query;
 mod statement;
 
 pub use ddl::*;
 pub use expr::*;
+pub use partition::*;
 pub use query::*;
 pub use statement::*;
 
@@ -26,6 +28,8 @@ pub struct ObjectName {
     pub database: Option<String>,
     pub schema: Option<String>,
     pub name: String,
+    /// ONLY came before it.
+    pub only: bool,
     pub offset: usize,
 }
 

@@ -3,7 +3,7 @@
 use twill_types::Result;
 
 use super::Parser;
-use crate::ast::{AlterTableAction, ColumnChange, Ddl, ObjectKind};
+use crate::ast::{AlterTableAction, ColumnChange, Ddl, LayoutTarget, ObjectKind};
 
 const KINDS: [(&str, ObjectKind); 5] = [
     ("table", ObjectKind::Table),
@@ -26,6 +26,9 @@ impl Parser<'_> {
             let force = self.eat("with ( force )") || self.eat("( force )");
             return Ok(Ddl::DropDatabase { name, if_exists, force });
         }
+        if self.eat("tablegroup") {
+            return Ok(Ddl::DropTableGroup { if_exists: self.eat("if exists"), name: self.name()? });
+        }
         let kind = self.choose(&KINDS).ok_or_else(|| self.other_object("DROP"))?;
         if kind == ObjectKind::Index {
             self.eat("concurrently");
@@ -46,11 +49,21 @@ impl Parser<'_> {
     }
 
     pub(super) fn alter(&mut self) -> Result<Ddl> {
+        if self.eat("tablegroup") {
+            let target = LayoutTarget::Group(self.name()?);
+            return self.alter_layout(target, false)?.ok_or_else(|| self.unexpected());
+        }
         let noun = self.peek().to_uppercase();
         let kind = self.choose(&KINDS).ok_or_else(|| self.other_object("ALTER"))?;
         let (if_exists, name) = (self.eat("if exists"), self.relation()?);
         if self.eat("rename to") {
             return Ok(Ddl::Rename { kind, name, if_exists, to: self.name()? });
+        }
+        if matches!(kind, ObjectKind::Table | ObjectKind::Index) {
+            let target = if kind == ObjectKind::Table { LayoutTarget::Table } else { LayoutTarget::Index };
+            if let Some(ddl) = self.alter_layout(target(name.clone()), if_exists)? {
+                return Ok(ddl);
+            }
         }
         match kind {
             _ if self.at_end() => Err(self.unexpected()),

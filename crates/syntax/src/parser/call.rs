@@ -22,7 +22,7 @@ fn plain_call(name: ObjectName, arguments: Vec<Expr>) -> Box<Call> {
 
 pub(super) fn call(name: &str, arguments: Vec<Expr>, offset: usize) -> ExprKind {
     ExprKind::Call(plain_call(
-        ObjectName { database: None, schema: None, name: name.into(), offset },
+        ObjectName { database: None, schema: None, name: name.into(), only: false, offset },
         arguments,
     ))
 }

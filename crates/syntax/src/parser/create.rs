@@ -69,7 +69,11 @@ impl Parser<'_> {
                 let (if_not_exists, name) = (self.eat("if not exists"), self.object_name()?);
                 Ok(Ddl::CreateSequence { name, if_not_exists, options: self.sequence_options()? })
             }
-            "unique" | "index" => self.create_index(),
+            "unique" | "global" | "local" | "index" => self.create_index(),
+            "tablegroup" => {
+                self.advance();
+                Ok(Ddl::CreateTableGroup { if_not_exists: self.eat("if not exists"), name: self.name()? })
+            }
             "database" => self.create_database(),
             "schema" => self.create_schema(),
             _ => Err(self.other_object("CREATE")),
@@ -121,6 +125,7 @@ impl Parser<'_> {
 
     fn create_index(&mut self) -> Result<Ddl> {
         let unique = self.eat("unique");
+        let global = self.choose(&[("global", true), ("local", false)]);
         self.expect("index")?;
         self.eat("concurrently");
         let if_not_exists = self.eat("if not exists");
@@ -131,14 +136,25 @@ impl Parser<'_> {
             return Err(self.unsupported(format_args!("index method \"{}\"", self.peek())));
         }
         let columns = self.parenthesized_list(Self::index_column)?;
-        let include = self.after("include", Self::names)?.unwrap_or_default();
+        let include = if self.eat("include") || self.eat("covering") { self.names()? } else { Vec::new() };
         self.nulls_distinct()?;
         let options = self.after("with", Self::options)?.unwrap_or_default();
+        let partition_by = self.after("partition by", Self::partition_by)?;
         self.refuse(&["tablespace"])?;
         if self.at("where") {
             return Err(self.unsupported("a partial index"));
         }
-        Ok(Ddl::CreateIndex(CreateIndex { name, if_not_exists, unique, table, columns, include, options }))
+        Ok(Ddl::CreateIndex(CreateIndex {
+            name,
+            if_not_exists,
+            unique,
+            table,
+            columns,
+            include,
+            global,
+            partition_by,
+            options,
+        }))
     }
 
     pub(super) fn nulls_distinct(&mut self) -> Result<()> {
@@ -213,7 +229,7 @@ impl Parser<'_> {
         }
     }
 
-    fn bigint(&mut self) -> Result<i64> {
+    pub(super) fn bigint(&mut self) -> Result<i64> {
         text::parse_integer(&self.signed_number()?, Type::Int8)
     }
 

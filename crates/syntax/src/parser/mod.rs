@@ -10,6 +10,7 @@ mod create;
 mod data_type;
 mod expr;
 mod from;
+mod partition;
 mod primary;
 mod query;
 mod statement;
@@ -260,15 +261,13 @@ impl<'a> Parser<'a> {
         self.object_name_from(first)
     }
 
-    /// A table's name. With no inheritance, ONLY and `*` change nothing.
+    /// A table's name, with ONLY or `*`.
     fn relation(&mut self) -> Result<ObjectName> {
-        let name = if self.eat("only") && self.at("(") {
-            self.parenthesized(Self::object_name)
-        } else {
-            self.object_name()
-        };
+        let only = self.eat("only");
+        let name =
+            if only && self.at("(") { self.parenthesized(Self::object_name) } else { self.object_name() }?;
         self.eat("*");
-        name
+        Ok(ObjectName { only, ..name })
     }
 
     fn string(&mut self) -> Result<String> {
@@ -355,6 +354,7 @@ fn to_object_name(parts: Vec<Name>) -> Result<ObjectName> {
         name: texts.next().unwrap_or_default(),
         schema: texts.next(),
         database: texts.next(),
+        only: false,
         offset,
     })
 }

@@ -9,7 +9,14 @@ impl Parser<'_> {
     pub(super) fn create_table(&mut self, temporary: bool) -> Result<Ddl> {
         self.expect("table")?;
         let (if_not_exists, name) = (self.eat("if not exists"), self.object_name()?);
-        self.refuse(&["partition of", "of"])?;
+        if self.eat("partition of") {
+            return if temporary {
+                Err(self.unsupported("a temporary partition"))
+            } else {
+                self.create_partition(name, if_not_exists)
+            };
+        }
+        self.refuse(&["of"])?;
         // Names without types can only belong to CREATE TABLE AS.
         if !self.at("(") || (self.peek_at(1) != ")" && matches!(self.peek_at(2), "," | ")")) {
             let (columns, options) = (self.optional_names()?, self.table_options()?);
@@ -43,13 +50,18 @@ impl Parser<'_> {
         Ok(Ddl::CreateTable(CreateTable { name, if_not_exists, temporary, columns, constraints, options }))
     }
 
-    fn table_options(&mut self) -> Result<Vec<NamedOption>> {
+    pub(super) fn table_options(&mut self) -> Result<TableOptions> {
+        let mut layout = self.layout()?;
         self.eat("using heap");
         self.eat("without oids");
-        let options = self.after("with", Self::options)?.unwrap_or_default();
+        let with = self.after("with", Self::options)?.unwrap_or_default();
         self.eat("on commit preserve rows");
-        self.refuse(&["inherits", "partition by", "using", "on commit", "tablespace"])?;
-        Ok(options)
+        self.refuse(&["inherits", "using", "on commit", "tablespace"])?;
+        if layout == Layout::Automatic {
+            layout = self.layout()?;
+        }
+        let group = (self.eat("tablegroup =") || self.eat("tablegroup")).then(|| self.name()).transpose()?;
+        Ok(TableOptions { layout, group, with })
     }
 
     /// The column's keys, checks and references go to `constraints`.
