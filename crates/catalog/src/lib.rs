@@ -18,8 +18,8 @@ pub use group::{Member, Shape, TableGroup};
 pub use index::{Home, Index, IndexColumn, IndexKind, Locality};
 pub use object::{Binding, Database, Object, ObjectId, Role, Schema, Sequence, StoredSql, View};
 pub use partitioning::{
-    Allowed, Division, KeyExpression, MAX_PARTITIONS, Method, Part, PartBound, PartitionKey, Partitioning,
-    Placement, Point, Step, Steps, equals_are_identical,
+    Allowed, Division, KeyExpression, LOWER_HALF, MAX_PARTITIONS, Method, Part, PartBound, PartitionKey,
+    Partitioning, Placement, Point, Step, Steps, equals_are_identical,
 };
 pub use storage::IndexFacts;
 pub use table::{Check, Column, Columnar, ForeignKey, Identity, ReferentialAction, Table};

@@ -20,6 +20,8 @@ pub struct IndexFacts {
     /// Only a key that starts with a generated number is left so.
     pub is_checked_everywhere: bool,
     pub partitions: BTreeSet<PartitionId>,
+    /// Those that hold rows until INTERVAL has made their ranges.
+    pub overflows: Vec<PartitionId>,
 }
 
 impl Table {
@@ -97,7 +99,19 @@ impl Table {
         covered.dedup();
         let covered_layout =
             RowLayout::new(covered.iter().map(|position| (self.columns[*position].ty, Value::Null)));
+        let root = &self.partitioning_of(index).root;
+        let divisions = root
+            .parts()
+            .into_iter()
+            .map(|(_, part)| &part.placement)
+            .chain([root])
+            .filter_map(Placement::division);
+        let overflows = divisions
+            .filter(|division| division.steps.is_some())
+            .filter_map(|division| Some(&division.parts[division.default_part()?]));
+        let overflows = overflows.flat_map(|part| part.placement.partitions()).collect();
         IndexFacts {
+            overflows,
             covered,
             covered_layout,
             is_checked_everywhere,

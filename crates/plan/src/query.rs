@@ -1,8 +1,9 @@
 //! A whole planned statement and its columns.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use twill_catalog::ObjectId;
+use twill_catalog::{ObjectId, Table};
 use twill_types::{Text, Type};
 
 use crate::{Op, Plan};
@@ -49,6 +50,16 @@ impl Query {
         // Only RETURNING and a Gather can stand above a write, and each keeps it as its first input.
         let plans = std::iter::successors(Some(&self.plan), |plan| plan.inputs().first().copied());
         plans.map(|plan| &plan.op).find(|op| matches!(op, Op::Insert(_) | Op::Update(_) | Op::Delete(_)))
+    }
+
+    #[inline]
+    pub fn written_table(&self) -> Option<&Arc<Table>> {
+        match self.locks_rows.then(|| self.write())?? {
+            Op::Insert(insert) => Some(&insert.table),
+            Op::Update(update) => Some(&update.table),
+            Op::Delete(delete) => Some(&delete.table),
+            _ => None,
+        }
     }
 
     /// Whether it makes changes that the session must hear of.

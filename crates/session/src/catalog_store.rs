@@ -14,6 +14,7 @@ const FORMAT_VERSION: u8 = 1;
 pub(crate) const CATALOG_PARTITION: u64 = 1;
 pub(crate) const COUNTERS_PARTITION: u64 = 2;
 const NAME_PARTITION: u64 = 3;
+pub(crate) const JOBS_PARTITION: u64 = 4;
 /// Lower ids are kept for the system.
 pub(crate) const FIRST_USER_ID: ObjectId = 16_384;
 

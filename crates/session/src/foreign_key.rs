@@ -127,13 +127,14 @@ impl State {
         orphan.map_or(Ok(()), |values| Err(self.no_parent(link, &values)))
     }
 
-    fn qualified(&self, table: &Table) -> String {
-        let schema = self.schema();
-        format!(
-            "{}.{}",
-            quote_identifier(schema.catalog.get(table.schema).expect("a table has a schema").name()),
-            quote_identifier(&table.name)
-        )
+    pub fn qualified(&self, table: &Table) -> String {
+        self.qualified_name(table.schema, &table.name)
+    }
+
+    pub fn qualified_name(&self, schema: ObjectId, name: &str) -> String {
+        let view = self.schema();
+        let schema = view.catalog.get(schema).expect("a table has a schema").name();
+        format!("{}.{}", quote_identifier(schema), quote_identifier(name))
     }
 
     /// A plan that is right for any parameters.

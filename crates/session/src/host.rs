@@ -127,6 +127,10 @@ impl Host for State {
     }
 
     fn system_view(&self, name: &str) -> Result<Vec<Vec<Value>>> {
-        Ok(self.system_rows(name))
+        match name {
+            "jobs" => self.job_rows(),
+            "advice" => Ok(self.advice_rows()),
+            _ => Ok(self.system_rows(name)),
+        }
     }
 }

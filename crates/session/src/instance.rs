@@ -15,7 +15,9 @@ use twill_rowstore::Store;
 use twill_txn::{Isolation, Manager};
 use twill_types::{Interrupt, PartitionId, Result, bail, error};
 
+use crate::advice::Advice;
 use crate::catalog_store::{self, FIRST_USER_ID};
+use crate::jobs::{Intervals, Jobs, Load};
 use crate::sequences::Sequences;
 use crate::statistics::Statistics;
 
@@ -44,6 +46,10 @@ pub struct Instance {
     pub(crate) executor: Executor,
     pub(crate) sequences: Sequences,
     pub(crate) statistics: Statistics,
+    pub(crate) advice: Advice,
+    pub(crate) jobs: Jobs,
+    pub(crate) intervals: Intervals,
+    pub(crate) load: Load,
     catalog: RwLock<Catalog>,
     /// Lets a session see in one load that its copy of the catalog is current.
     version: AtomicU64,
@@ -121,6 +127,10 @@ impl Instance {
             columns,
             sequences: Sequences::default(),
             statistics: Statistics::default(),
+            advice: Advice::default(),
+            jobs: Jobs::default(),
+            intervals: Intervals::default(),
+            load: Load::default(),
             catalog: RwLock::new(catalog.clone()),
             version: AtomicU64::new(0),
             rebuilt: RwLock::default(),
@@ -135,6 +145,7 @@ impl Instance {
         for partition in stored.filter(|partition| *partition >= FIRST_USER_ID && !used.contains(partition)) {
             instance.drop_partition(partition)?;
         }
+        instance.load.restart(&instance.store, used.into_iter().collect());
         let instance = Arc::new(instance);
         crate::watchdog::start(&instance, config.memory_ceiling_bytes);
         Ok(instance)
@@ -193,6 +204,7 @@ impl Instance {
 
     pub(crate) fn drop_partition(&self, partition: PartitionId) -> Result<()> {
         self.columns.drop_copy(partition);
+        self.load.forget(partition);
         self.store.drop_partition(partition)
     }
 

@@ -4,6 +4,7 @@
 //! hands it a [`Client`] to receive results. A call that fails has already undone the statement and
 //! marked the transaction, so a protocol only reports the error.
 
+mod advice;
 mod catalog_store;
 mod client;
 mod command;

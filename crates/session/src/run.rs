@@ -104,6 +104,12 @@ impl State {
         if has_rebuilt || self.instance.rebuilt_after(statement.timestamp(), None) {
             self.check_not_rebuilt(query, statement.timestamp())?;
         }
+        if let Some(table) = query.written_table() {
+            self.note_written(table);
+        }
+        if !query.scattered_joins.is_empty() {
+            self.note_scattered_joins(&query.scattered_joins);
+        }
         let environment = self.environment();
         let context = Context { environment: &environment, host: Some(self) };
         let mut frame = self.spare_frames.borrow_mut().pop().unwrap_or_default();

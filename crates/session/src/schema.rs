@@ -14,12 +14,17 @@ use twill_txn::{TableLock, Transaction};
 use twill_types::Result;
 
 use crate::catalog_store;
+use crate::jobs::Job;
 use crate::session::State;
 use crate::system_views::SYSTEM_VIEWS;
 
 /// Lock ids that no object has: one kind for names, and one for changing a definition beside readers.
 const NAME_LOCKS: u64 = 1 << 63;
 const DEFINITION_LOCKS: u64 = 1 << 62;
+
+pub(crate) fn definition_lock(object: ObjectId) -> ObjectId {
+    object | DEFINITION_LOCKS
+}
 
 pub(crate) struct SchemaView {
     pub catalog: Catalog,
@@ -34,6 +39,8 @@ pub(crate) struct SchemaChanges {
     stored: Vec<Arc<Table>>,
     /// Indexes with new partitions that hold rows older than themselves.
     pub rebuilt: Vec<ObjectId>,
+    /// They count as running until the transaction ends.
+    pub jobs: Vec<Arc<Job>>,
 }
 
 impl SchemaChanges {
@@ -101,6 +108,10 @@ impl State {
     }
 
     pub fn lock(&self, id: ObjectId, mode: TableLock) -> Result<()> {
+        // A request that queued for the table itself would hold its traffic up until a job on it had ended.
+        if matches!(mode, TableLock::Share | TableLock::Exclusive) && self.instance.jobs.is_changing(id) {
+            self.lock_definition(id)?;
+        }
         self.txn().lock_table(id, mode, false).map(drop)
     }
 
@@ -127,7 +138,7 @@ impl State {
 
     /// Keeps other DDL off an object whose own lock lets that in.
     pub fn lock_definition(&self, id: ObjectId) -> Result<()> {
-        self.lock(id | DEFINITION_LOCKS, TableLock::Exclusive)
+        self.lock(definition_lock(id), TableLock::Exclusive)
     }
 
     pub fn new_id(&self) -> Result<ObjectId> {

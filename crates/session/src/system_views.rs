@@ -34,6 +34,8 @@ pub(crate) const SYSTEM_VIEWS: &[SystemView] = &[
             ("restored", Bool),
         ],
     },
+    SystemView { schema: "sys", name: "jobs", columns: crate::jobs::JOB_COLUMNS },
+    SystemView { schema: "sys", name: "advice", columns: crate::advice::ADVICE_COLUMNS },
     SystemView { schema: "pg_catalog", name: "pg_database", columns: &[("oid", Int8), ("datname", Text)] },
     SystemView { schema: "pg_catalog", name: "pg_namespace", columns: &[("oid", Int8), ("nspname", Text)] },
     SystemView {

@@ -2,8 +2,9 @@
 
 use std::cell::RefMut;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
-use twill_catalog::ObjectId;
+use twill_catalog::{ObjectId, Table};
 use twill_syntax::ast::{self, Statement, StatementKind, TransactionModes};
 use twill_txn::Transaction;
 use twill_types::{Result, bail, error};
@@ -13,6 +14,8 @@ use crate::schema::SchemaChanges;
 use crate::session::State;
 use crate::settings::{Settings, isolation_named, on_or_off};
 use crate::{Completion, Severity};
+
+const MOST_WRITTEN_TABLES: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransactionStatus {
@@ -39,6 +42,8 @@ pub(crate) struct Open {
     pub schema: SchemaChanges,
     /// Rows that bulk statements added, by the index that holds them, which the store counts only at commit.
     pub added_rows: Vec<(ObjectId, u64)>,
+    /// The tables that it has written, where that matters at its commit.
+    pub written: Vec<Arc<Table>>,
     pub portals: Vec<Weak<Suspended>>,
     /// Present once SET has run.
     settings: Option<SettingsAtEnd>,
@@ -91,6 +96,7 @@ impl State {
                     has_run_query: false,
                     schema: SchemaChanges::default(),
                     added_rows: Vec::new(),
+                    written: Vec::new(),
                     portals: Vec::new(),
                     settings: None,
                     savepoints: Vec::new(),
@@ -152,14 +158,30 @@ impl State {
     }
 
     pub fn commit(&self) -> Result<()> {
-        let Some(open) = self.take_open() else { return Ok(()) };
+        let Some(mut open) = self.take_open() else { return Ok(()) };
+        let written = std::mem::take(&mut open.written);
+        if !written.is_empty() && open.txn.spans_shards() {
+            self.instance.advice.note_commit(&open.txn, &written);
+        }
         let result = if open.schema.is_empty() {
             open.txn.commit(|_| {}).map(drop)
         } else {
             self.commit_schema(&open.txn, &open.schema)
         };
         self.finish(open, result.is_ok());
-        result
+        result.inspect(|()| self.follow_intervals(&written))
+    }
+
+    #[inline]
+    pub fn note_written(&self, table: &Arc<Table>) {
+        if self.instance.store.shard_count() > 1 || !table.facts(0).overflows.is_empty() {
+            let written = &mut self.transaction().written;
+            // Beyond a few tables, advice gains nothing from knowing each.
+            let is_wanted = written.len() < MOST_WRITTEN_TABLES || !table.facts(0).overflows.is_empty();
+            if is_wanted && written.iter().all(|known| known.id != table.id) {
+                written.push(table.clone());
+            }
+        }
     }
 
     pub fn rollback(&self) {

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use twill_types::{PartitionId, Repr, ShardId, Type, partition_on, shard_of};
 
 pub use prune::Allowed;
+pub use route::LOWER_HALF;
 
 use crate::{Derived, ObjectId, StoredSql};
 

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Division, Method, PartBound, Partitioning, Placement, postgres_hash};
 
 /// The half of a `KEY` hash that the columns after the first have a say in.
-pub(super) const LOWER_HALF: u64 = u32::MAX as u64;
+pub const LOWER_HALF: u64 = u32::MAX as u64;
 /// The point of a key with a NULL, which is above every range.
 const IN_NO_RANGE: [u8; 2] = [AFTER_ALL; 2];
 

@@ -90,6 +90,7 @@ impl State {
                 }
             })?;
         self.note_added_rows(&table, rows);
+        self.note_written(&table);
         Ok(rows)
     }
 

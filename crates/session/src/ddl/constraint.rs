@@ -10,6 +10,7 @@ use twill_types::key::Order;
 use twill_types::{Error, Repr, Result, Type, Value, bail, error};
 
 use super::choose_name;
+use crate::jobs::Task;
 use crate::session::State;
 
 const MAX_INDEX_COLUMNS: usize = 32;
@@ -79,10 +80,11 @@ pub(super) fn check_comparable(name: &str, own: Type, referenced: Type) -> Resul
 
 impl State {
     pub(super) fn create_index(&self, create: &ast::CreateIndex) -> Result<()> {
-        // Readers go on, and writers wait.
-        let id = self.locked_table(&create.table, TableLock::Share)?.id;
-        self.lock_definition(id)?;
-        let table = self.table(id);
+        if !self.can_build_online() {
+            // Readers go on, and writers wait.
+            self.locked_table(&create.table, TableLock::Share)?;
+        }
+        let table = self.table_for_job(&create.table)?;
         let included = create.include.iter().map(|name| position_of(&table, name)).collect::<Result<_>>()?;
         if (create.global == Some(true) || create.partition_by.is_some())
             && matches!(table.partitioning().root, Placement::Broadcast(_))
@@ -110,6 +112,11 @@ impl State {
         let name = create.name.as_ref().map(|name| name.text.clone()).unwrap_or_default();
         let index = Index { included, locality, ..Index::new(name, kind, columns) };
         self.add_index(&table, index, create.partition_by.as_deref(), false)
+    }
+
+    /// Not in a block, where the build's last lock would stay and its copy would miss the block's own rows.
+    fn can_build_online(&self) -> bool {
+        self.check_outside_block("CREATE INDEX").is_ok() && self.transaction().schema.is_empty()
     }
 
     /// Chooses a name for an index that has none.
@@ -155,6 +162,16 @@ impl State {
         }
         partition_by.map_or(Ok(()), |by| self.lay_out_index(&mut changed, place, by))?;
         self.arrange(&mut changed)?;
+        if self.can_build_online() && self.row_count(table) > 0 {
+            let task = Task {
+                action: "CREATE INDEX",
+                target: &changed.indexes[place].name.clone(),
+                lock: TableLock::Share,
+                is_optional: false,
+            };
+            return self.change_online(task, vec![changed]).map(drop);
+        }
+        self.lock(table.id, TableLock::Share)?;
         let table = self.allocate(changed, true)?;
         self.put(twill_catalog::Object::Table(table.clone()));
         twill_executor::build_index(&self.txn().latest_statement()?, &table, place, &self.environment())

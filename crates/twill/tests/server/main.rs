@@ -2,6 +2,8 @@
 
 mod cli;
 mod harness;
+mod partitionings;
 mod protocol;
+mod random_sql;
 mod restart;
 mod sql;

@@ -40,7 +40,7 @@ fn too_many(table: &Table) -> Error {
 }
 
 /// Checks what holds for a whole tree of parts.
-pub(super) fn check_parts(table: &Table, root: &Placement) -> Result<()> {
+pub(crate) fn check_parts(table: &Table, root: &Placement) -> Result<()> {
     let (parts, mut names) = (root.parts(), foldhash::HashSet::default());
     if let Some((_, part)) = parts.iter().find(|(_, part)| !names.insert(&part.name)) {
         return Err(error!(

@@ -124,7 +124,7 @@ impl State {
     }
 
     /// Changes only the definition.
-    pub(super) fn set_group(&self, table: &Table, name: Option<&Name>) -> Result<()> {
+    pub(crate) fn set_group(&self, table: &Table, name: Option<&Name>) -> Result<()> {
         let group = name.map(|name| self.lock_group_to_join(name)).transpose()?;
         self.change_table(table.id, |table| {
             let (Some(group), Some(name)) = (group, name) else {

@@ -14,6 +14,8 @@ use twill_syntax::ast::{LayoutTarget, Name, ObjectKind};
 use twill_txn::TableLock;
 use twill_types::{Result, ShardId, error, quote_identifier};
 
+pub(crate) use clause::check_parts;
+
 use crate::session::State;
 
 /// The path of a partition or subpartition.
