@@ -3,8 +3,8 @@
 //! A stream is a list of pipelines, which run one after another. Each has an origin that is cut into
 //! morsels, and stages through which a worker pushes the batches of one morsel at a time.
 //!
-//! A stream that has a *spread* is one pipeline, whose origin gives partition after partition. Each
-//! batch then says which it is from, so a join or a grouping can keep the partitions apart.
+//! In a stream that has a *spread*, each origin gives partition after partition and each batch says which
+//! it is from, so a join or a grouping can keep the partitions apart.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -41,6 +41,8 @@ pub struct Groups {
 pub enum Index {
     Runs,
     Direct(Vec<u32>),
+    /// For keys that differ only in their low bits, which index it.
+    Window(Vec<u32>),
     Hashed(Vec<u32>),
 }
 
@@ -161,7 +163,11 @@ impl Groups {
                 firsts: if known == 0 { vec![0] } else { Vec::new() },
             },
             Index::Runs => self.assign_runs(keys),
-            Index::Direct(slots) => assign_directly(slots, keys, known),
+            Index::Direct(slots) => assign_directly(slots, keys, u32::MAX, known),
+            Index::Window(slots) => {
+                let mask = slots.len() as u32 - 1;
+                assign_directly(slots, keys, mask, known)
+            }
             Index::Hashed(slots) => self.assign_by_hash(slots, grouping, keys, columns),
         };
         self.keys.truncate(known);
@@ -234,12 +240,12 @@ fn first_slot(key: i64, last: usize) -> usize {
     (mix(key) >> 24) as usize & last
 }
 
-fn assign_directly(slots: &mut [u32], keys: &[i64], known: usize) -> Assignment {
-    let mut groups =
-        simd::gather_with(slots, &simd::map(keys, |key| key as u32), |slot| slot.wrapping_sub(1));
+fn assign_directly(slots: &mut [u32], keys: &[i64], mask: u32, known: usize) -> Assignment {
+    let places = simd::map(keys, move |key| key as u32 & mask);
+    let mut groups = simd::gather_with(slots, &places, |slot| slot.wrapping_sub(1));
     let mut firsts = Vec::new();
     for row in simd::rows_where(&groups, |group| group == u32::MAX) {
-        let slot = &mut slots[keys[row as usize] as usize];
+        let slot = &mut slots[places[row as usize] as usize];
         if *slot == 0 {
             firsts.push(row);
             *slot = (known + firsts.len()) as u32;

@@ -1,7 +1,7 @@
 //! Combines the groups that workers found separately, so that each key is left in one place.
 //!
-//! Sorted lists that do not overlap only need stitching at their ends. The rest is cut by hash into
-//! partitions, which merge independently.
+//! Sorted lists that do not overlap only need stitching at their ends. The rest is cut into
+//! buckets, which merge independently: by range if the keys are dense, and otherwise by hash.
 
 use std::collections::BTreeMap;
 
@@ -11,11 +11,11 @@ use super::groups::{Grouping, Groups, Index};
 use crate::key::mix;
 use crate::workers::Workers;
 
-/// About as many groups as a partition's table can hold in cache.
-const PARTITION_GROUPS: usize = 1 << 14;
-const MAX_PARTITIONS: usize = 256;
+/// About as many groups as a bucket's table can hold in cache.
+const BUCKET_GROUPS: usize = 1 << 14;
+const MAX_BUCKETS: usize = 256;
 
-/// Lists of different table partitions share no key. The result is in the order of those.
+/// Lists of different partitions share no key. The result is in the order of those.
 pub fn merge(mut lists: Vec<Groups>, grouping: &Grouping, workers: Workers) -> Result<Vec<Groups>> {
     lists.retain(|list| list.len() > 0);
     let mut partitions = BTreeMap::<usize, Vec<Groups>>::new();
@@ -40,7 +40,7 @@ fn merge_all(lists: Vec<Groups>, grouping: &Grouping, workers: Workers) -> Resul
         loose.iter_mut().try_for_each(|list| fold_into_chain(list, &mut chain))?;
     }
     let groups = total(&loose);
-    chain.extend(merge_by_hash(loose, groups, grouping, workers)?);
+    chain.extend(merge_in_buckets(loose, groups, grouping, workers)?);
     chain.retain(|list| list.len() > 0);
     Ok(chain)
 }
@@ -92,38 +92,43 @@ fn fold_into_chain(list: &mut Groups, chain: &mut [Groups]) -> Result<()> {
     Ok(())
 }
 
-fn merge_by_hash(
+fn merge_in_buckets(
     lists: Vec<Groups>,
     groups: usize,
     grouping: &Grouping,
     workers: Workers,
 ) -> Result<Vec<Groups>> {
-    let count =
-        if groups < PARTITION_GROUPS / 2 { 1 } else { groups / PARTITION_GROUPS + workers.pool.threads() };
-    let count = count.next_power_of_two().min(MAX_PARTITIONS);
+    let count = if groups < BUCKET_GROUPS / 2 { 1 } else { groups / BUCKET_GROUPS + workers.pool.threads() };
+    let count = count.next_power_of_two().min(MAX_BUCKETS);
+    let dense_size = grouping.codec.size.filter(|&size| size <= 16 * groups as u64);
+    let window_bits = dense_size.map(|size| size.div_ceil(count as u64).next_power_of_two().ilog2());
     let cut = workers.map(lists, groups, |mut list| {
         if count == 1 {
             return Ok(vec![list]);
         }
         let mut members = vec![Vec::new(); count];
         for (&key, group) in list.keys.iter().zip(0..) {
-            members[(mix(key) >> 56) as usize & (count - 1)].push(group);
+            let bucket = window_bits.map_or_else(|| mix(key) >> 56, |bits| key as u64 >> bits);
+            members[bucket as usize & (count - 1)].push(group);
         }
         Ok(members.iter().map(|groups| list.take(groups)).collect())
     })?;
-    let mut partitions: Vec<Vec<Groups>> = (0..count).map(|_| Vec::new()).collect();
+    let mut buckets: Vec<Vec<Groups>> = (0..count).map(|_| Vec::new()).collect();
     for parts in cut {
-        partitions
+        buckets
             .iter_mut()
             .zip(parts)
             .filter(|(_, part)| part.len() > 0)
             .for_each(|(all, part)| all.push(part));
     }
-    partitions.retain(|parts| !parts.is_empty());
-    workers.map(partitions, groups, |parts| {
-        let mut index = Index::hashed_for(parts.iter().map(Groups::len).sum());
+    buckets.retain(|parts| !parts.is_empty());
+    workers.map(buckets, groups, |parts| {
+        let mut index = match window_bits {
+            Some(bits) => Index::Window(vec![0; 1 << bits]),
+            None => Index::hashed_for(parts.iter().map(Groups::len).sum()),
+        };
         let mut parts = parts.into_iter();
-        let mut first = parts.next().expect("a partition has a part");
+        let mut first = parts.next().expect("a bucket has a part");
         let mut merged = first.take(&[]);
         merged.absorb(&mut index, grouping, first)?;
         parts.try_for_each(|part| merged.absorb(&mut index, grouping, part))?;

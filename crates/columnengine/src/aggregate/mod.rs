@@ -106,7 +106,7 @@ impl<'a> Table<'a> {
     }
 
     /// Among `n` keys, about `g * g / 2n` rows repeat one by the time that `g` have been seen. With too many
-    /// keys to hold in cache, it is faster to leave repeats to the merge, whose partitions do fit.
+    /// keys to hold in cache, it is faster to leave repeats to the merge, whose buckets do fit.
     fn is_outgrowing_cache(&self) -> bool {
         let groups = self.current.len();
         groups >= MIN_LIST_GROUPS && groups * groups > 2 * CACHED_GROUPS * (self.rows - groups)

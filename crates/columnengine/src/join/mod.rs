@@ -96,7 +96,9 @@ impl Lowering<'_> {
         }
         let mut table = early_table.map_or_else(|| build(&build_keys), Ok)?;
         let pairs: Vec<_> = left_keys.iter().zip(right_keys).map(|(left, right)| [*left, *right]).collect();
-        let met = spread.filter(|right| stream.spread.as_ref().is_some_and(|left| left.meets(right, &pairs)));
+        let met = spread
+            .clone()
+            .filter(|right| stream.spread.as_ref().is_some_and(|left| left.meets(right, &pairs)));
         let needs_rows = !(matches!(join.kind, Semi | Anti) && join.conditions.is_empty());
         if needs_rows || !table.set.is_exact {
             table.link_rows(met.as_ref().map(|_| &partitions[..]), workers)?;
@@ -122,14 +124,16 @@ impl Lowering<'_> {
             keys,
             conditions,
             right_matched,
+            partitions,
             left_nulls,
             right_nulls,
         });
         stream.add(probe.clone());
-        stream.spread = stream.spread.take().filter(|_| !yields_lone_right).map(|left| match met {
-            Some(right) => left.joined(join, right),
-            None => left,
-        });
+        stream.spread = match (stream.spread.take(), met) {
+            (Some(left), Some(right)) => Some(left.joined(join, right)),
+            _ if !join.kind.yields_left() => spread,
+            (left, _) => left.filter(|_| !yields_lone_right),
+        };
         if yields_lone_right {
             stream.pipelines.push(Pipeline::new(probe));
         }
@@ -143,7 +147,12 @@ impl Lowering<'_> {
             join.conditions.iter().flat_map(Expr::columns).filter(|id| stream.shapes.contains_key(id)),
         );
         let columns = Vec::from_iter(columns);
-        let (blocks, mut end) = (stream.collect_by_partition(&columns, self.workers)?, 0);
+        let (mut blocks, mut end) = (stream.collect_by_partition(&columns, self.workers)?, 0);
+        if stream.spread.is_some() {
+            blocks.sort_by_key(|(partition, _)| *partition);
+        } else {
+            blocks.iter_mut().for_each(|(partition, _)| *partition = 0);
+        }
         let rows_of = |own: &[(usize, Block)]| {
             let start = end;
             end += own.iter().map(|(_, block)| block.len).sum::<usize>();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use twill_plan::JoinKind;
 use twill_types::Result;
 
-use super::table::{JoinTable, NO_ROW};
+use super::table::{JoinTable, NO_ROW, PartitionRows};
 use crate::batch::{BATCH_ROWS, Batch, Block, Nulls, Rows};
 use crate::expr::{Node, select_all};
 use crate::pipeline::{Next, Origin, Stage, batches, pass};
@@ -17,6 +17,7 @@ pub struct Probe {
     pub kind: JoinKind,
     pub table: JoinTable,
     pub right: Block,
+    pub partitions: Vec<PartitionRows>,
     pub keys: Vec<Node>,
     pub conditions: Vec<Node>,
     /// For each right row, if the kind needs to know.
@@ -128,16 +129,22 @@ impl Probe {
 /// The right rows that are yielded alone, once every left row has been probed.
 impl Origin for Probe {
     fn parts(&self) -> Vec<usize> {
-        vec![self.right.len]
+        self.partitions.iter().map(|(_, rows)| rows.len()).collect()
     }
 
-    fn read(&self, _: usize, rows: Range<usize>, next: Next) -> Result<()> {
-        for range in batches(rows) {
+    fn partition(&self, part: usize) -> usize {
+        self.partitions[part].0
+    }
+
+    fn read(&self, part: usize, rows: Range<usize>, next: Next) -> Result<()> {
+        let (partition, Range { start, .. }) = self.partitions[part];
+        for range in batches(start + rows.start..start + rows.end) {
             let flags: Vec<_> =
                 self.right_matched[range.clone()].iter().map(|flag| flag.load(Relaxed)).collect();
             let rows = simd::rows_with(&flags, self.kind == JoinKind::RightSemi);
             let all = Rows::Range { start: range.start, len: range.len() };
-            pass(&Batch::new(&self.right, all).pick(None).beside(&self.left_nulls, all), &rows, next)?;
+            let batch = Batch::new(&self.right, all).in_partition(partition);
+            pass(&batch.pick(None).beside(&self.left_nulls, all), &rows, next)?;
         }
         Ok(())
     }

@@ -113,6 +113,9 @@ impl TableScan {
 
     /// Tries every test on one block, to put the most useful first and leave out those not worth their cost.
     fn choose_tests(&self, chunk: &Chunk, block: usize, len: usize) -> Vec<&BlockTest> {
+        if chunk.rows() <= BLOCK_ROWS {
+            return self.tests.iter().collect();
+        }
         let ranked = self.tests.iter().filter_map(|test| {
             let mut mask = simd::full_mask(len);
             test.apply(chunk, block, &mut mask);

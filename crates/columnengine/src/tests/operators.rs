@@ -20,7 +20,8 @@ fn random_join(
     let kind = [Inner, Inner, Left, Semi, Anti, Full, Right, RightSemi, RightAnti][random.usize(..9)];
     let mut pair = || loop {
         let (a, b) = (random.usize(..left.output.len()), random.usize(..right.output.len()));
-        let (a, b) = if random.u8(..4) == 0 { (0, 0) } else { (a, b) };
+        // The first column of each table is its partition key.
+        let (a, b) = if random.u8(..3) == 0 { (a - a % TYPES.len(), b - b % TYPES.len()) } else { (a, b) };
         let reprs = [left.output[a], right.output[b]].map(|id| fixture.infos[id].ty.repr());
         if reprs[0] == reprs[1] {
             break (a, b, random.u8(..5) == 0);
@@ -85,6 +86,26 @@ fn joins_of_joins_match_nested_loops() {
             let lower = random_join(&fixture, random, &tables[0], &tables[1]);
             let (plan, expected) = random_join(&fixture, random, &lower, &tables[2]);
             assert_same_rows(fixture.query(plan.clone(), &plan.output).unwrap(), expected, &plan);
+        }
+    }
+}
+
+#[test]
+fn rows_keep_their_partitions_through_joins() {
+    let (mut fixture, random) = (Fixture::new(), &mut Rng::with_seed(9));
+    fixture.partitions = 4;
+    let mut tables = [30, 20, 14].map(|len| fixture.table(random, len, 0));
+    for _ in 0..600 {
+        random.shuffle(&mut tables);
+        let lower = random_join(&fixture, random, &tables[0], &tables[1]);
+        let mut sides = [&lower, &tables[2]];
+        random.shuffle(&mut sides);
+        let (plan, rows) = random_join(&fixture, random, sides[0], sides[1]);
+        for place in (0..plan.output.len()).step_by(TYPES.len()) {
+            let (key, expected) =
+                (plan.output[place], BTreeSet::from_iter(rows.iter().map(|row| vec![row[place].clone()])));
+            let found = fixture.query(plan.clone().aggregate(vec![key], Vec::new()), &[key]).unwrap();
+            assert_same_rows(found, expected.into_iter().collect(), &plan);
         }
     }
 }
