@@ -41,6 +41,8 @@ pub enum IndexKind {
     UniqueConstraint,
     Unique,
     Plain,
+    /// Serves the plain indexes of children that no named index does. No statement can name it.
+    ForChildren,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,7 +83,7 @@ impl Index {
     }
 
     pub fn is_unique(&self) -> bool {
-        !matches!(self.kind, IndexKind::Hidden | IndexKind::Plain)
+        !matches!(self.kind, IndexKind::Hidden | IndexKind::Plain | IndexKind::ForChildren)
     }
 
     #[inline]
@@ -102,6 +104,10 @@ impl Index {
 
     pub fn positions(&self) -> impl Iterator<Item = usize> + Clone {
         self.columns.iter().map(|column| column.position)
+    }
+
+    pub fn uses(&self, position: usize) -> bool {
+        self.positions().any(|own| own == position) || self.included.contains(&position)
     }
 
     /// Where its entries are, for a partition of [`crate::Table::partitioning_of`] this index.

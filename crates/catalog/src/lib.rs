@@ -4,6 +4,7 @@
 //! changes its own copy and publishes that at commit. Each [`Object`] is stored as one row.
 
 mod catalog;
+mod child;
 mod derived;
 mod group;
 mod index;
@@ -13,6 +14,7 @@ mod storage;
 mod table;
 
 pub use catalog::Catalog;
+pub use child::{Child, ChildIndex};
 pub use derived::Derived;
 pub use group::{Member, Shape, TableGroup};
 pub use index::{Home, Index, IndexColumn, IndexKind, Locality};

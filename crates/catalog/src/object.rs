@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use twill_types::{Result, Type, error};
 
-use crate::{Table, TableGroup};
+use crate::{Child, Index, Table, TableGroup};
 
 /// Unique among the objects, indexes and partitions of a cluster.
 pub type ObjectId = u64;
@@ -16,6 +16,7 @@ pub enum Object {
     Database(Arc<Database>),
     Schema(Arc<Schema>),
     Table(Arc<Table>),
+    Child(Arc<Child>),
     View(Arc<View>),
     Sequence(Arc<Sequence>),
     Group(Arc<TableGroup>),
@@ -140,6 +141,7 @@ impl Object {
             Self::Database(database) => (database.id, Self::DATABASES, &database.name, "database"),
             Self::Schema(schema) => (schema.id, schema.database, &schema.name, "schema"),
             Self::Table(table) => (table.id, table.schema, &table.name, "table"),
+            Self::Child(child) => (child.id, child.schema, &child.name, "table"),
             Self::View(view) => (view.id, view.schema, &view.name, "view"),
             Self::Sequence(sequence) => (sequence.id, sequence.schema, &sequence.name, "sequence"),
             Self::Group(group) => {
@@ -169,10 +171,24 @@ impl Object {
         if let Self::Table(table) = self { Some(table) } else { None }
     }
 
+    pub fn as_child(&self) -> Option<&Arc<Child>> {
+        if let Self::Child(child) = self { Some(child) } else { None }
+    }
+
+    /// What a statement that uses it locks. For a child that is its table.
+    pub fn lock_id(&self) -> ObjectId {
+        self.as_child().map_or(self.id(), |child| child.table)
+    }
+
+    /// Those that have a name.
+    pub fn indexes(&self) -> impl Iterator<Item = &Index> {
+        let of_child = self.as_child().into_iter().flat_map(|child| &child.indexes).map(|own| &own.index);
+        self.as_table().into_iter().flat_map(|table| table.named_indexes()).chain(of_child)
+    }
+
     /// The names that it takes in its namespace: its own and its indexes'.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let indexes = self.as_table().into_iter().flat_map(|table| table.named_indexes());
-        std::iter::once(self.name()).chain(indexes.map(|index| index.name.as_str()))
+        std::iter::once(self.name()).chain(self.indexes().map(|index| index.name.as_str()))
     }
 
     /// The other objects that must exist for this one to work.
@@ -183,6 +199,9 @@ impl Object {
                 let referenced = table.foreign_keys.iter().map(|key| key.referenced_table);
                 let groups = table.partitionings().filter_map(|(_, own)| own.group);
                 table.stored_sql().flat_map(bound).chain(referenced).chain(groups).collect()
+            }
+            Self::Child(child) => {
+                child.defaults.iter().flat_map(|(_, own)| own).flat_map(bound).chain([child.table]).collect()
             }
             Self::View(view) => bound(&view.query),
             Self::Sequence(sequence) => sequence.owner.iter().map(|(table, _)| *table).collect(),

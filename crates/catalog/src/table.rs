@@ -60,6 +60,8 @@ pub enum Columnar {
 pub struct Check {
     pub name: String,
     pub condition: StoredSql,
+    /// The child whose rows alone it holds for.
+    pub child: Option<ObjectId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,6 +73,8 @@ pub struct ForeignKey {
     pub match_full: bool,
     pub on_delete: ReferentialAction,
     pub on_update: ReferentialAction,
+    /// The child whose rows alone it holds for.
+    pub child: Option<ObjectId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -124,7 +128,9 @@ impl Table {
     }
 
     pub fn named_indexes(&self) -> impl Iterator<Item = &Index> {
-        self.indexes.iter().filter(|index| !matches!(index.kind, IndexKind::Hidden | IndexKind::Guard))
+        self.indexes.iter().filter(|index| {
+            !matches!(index.kind, IndexKind::Hidden | IndexKind::Guard | IndexKind::ForChildren)
+        })
     }
 
     /// A guard goes by the primary key's name.
@@ -139,6 +145,12 @@ impl Table {
 
     pub fn position(&self, name: &str) -> Option<usize> {
         self.live_columns().find(|(_, column)| column.name == name).map(|(position, _)| position)
+    }
+
+    /// Removes a check or foreign key of the whole table, or of one child.
+    pub fn remove_constraint(&mut self, child: Option<ObjectId>, name: &str) {
+        self.checks.retain(|check| check.child != child || check.name != name);
+        self.foreign_keys.retain(|key| key.child != child || key.name != name);
     }
 
     pub fn stored_sql(&self) -> impl Iterator<Item = &StoredSql> {

@@ -13,7 +13,7 @@ use twill_types::{Error, Result, Text, Type, Value, bail, error};
 use crate::plan_cache::Compiled;
 use crate::session::State;
 use crate::settings::{self, DEFINITIONS};
-use crate::system_views::relations;
+use crate::system_views::{relations, topology_columns};
 use crate::transaction::Block;
 use crate::{Client, Completion, Prepared, Row, Severity};
 
@@ -117,6 +117,9 @@ impl State {
                 };
                 self.send_text(&show_columns(name.as_ref()), rows, client, describe).map(|()| "SHOW")?
             }
+            StatementKind::ShowTopology(name) => self
+                .send_rows(&topology_columns(), self.topology(name)?, client, describe)
+                .map(|()| "SHOW")?,
             StatementKind::Discard(what) => self.discard(*what)?,
         };
         Ok(Completion::of(command))
@@ -126,6 +129,7 @@ impl State {
     pub fn utility_columns(&self, kind: &StatementKind) -> Result<Option<Vec<OutputColumn>>> {
         Ok(match kind {
             StatementKind::Explain { .. } => Some(text_columns(&PLAN_COLUMN)),
+            StatementKind::ShowTopology(_) => Some(topology_columns()),
             StatementKind::Show(name) => Some(show_columns(name.as_ref())),
             StatementKind::Execute { name, .. } => self.prepared(&name.text)?.columns().map(<[_]>::to_vec),
             _ => None,
@@ -139,14 +143,22 @@ impl State {
         client: &mut dyn Client,
         describe: bool,
     ) -> Result<()> {
+        let rows = rows.into_iter().map(|row| row.into_iter().map(Value::text).collect());
+        self.send_rows(columns, rows.collect(), client, describe)
+    }
+
+    fn send_rows(
+        &self,
+        columns: &[OutputColumn],
+        rows: Vec<Vec<Value>>,
+        client: &mut dyn Client,
+        describe: bool,
+    ) -> Result<()> {
         if describe {
             client.columns(columns)?;
         }
         let settings = self.settings();
-        rows.into_iter().try_for_each(|row| {
-            let frame: Vec<_> = row.into_iter().map(Value::text).collect();
-            client.row(Row { columns, frame: &frame, time_zone: &settings.time_zone })
-        })
+        rows.iter().try_for_each(|frame| client.row(Row { columns, frame, time_zone: &settings.time_zone }))
     }
 
     fn set_command(&self, name: &str, values: &[String], local: bool) -> Result<()> {
@@ -201,8 +213,10 @@ impl State {
                 }
                 _ => names.iter().map(|name| namespace.relation(name)).collect::<Result<_>>()?,
             };
+            let ids: std::collections::BTreeSet<_> =
+                objects.into_iter().map(|object| object.lock_id()).collect();
             let tables: Vec<_> =
-                objects.into_iter().filter_map(|object| object.as_table().cloned()).collect();
+                ids.into_iter().filter_map(|id| namespace.catalog.table(id).cloned()).collect();
             let locks = tables.iter().map(|table| (table.id, TableLock::Read)).collect();
             Ok((tables, locks))
         })?;

@@ -2,6 +2,8 @@
 //!
 //! A new reference takes a key-share lock on its parent row, which a delete or key change of that row
 //! waits for. So once the parent's own change is made, the latest snapshot has all of its children.
+//!
+//! The checks of a single partition are enforced here too, since they depend on where a row went.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -9,11 +11,12 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use twill_catalog::{ForeignKey, ObjectId, ReferentialAction, Table};
-use twill_executor::{Outcome, RowChange};
-use twill_plan::Flow;
-use twill_planner::Planned;
+use twill_executor::{Outcome, RowChange, TableWriter, check_constraints};
+use twill_functions::Context;
+use twill_plan::{Flow, Frame};
+use twill_planner::{Planned, TableExprs};
 use twill_txn::TableLock;
-use twill_types::{Error, Result, Type, Value, bail, error, quote_identifier};
+use twill_types::{Error, PartitionId, Result, Type, Value, bail, error, quote_identifier};
 
 use crate::run::Visibility;
 use crate::session::State;
@@ -40,6 +43,8 @@ struct Enforcer<'a> {
     state: &'a State,
     pending: VecDeque<RowChange>,
     plans: HashMap<(ObjectId, String, Step), Rc<Planned>>,
+    /// By child, the rows that its own constraints hold for, and its checks.
+    scopes: HashMap<ObjectId, Rc<(Table, TableExprs)>>,
     /// A row in `pending` may have been changed again.
     has_cascaded: bool,
 }
@@ -51,8 +56,13 @@ fn values(table: &Table, positions: &[usize], row: &[u8]) -> Vec<Value> {
 impl State {
     pub fn enforce_foreign_keys(&self, changes: Vec<RowChange>) -> Result<()> {
         let (mut schema, mut locked) = (self.schema(), Vec::new());
-        let mut enforcer =
-            Enforcer { state: self, pending: changes.into(), plans: HashMap::default(), has_cascaded: false };
+        let mut enforcer = Enforcer {
+            state: self,
+            pending: changes.into(),
+            plans: HashMap::default(),
+            scopes: HashMap::default(),
+            has_cascaded: false,
+        };
         // Cascades join the queue, so a long chain of them needs no deep stack.
         while let Some(RowChange { table, old, new }) = enforcer.pending.pop_front() {
             if !locked.contains(&table.id) {
@@ -61,28 +71,72 @@ impl State {
                 schema = self.schema();
             }
             let (old, new) = (old.as_deref(), new.as_deref());
+            // The statement may have named only a partition.
+            let table = schema.catalog.table(table.id).unwrap_or(&table);
             for (child, key) in schema.catalog.references_to(table.id) {
+                let scope = key.child.map(|own| enforcer.scope(child.id, own)).transpose()?;
+                let child = scope.as_ref().map_or(&**child, |scope| &scope.0);
                 old.map_or(Ok(()), |old| {
-                    enforcer.parent_changed(Link { child, key, parent: &table }, old, new)
+                    enforcer.parent_changed(Link { child, key, parent: table }, old, new)
                 })?;
+            }
+            let Some(new) = new else { continue };
+            let homes = table
+                .has_child_constraints()
+                .then(|| self.partitions_of_rows(table, old, new))
+                .transpose()?;
+            for child in table.checks.iter().filter_map(|check| check.child) {
+                let scope = enforcer.scope(table.id, child)?;
+                if homes.is_some_and(|(_, home)| scope.0.reaches(home)) {
+                    self.check_row(&scope.0, &scope.1, new)?;
+                }
             }
             for key in &table.foreign_keys {
                 let parent =
                     schema.catalog.table(key.referenced_table).expect("a referenced table cannot be dropped");
-                let is_changed = |new: &&[u8]| {
-                    old.is_none_or(|old| {
-                        values(&table, &key.columns, old) != values(&table, &key.columns, new)
-                    })
-                };
-                new.filter(is_changed)
-                    .map_or(Ok(()), |new| enforcer.check_parent(Link { child: &table, key, parent }, new))?;
+                let scope = key.child.map(|child| enforcer.scope(table.id, child)).transpose()?;
+                let child = scope.as_ref().map_or(&**table, |scope| &scope.0);
+                let (was_in, is_in) = homes.map_or((true, true), |(from, to)| {
+                    (from.is_some_and(|from| child.reaches(from)), child.reaches(to))
+                });
+                let is_changed =
+                    |old| !was_in || values(table, &key.columns, old) != values(table, &key.columns, new);
+                if is_in && old.is_none_or(is_changed) {
+                    enforcer.check_parent(Link { child, key, parent }, new)?;
+                }
             }
         }
         Ok(())
     }
 
+    /// Where a changed row was, and where it is.
+    fn partitions_of_rows(
+        &self,
+        table: &Table,
+        old: Option<&[u8]>,
+        new: &[u8],
+    ) -> Result<(Option<PartitionId>, PartitionId)> {
+        let (statement, environment) = (self.txn().latest_statement()?, self.environment());
+        let writer = TableWriter::new(&statement, table, &environment);
+        Ok((old.map(|old| writer.partition_of(&[], old)).transpose()?, writer.partition_of(&[], new)?))
+    }
+
+    fn check_row(&self, table: &Table, exprs: &TableExprs, row: &[u8]) -> Result<()> {
+        let mut frame = Frame { columns: vec![Value::Null; exprs.column_count], params: Vec::new() };
+        table
+            .live_columns()
+            .for_each(|(position, _)| frame.columns[position] = table.layout().get(row, position));
+        check_constraints(
+            table,
+            &exprs.checks,
+            row,
+            &mut frame,
+            &Context { environment: &self.environment(), host: Some(self) },
+        )
+    }
+
     /// The queries name these tables, so they must not be renamed or dropped meanwhile.
-    fn lock_linked_tables(&self, table: &Table) -> Result<()> {
+    pub fn lock_linked_tables(&self, table: &Table) -> Result<()> {
         loop {
             let (stamp, schema) = (self.current_stamp(), self.schema());
             let children = schema.catalog.references_to(table.id).map(|(child, _)| child.id);
@@ -96,6 +150,7 @@ impl State {
 
     /// Checks a new foreign key against the rows that are already there.
     pub fn validate_foreign_key(&self, child: &Table, key: &ForeignKey, parent: &Table) -> Result<()> {
+        let child = &*self.schema().catalog.scope(child.id, key.child);
         let link = Link { child, key, parent };
         let own: Vec<_> = names(child, &key.columns).map(|name| format!("c.{name}")).collect();
         let present: Vec<_> = own.iter().map(|column| format!("{column} IS NOT NULL")).collect();
@@ -176,6 +231,15 @@ fn names<'a>(table: &'a Table, positions: &'a [usize]) -> impl Iterator<Item = C
 }
 
 impl Enforcer<'_> {
+    fn scope(&mut self, table: ObjectId, child: ObjectId) -> Result<Rc<(Table, TableExprs)>> {
+        if !self.scopes.contains_key(&child) {
+            let rows = self.state.schema().catalog.checked_scope(table, child);
+            let exprs = self.state.with_binder(|binder| binder.table_exprs(&rows))?;
+            self.scopes.insert(child, Rc::new((rows, exprs)));
+        }
+        Ok(self.scopes[&child].clone())
+    }
+
     fn check_parent(&mut self, link: Link, row: &[u8]) -> Result<()> {
         let values = values(link.child, &link.key.columns, row);
         let nulls = values.iter().filter(|value| value.is_null()).count();
@@ -262,7 +326,11 @@ impl Enforcer<'_> {
     }
 
     fn run(&mut self, link: Link, step: Step, params: Vec<Value>) -> Result<Outcome> {
-        let id = (link.child.id, link.key.name.clone(), step);
+        let id = (
+            link.key.child.filter(|_| link.child.slice.is_some()).unwrap_or(link.child.id),
+            link.key.name.clone(),
+            step,
+        );
         if !self.plans.contains_key(&id) {
             let (sql, types) = self.statement(link, step);
             self.plans.insert(id.clone(), self.state.plan_internal(&sql, &types, &params)?);

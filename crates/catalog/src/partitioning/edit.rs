@@ -75,6 +75,20 @@ impl Placement {
     }
 }
 
+impl Part {
+    /// Its placement with no content, for a new part whose name its own parts then start with.
+    pub fn blank_copy(&self, name: &str) -> Placement {
+        let (mut placement, prefix) = (self.placement.clone(), format!("{}_", self.name));
+        placement.clear();
+        placement.for_each_division_mut(&mut |division| {
+            for part in division.parts.iter_mut().filter(|_| name != self.name) {
+                part.name = format!("{name}_{}", part.name.strip_prefix(&prefix).unwrap_or(&part.name));
+            }
+        });
+        placement
+    }
+}
+
 impl PartitionKey {
     pub fn is_same(&self, other: &Self) -> bool {
         match (self, other) {

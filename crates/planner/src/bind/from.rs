@@ -153,8 +153,9 @@ impl Session<'_> {
             return Ok((plan, FromItem::of_targets(Some(alias), targets)));
         }
         match self.relation(name, false)? {
-            (Object::Table(table), binding) => {
-                let TableItem { plan, item, .. } = self.table_item(table, binding, alias);
+            (object @ (Object::Table(_) | Object::Child(_)), binding) => {
+                let TableItem { plan, item, .. } =
+                    self.table_item(&self.rows_of(object, name), binding, alias);
                 Ok((plan, item))
             }
             (Object::View(view), binding) => self.view_item(view, binding, alias),

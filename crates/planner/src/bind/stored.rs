@@ -1,6 +1,8 @@
 //! Binds the SQL that the catalog stores: views, defaults and checks.
 
-use twill_catalog::{Binding, Column, Object, StoredSql, Table};
+use std::sync::Arc;
+
+use twill_catalog::{Binding, Catalog, Column, Object, StoredSql, Table};
 use twill_functions::Environment;
 use twill_plan::{CheckConstraint, ColumnId, Expr, OutputColumn};
 use twill_syntax::ast::{self, Sourced};
@@ -20,8 +22,12 @@ pub struct TableExprs {
     pub column_count: usize,
 }
 
-fn binding_of(written: Vec<String>, object: &Object) -> Binding {
+fn binding_of(written: Vec<String>, object: &Object, catalog: &Catalog) -> Binding {
     match object {
+        Object::Child(child) => Binding {
+            object: child.id,
+            ..table_binding(written, catalog.table(child.table).expect("a child goes with its table"))
+        },
         Object::Table(table) => table_binding(written, table),
         Object::View(view) => {
             let columns = view.columns.iter().map(|(name, _)| Some(name.clone())).collect();
@@ -126,13 +132,24 @@ impl<'a> Session<'a> {
         let place = match self.bindings.iter().position(|binding| binding.written == written) {
             Some(place) if name.database.is_none() || self.stored_depth > 0 => place,
             _ => {
-                self.bindings.push(binding_of(written, namespace.relation(name)?));
+                self.bindings.push(binding_of(written, namespace.relation(name)?, namespace.catalog));
                 self.bindings.len() - 1
             }
         };
-        let id = self.bindings[place].object;
-        self.note_relation(id, writes);
-        Ok((namespace.catalog.get(id).ok_or_else(|| Error::internal(format!("\"{name}\" is gone")))?, place))
+        let object = namespace.catalog.get(self.bindings[place].object);
+        let object = object.ok_or_else(|| Error::internal(format!("\"{name}\" is gone")))?;
+        self.note_relation(object.lock_id(), writes);
+        Ok((object, place))
+    }
+
+    /// The rows of a table or a child. With ONLY, one that has children has none.
+    pub(super) fn rows_of(&self, object: &Object, name: &ast::ObjectName) -> Arc<Table> {
+        let catalog = self.binder.namespace.catalog;
+        let mut table = catalog.rows_of(object).expect("it is a table or a child");
+        if name.only && catalog.has_children(object) {
+            Arc::make_mut(&mut table).slice = Some(Arc::default());
+        }
+        table
     }
 
     /// Binds stored text, which sees its own names and nothing of the statement around it.
@@ -179,7 +196,8 @@ impl<'a> Session<'a> {
     /// A table's checks on a row, in the order of their names, as PostgreSQL tests them.
     pub(super) fn checks(&mut self, table: &Table, row: &[ColumnId]) -> Result<Vec<CheckConstraint>> {
         let mut checks = Vec::new();
-        for check in &table.checks {
+        // A check on one child is tested once the row's partition is known.
+        for check in table.checks.iter().filter(|check| check.child.is_none()) {
             let condition =
                 self.stored_expr(&check.condition, |this, source| this.check_from(source, row))?;
             checks.push(CheckConstraint { name: check.name.clone(), condition });

@@ -40,19 +40,22 @@ pub fn position_of(table: &Table, name: &ast::Name) -> Result<usize> {
     table.position(&name.text).ok_or_else(missing)
 }
 
-impl<'a> Session<'a> {
-    fn target_table(&mut self, name: &ast::ObjectName) -> Result<(&'a Arc<Table>, usize)> {
+impl Session<'_> {
+    fn target_table(&mut self, name: &ast::ObjectName) -> Result<(Arc<Table>, usize)> {
         match self.relation(name, true)? {
-            (Object::Table(table), binding) => Ok((table, binding)),
+            (object @ (Object::Table(_) | Object::Child(_)), binding) => {
+                Ok((self.rows_of(object, name), binding))
+            }
             (Object::View(_), _) => Err(Error::unsupported("writing to a view").at(name.offset)),
             (object, _) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", object.name()),
         }
     }
 
-    /// Whether changing these positions could break a foreign key, from either end.
+    /// Whether changing these positions could break a foreign key, from either end, or a constraint of a child.
     fn touches_foreign_key(&self, table: &Table, changes: &dyn Fn(&usize) -> bool) -> bool {
         let mut incoming = self.binder.namespace.catalog.references_to(table.id);
-        table.foreign_keys.iter().any(|key| key.columns.iter().any(changes))
+        table.has_child_constraints()
+            || table.foreign_keys.iter().any(|key| key.columns.iter().any(changes))
             || incoming.any(|(_, key)| key.referenced_columns.iter().any(changes))
     }
 
@@ -65,7 +68,7 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn insert(&mut self, insert: &ast::Insert) -> Result<Relation> {
-        let (table, binding) = self.target_table(&insert.table)?;
+        let (ref table, binding) = self.target_table(&insert.table)?;
         let alias = insert.alias.as_ref().map_or(&insert.table.name, |alias| &alias.text);
         let row = self.row_columns(table, alias);
         let input = self.in_level(Vec::new(), |this| this.inserted_rows(insert, table, &row))?;
@@ -268,7 +271,7 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn update(&mut self, update: &ast::Update) -> Result<Relation> {
-        let (table, binding) = self.target_table(&update.table)?;
+        let (ref table, binding) = self.target_table(&update.table)?;
         let alias = update.alias.as_ref().map_or(&update.table.name, |alias| &alias.text);
         self.in_level(Vec::new(), |this| {
             let (plan, locator) =
@@ -306,7 +309,7 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Relation> {
-        let (table, binding) = self.target_table(&delete.table)?;
+        let (ref table, binding) = self.target_table(&delete.table)?;
         let alias = delete.alias.as_ref().map_or(&delete.table.name, |alias| &alias.text);
         self.in_level(Vec::new(), |this| {
             let (input, locator) =

@@ -6,7 +6,7 @@ mod writer;
 
 use std::sync::Arc;
 
-use twill_catalog::{Object, Table};
+use twill_catalog::Table;
 use twill_executor::{RowChange, TableWriter};
 use twill_functions::Context;
 use twill_plan::{Flow, Frame};
@@ -73,9 +73,12 @@ impl State {
         client: &mut dyn Client,
     ) -> Result<u64> {
         self.check_writable("COPY FROM")?;
-        let table = self.locking(|binder| match binder.namespace.relation(name)? {
-            Object::Table(table) => Ok((table.clone(), vec![(table.id, TableLock::Write)])),
-            other => bail!(WRONG_OBJECT_TYPE, "cannot copy to {} \"{}\"", other.kind(), other.name()),
+        let table = self.locking(|binder| {
+            let object = binder.namespace.relation(name)?;
+            match binder.namespace.catalog.rows_of(object) {
+                Some(table) => Ok((table, vec![(object.lock_id(), TableLock::Write)])),
+                None => bail!(WRONG_OBJECT_TYPE, "cannot copy to {} \"{}\"", object.kind(), object.name()),
+            }
         })?;
         let positions = target_positions(&table, columns)?;
         let names: Vec<_> = positions.iter().map(|position| table.columns[*position].name.as_str()).collect();
@@ -159,7 +162,7 @@ impl State {
                 .map_err(in_line)?;
             writer.insert(&row).map_err(in_line)?;
             count += 1;
-            if !table.foreign_keys.is_empty() {
+            if !table.foreign_keys.is_empty() || table.has_child_constraints() {
                 changes.push(RowChange { table: table.clone(), old: None, new: Some(row.clone()) });
                 if changes.len() == CHECKED_TOGETHER && !refers_to_itself {
                     self.check_loaded(table, std::mem::take(&mut changes))?;

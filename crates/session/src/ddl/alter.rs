@@ -45,10 +45,31 @@ impl State {
         let Some(object) = self.find_locked(ObjectKind::Table, name, if_exists, TableLock::Exclusive)? else {
             return Ok(());
         };
-        actions.iter().try_for_each(|action| self.alter(object.id(), action))
+        let only = name.only && self.schema().catalog.has_children(&object);
+        actions.iter().try_for_each(|action| {
+            if only {
+                super::layout::check_only(action)?;
+            }
+            if object.as_child().is_some() {
+                return self.alter_child(&self.child(object.id()), action, only);
+            }
+            if let Action::AlterColumn {
+                name,
+                change: change @ (ColumnChange::Default(_) | ColumnChange::AddIdentity(_)),
+            } = action
+            {
+                let table = self.table(object.id());
+                self.settle_child_defaults(
+                    &table,
+                    position_of(&table, name)?,
+                    only && matches!(change, ColumnChange::Default(_)),
+                );
+            }
+            self.alter(object.id(), action)
+        })
     }
 
-    fn check_role(&self, role: &Name) -> Result<()> {
+    pub(super) fn check_role(&self, role: &Name) -> Result<()> {
         if self.schema().catalog.find(Object::ROLES, &role.text).is_none() {
             bail!(UNDEFINED_OBJECT, "role \"{role}\" does not exist");
         }
@@ -143,9 +164,15 @@ impl State {
     }
 
     fn views_using(&self, table: ObjectId, position: usize) -> Vec<Object> {
-        let uses =
-            |object: &&Object| matches!(object, Object::View(view) if view.query.uses(table, Some(position)));
-        self.schema().catalog.dependents(table).filter(uses).cloned().collect()
+        let schema = self.schema();
+        let relations = schema.catalog.children_of(table).map(|child| child.id).chain([table]);
+        let views = relations.flat_map(|id| {
+            schema.catalog.dependents(id).filter(
+                move |object| matches!(object, Object::View(view) if view.query.uses(id, Some(position))),
+            )
+        });
+        let views: std::collections::BTreeMap<_, _> = views.map(|view| (view.id(), view.clone())).collect();
+        views.into_values().collect()
     }
 
     fn drop_column(&self, table: &Table, position: usize, cascade: bool) -> Result<()> {
@@ -164,11 +191,13 @@ impl State {
             table.foreign_keys.retain(|key| !key.columns.contains(&position));
             Ok(())
         })?;
-        self.drop_indexes(
-            table.id,
-            &|index| index.positions().any(|own| own == position) || index.included.contains(&position),
-            cascade,
-        )?;
+        for child in self.schema().catalog.children_of(table.id) {
+            self.edit_child(child.id, |child| {
+                child.indexes.retain(|own| !own.index.uses(position));
+                child.defaults.retain(|(own, _)| *own != position);
+            });
+        }
+        self.drop_indexes(table.id, &|index| index.uses(position), cascade)?;
         self.change_table(table.id, |table| {
             let column = &mut table.columns[position];
             *column = Column::new(String::new(), column.ty);
@@ -278,6 +307,9 @@ impl State {
         if !table.checks.is_empty() {
             self.validate_checks(&table)?;
         }
+        for child in table.checks.iter().filter_map(|check| check.child) {
+            self.validate_checks(&schema.catalog.checked_scope(table.id, child))?;
+        }
         let outgoing =
             table.foreign_keys.iter().filter(|key| key.columns.contains(&position)).map(|key| (&table, key));
         let incoming = schema
@@ -310,8 +342,11 @@ impl State {
             let others = table
                 .checks
                 .iter_mut()
+                .filter(|check| check.child.is_none())
                 .map(|check| &mut check.name)
-                .chain(table.foreign_keys.iter_mut().map(|key| &mut key.name));
+                .chain(
+                    table.foreign_keys.iter_mut().filter(|key| key.child.is_none()).map(|key| &mut key.name),
+                );
             others
                 .chain(indexes)
                 .filter(|name| **name == from.text)

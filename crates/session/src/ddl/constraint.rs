@@ -1,7 +1,8 @@
 //! Indexes, keys, checks and foreign keys, each checked against the rows that are already there.
 
 use twill_catalog::{
-    Check, ForeignKey, Index, IndexColumn, IndexKind, Locality, ObjectId, Placement, ReferentialAction, Table,
+    Check, ForeignKey, Index, IndexColumn, IndexKind, Locality, Object, ObjectId, Placement,
+    ReferentialAction, Table,
 };
 use twill_planner::position_of;
 use twill_syntax::ast::{self, ConstraintKind, Name, Sourced};
@@ -15,13 +16,13 @@ use crate::session::State;
 
 const MAX_INDEX_COLUMNS: usize = 32;
 
-fn is_constraint(index: &Index) -> bool {
+pub(super) fn is_constraint(index: &Index) -> bool {
     matches!(index.kind, IndexKind::Primary | IndexKind::UniqueConstraint)
 }
 
 pub(super) fn has_constraint(table: &Table, name: &str) -> bool {
-    table.checks.iter().any(|check| check.name == name)
-        || table.foreign_keys.iter().any(|key| key.name == name)
+    table.checks.iter().any(|check| check.child.is_none() && check.name == name)
+        || table.foreign_keys.iter().any(|key| key.child.is_none() && key.name == name)
         || table.indexes.iter().any(|index| is_constraint(index) && index.name == name)
 }
 
@@ -62,6 +63,13 @@ pub(super) fn check_indexable(ty: Type) -> Result<()> {
     }
 }
 
+fn check_index_columns(table: &Table, index: &Index) -> Result<()> {
+    if index.columns.len() + index.included.len() > MAX_INDEX_COLUMNS {
+        bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_INDEX_COLUMNS} columns in an index");
+    }
+    index.positions().try_for_each(|position| check_indexable(table.columns[position].ty))
+}
+
 pub(super) fn check_comparable(name: &str, own: Type, referenced: Type) -> Result<()> {
     let converts = own.base() == referenced.base()
         || (own.is_integer() && referenced.is_integer())
@@ -80,11 +88,21 @@ pub(super) fn check_comparable(name: &str, own: Type, referenced: Type) -> Resul
 
 impl State {
     pub(super) fn create_index(&self, create: &ast::CreateIndex) -> Result<()> {
-        if !self.can_build_online() {
-            // Readers go on, and writers wait.
-            self.locked_table(&create.table, TableLock::Share)?;
-        }
-        let table = self.table_for_job(&create.table)?;
+        let is_child = self.with_binder(|binder| {
+            binder.namespace.find(&create.table).map(|found| found.and_then(Object::as_child).is_some())
+        })?;
+        // Readers go on, and writers wait.
+        let locked = match is_child || !self.can_build_online() {
+            true => self.find_locked(ast::ObjectKind::Table, &create.table, false, TableLock::Share)?,
+            false => None,
+        };
+        let (child, table) = match &locked {
+            Some(Object::Child(child)) => {
+                self.lock_definition(child.table)?;
+                (Some(child.id), self.schema().catalog.scope(child.table, Some(child.id)))
+            }
+            _ => (None, self.table_for_job(&create.table)?),
+        };
         let included = create.include.iter().map(|name| position_of(&table, name)).collect::<Result<_>>()?;
         if (create.global == Some(true) || create.partition_by.is_some())
             && matches!(table.partitioning().root, Placement::Broadcast(_))
@@ -111,7 +129,15 @@ impl State {
             .map_or(Locality::Unsaid, |global| if global { Locality::Global } else { Locality::Local });
         let name = create.name.as_ref().map(|name| name.text.clone()).unwrap_or_default();
         let index = Index { included, locality, ..Index::new(name, kind, columns) };
-        self.add_index(&table, index, create.partition_by.as_deref(), false)
+        let Some(child) = child else {
+            self.add_index(&table, index, create.partition_by.as_deref(), false)?;
+            return self.tidy_children(table.id, false);
+        };
+        if locality == Locality::Global || create.partition_by.is_some() {
+            return Err(Error::unsupported("a global index on one partition"));
+        }
+        check_index_columns(&table, &index)?;
+        self.add_child_index(child, index)
     }
 
     /// Not in a block, where the build's last lock would stay and its copy would miss the block's own rows.
@@ -142,10 +168,7 @@ impl State {
         partition_by: Option<&ast::PartitionBy>,
         is_new: bool,
     ) -> Result<()> {
-        if index.columns.len() + index.included.len() > MAX_INDEX_COLUMNS {
-            bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_INDEX_COLUMNS} columns in an index");
-        }
-        index.positions().try_for_each(|position| check_indexable(table.columns[position].ty))?;
+        check_index_columns(table, &index)?;
         self.name_index(table, &mut index)?;
         let (mut changed, place, holds_rows) = (table.clone(), table.indexes.len(), index.holds_rows());
         if holds_rows {
@@ -173,7 +196,7 @@ impl State {
         }
         self.lock(table.id, TableLock::Share)?;
         let table = self.allocate(changed, true)?;
-        self.put(twill_catalog::Object::Table(table.clone()));
+        self.put(Object::Table(table.clone()));
         twill_executor::build_index(&self.txn().latest_statement()?, &table, place, &self.environment())
     }
 
@@ -186,8 +209,8 @@ impl State {
     ) -> Result<()> {
         let (table, name) = (self.table(id), constraint.name.as_ref());
         let (names, kind) = match &constraint.kind {
-            ConstraintKind::Check(condition) => return self.add_check(&table, name, condition, is_new),
-            ConstraintKind::ForeignKey(key) => return self.add_foreign_key(&table, name, key, is_new),
+            ConstraintKind::Check(condition) => return self.add_check(&table, None, name, condition, is_new),
+            ConstraintKind::ForeignKey(key) => return self.add_foreign_key(&table, None, name, key, is_new),
             ConstraintKind::PrimaryKey(_) if table.primary_key().is_some() => {
                 let message = error!(
                     INVALID_TABLE_DEFINITION,
@@ -211,9 +234,11 @@ impl State {
         self.add_index(&table, Index::new(name, kind, columns.collect()), None, is_new)
     }
 
-    fn add_check(
+    /// With `child`, here and below, the constraint holds for only that child, whose rows `table` is.
+    pub(super) fn add_check(
         &self,
         table: &Table,
+        child: Option<ObjectId>,
         name: Option<&Name>,
         condition: &Sourced<ast::Expr>,
         is_new: bool,
@@ -221,8 +246,12 @@ impl State {
         let condition = self.store_sql(|binder| binder.store_check(condition, table))?;
         let used = &condition.bindings[0].used;
         let name = constraint_name(table, name, if used.len() == 1 { used } else { &[] }, "check")?;
-        self.edit_table(table.id, |table| table.checks.push(Check { name, condition }))?;
-        if is_new { Ok(()) } else { self.validate_checks(&self.table(table.id)) }
+        self.edit_table(table.id, |table| table.checks.push(Check { name, condition, child }))?;
+        match child {
+            _ if is_new => Ok(()),
+            Some(child) => self.validate_checks(&self.schema().catalog.checked_scope(table.id, child)),
+            None => self.validate_checks(&self.table(table.id)),
+        }
     }
 
     pub(super) fn validate_checks(&self, table: &Table) -> Result<()> {
@@ -243,9 +272,10 @@ impl State {
         })
     }
 
-    fn add_foreign_key(
+    pub(super) fn add_foreign_key(
         &self,
         table: &Table,
+        child: Option<ObjectId>,
         name: Option<&Name>,
         written: &ast::ForeignKey,
         is_new: bool,
@@ -291,6 +321,7 @@ impl State {
             match_full: written.match_full,
             on_delete,
             on_update,
+            child,
         };
         if !is_new {
             self.validate_foreign_key(table, &key, &parent)?;
@@ -316,11 +347,7 @@ impl State {
             );
         }
         self.drop_indexes(id, &|index| is_constraint(index) && index.name == name.text, cascade)?;
-        self.change_table(id, |table| {
-            table.checks.retain(|check| check.name != name.text);
-            table.foreign_keys.retain(|key| key.name != name.text);
-            Ok(())
-        })
+        self.edit_table(id, |table| table.remove_constraint(None, &name.text))
     }
 
     pub(super) fn drop_index(&self, table: &Table, name: &str, cascade: bool) -> Result<()> {
@@ -354,7 +381,7 @@ impl State {
                     &format!("constraint {} on table {}", key.name, child.name),
                 )?;
                 self.lock(child.id, TableLock::Exclusive)?;
-                self.edit_table(child.id, |child| child.foreign_keys.retain(|other| other.name != key.name))?;
+                self.edit_table(child.id, |child| child.remove_constraint(key.child, &key.name))?;
             }
         }
         let mut changed = Table::clone(&self.table(id));
@@ -364,8 +391,10 @@ impl State {
                 home: table.clustered().home.clone(),
                 ..Index::new(String::new(), IndexKind::Hidden, Vec::new())
             };
-            return self.rewrite(changed, &[]);
+            self.rewrite(changed, &[])?;
+        } else {
+            self.edit_table(id, |table| *table = changed)?;
         }
-        self.edit_table(id, |table| *table = changed)
+        self.tidy_children(id, cascade)
     }
 }

@@ -39,6 +39,9 @@ impl State {
                 Some(Object::Table(table)) if kind == ObjectKind::Index => {
                     self.drop_index(&table, &name.name, cascade)?
                 }
+                Some(Object::Child(child)) if kind == ObjectKind::Index => {
+                    self.drop_child_index(&child, &name.name)?
+                }
                 found => ids.extend(found.as_ref().map(Object::id)),
             }
         }
@@ -52,17 +55,20 @@ impl State {
         let mut place = 0;
         while let Some(&id) = ids.get(place) {
             place += 1;
+            let owner = self.schema().catalog.get(id).map_or(id, Object::lock_id);
+            self.lock(owner, TableLock::Exclusive)?;
             self.lock(id, TableLock::Exclusive)?;
             let schema = self.schema();
             let Some(object) = schema.catalog.get(id) else { continue };
             let is_quiet =
                 schema.catalog.get(ids[0]).is_some_and(|first| matches!(first, Object::Database(_)));
             for dependent in schema.catalog.children(id).chain(schema.catalog.dependents(id)) {
-                if matches!(dependent, Object::Table(_)) && dependent.parent() != id {
+                let is_part = dependent.lock_id() == id;
+                if dependent.kind() == "table" && dependent.parent() != id && !is_part {
                     affected.push((dependent.id(), described(object)));
                 } else if known.insert(dependent.id()) {
                     let is_owned = matches!(dependent, Object::Sequence(_)) && dependent.parent() != id;
-                    if !is_owned && !is_quiet {
+                    if !is_owned && !is_part && !is_quiet {
                         self.allow_cascade(cascade, &described(object), &described(dependent))?;
                     }
                     ids.push(dependent.id());
@@ -70,27 +76,43 @@ impl State {
             }
         }
         for (id, dropped) in affected.into_iter().filter(|(id, _)| !known.contains(id)) {
-            self.lock(id, TableLock::Exclusive)?;
-            let Some(table) = self.schema().catalog.table(id).cloned() else { continue };
+            let owner = self.schema().catalog.get(id).map_or(id, Object::lock_id);
+            self.lock(owner, TableLock::Exclusive)?;
+            let Some(table) = self.schema().catalog.get(id).cloned() else { continue };
             self.allow_cascade(
                 cascade,
                 &dropped,
-                &format!("a constraint or default of table {}", table.name),
+                &format!("a constraint or default of table {}", table.name()),
             )?;
-            self.change_table(id, |table| forget(table, &|id| known.contains(&id), &dropped))?;
+            let is_dropped = |id| known.contains(&id);
+            match table {
+                Object::Child(_) => self.edit_child(id, |child| {
+                    for (_, default) in &mut child.defaults {
+                        default.take_if(|sql| is_broken(sql, &is_dropped));
+                    }
+                }),
+                _ => self.change_table(id, |table| forget(table, &is_dropped, &dropped))?,
+            }
         }
-        ids.into_iter().for_each(|id| self.remove(id));
-        Ok(())
+        let schema = self.schema();
+        ids.iter().for_each(|id| self.remove(*id));
+        ids.iter()
+            .filter_map(|id| schema.catalog.child(*id))
+            .try_for_each(|child| self.drop_part_of(child, cascade))
     }
 }
 
+fn is_broken(sql: &twill_catalog::StoredSql, is_dropped: &dyn Fn(ObjectId) -> bool) -> bool {
+    sql.bindings.iter().any(|binding| is_dropped(binding.object))
+}
+
 fn forget(table: &mut Table, is_dropped: &dyn Fn(ObjectId) -> bool, dropped: &str) -> Result<()> {
-    let is_broken =
-        |sql: &twill_catalog::StoredSql| sql.bindings.iter().any(|binding| is_dropped(binding.object));
     table.foreign_keys.retain(|key| !is_dropped(key.referenced_table));
-    table.checks.retain(|check| !is_broken(&check.condition));
+    table.checks.retain(|check| !is_broken(&check.condition, is_dropped));
     for column in &mut table.columns {
-        if column.default.take_if(|default| is_broken(default)).is_some() && column.identity.is_some() {
+        if column.default.take_if(|default| is_broken(default, is_dropped)).is_some()
+            && column.identity.is_some()
+        {
             return Err(error!(
                 DEPENDENT_OBJECTS,
                 "cannot drop {dropped} because column {} of table {} requires it", column.name, table.name

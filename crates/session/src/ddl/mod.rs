@@ -56,6 +56,12 @@ fn kind_name(kind: ObjectKind) -> &'static str {
     ["schema", "table", "index", "view", "sequence"][kind as usize]
 }
 
+/// What keeps the relations and columns that stored SQL uses from being dropped.
+fn locks_for(sql: &twill_catalog::StoredSql, catalog: &twill_catalog::Catalog) -> Vec<(ObjectId, TableLock)> {
+    let lock_id = |id| catalog.get(id).map_or(id, Object::lock_id);
+    sql.bindings.iter().map(|binding| (lock_id(binding.object), TableLock::Read)).collect()
+}
+
 fn refuse_temporary(temporary: bool) -> Result<()> {
     if temporary { Err(Error::unsupported("a temporary table or view")) } else { Ok(()) }
 }
@@ -101,7 +107,7 @@ impl State {
                     .create_table_as(create)?
                     .map_or(Completion::of(command), |rows| Completion::counted("SELECT", rows)));
             }
-            Ddl::CreatePartition(_) => Err(Error::unsupported("PARTITION OF")),
+            Ddl::CreatePartition(create) => self.create_child(create),
             Ddl::CreateTableGroup { name, if_not_exists } => self.create_group(name, *if_not_exists),
             Ddl::DropTableGroup { name, if_exists } => self.drop_group(name, *if_exists),
             Ddl::Job { target, if_exists, .. } | Ddl::AlterLayout { target, if_exists, .. }
@@ -170,7 +176,10 @@ impl State {
                 namespace.find(name)?
             };
             let has_schema = name.schema.as_ref().is_none_or(|schema| namespace.schema(schema).is_some());
-            Ok(((found.cloned(), has_schema), found.map(|object| (object.id(), mode)).into_iter().collect()))
+            Ok((
+                (found.cloned(), has_schema),
+                found.iter().flat_map(|object| [(object.lock_id(), mode), (object.id(), mode)]).collect(),
+            ))
         })?;
         let (expected, own) = (kind_name(kind), &name.name);
         let Some(object) = found else {
@@ -198,7 +207,7 @@ impl State {
 
     pub(crate) fn locked_table(&self, name: &ObjectName, mode: TableLock) -> Result<Arc<Table>> {
         let object = self.find_locked(ObjectKind::Table, name, false, mode)?;
-        Ok(object.as_ref().and_then(Object::as_table).expect("its kind was checked").clone())
+        object.as_ref().and_then(Object::as_table).cloned().ok_or_else(|| layout::partition_misused(name))
     }
 
     /// The current definition of a table that is locked.
@@ -228,7 +237,7 @@ impl State {
     ) -> Result<twill_catalog::StoredSql> {
         self.locking(|binder| {
             let sql = bind(binder)?;
-            let locks = sql.bindings.iter().map(|binding| (binding.object, TableLock::Read)).collect();
+            let locks = locks_for(&sql, binder.namespace.catalog);
             Ok((sql, locks))
         })
     }
@@ -254,6 +263,14 @@ impl State {
                 &mut indexes.find(|index| index.name == name.name).expect("the table holds the name").name
             }
             Object::Table(table) => &mut Arc::make_mut(table).name,
+            Object::Child(child) if kind == ObjectKind::Index => {
+                let mut indexes = Arc::make_mut(child).indexes.iter_mut().map(|own| &mut own.index);
+                &mut indexes.find(|index| index.name == name.name).expect("the child holds the name").name
+            }
+            Object::Child(child) => {
+                self.rename_part_of(Arc::make_mut(child), &to.text)?;
+                &mut Arc::make_mut(child).name
+            }
             Object::View(view) => &mut Arc::make_mut(view).name,
             Object::Sequence(sequence) => &mut Arc::make_mut(sequence).name,
             Object::Schema(schema) => &mut Arc::make_mut(schema).name,

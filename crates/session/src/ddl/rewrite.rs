@@ -4,7 +4,7 @@ use twill_catalog::{Index, Object, ObjectId, Table};
 use twill_executor::TableWriter;
 use twill_functions::Context;
 use twill_plan::{Expr, Frame};
-use twill_syntax::ast::ObjectName;
+use twill_syntax::ast::{ObjectKind, ObjectName};
 use twill_txn::TableLock;
 use twill_types::{Result, SqlState, Value, error};
 
@@ -59,18 +59,29 @@ impl State {
     }
 
     pub(super) fn truncate(&self, names: &[ObjectName], restart_identity: bool, cascade: bool) -> Result<()> {
-        let mut ids: Vec<ObjectId> = names
-            .iter()
-            .map(|name| Ok(self.locked_table(name, TableLock::Exclusive)?.id))
-            .collect::<Result<_>>()?;
+        let mut named = Vec::new();
+        for name in names {
+            let object = self
+                .find_locked(ObjectKind::Table, name, false, TableLock::Exclusive)?
+                .expect("it must exist");
+            if name.only && self.schema().catalog.has_children(&object) {
+                return Err(error!(WRONG_OBJECT_TYPE, "cannot truncate only a partitioned table").hint(
+                    "Do not specify the ONLY keyword, or use TRUNCATE ONLY on the partitions directly.",
+                ));
+            }
+            named.push(object);
+        }
+        let mut ids: Vec<ObjectId> = named.iter().map(Object::id).collect();
         let mut place = 0;
         while let Some(&id) = ids.get(place) {
             place += 1;
             self.lock(id, TableLock::Exclusive)?;
             let schema = self.schema();
-            let Some(table) = schema.catalog.table(id) else { continue };
-            for (child, _) in schema.catalog.references_to(id) {
-                if ids.contains(&child.id) {
+            let Some(table) = schema.catalog.get(id).and_then(|object| schema.catalog.rows_of(object)) else {
+                continue;
+            };
+            for (child, key) in schema.catalog.references_to(table.id) {
+                if ids.contains(&child.id) || key.child.is_some_and(|own| ids.contains(&own)) {
                     continue;
                 }
                 if !cascade {
@@ -91,9 +102,14 @@ impl State {
                         format!("truncate cascades to table \"{}\"", child.name),
                     ),
                 );
-                ids.push(child.id);
+                self.lock(child.id, TableLock::Exclusive)?;
+                ids.push(key.child.unwrap_or(child.id));
             }
-            let mut emptied = Table::clone(table);
+            if let Some(child) = schema.catalog.child(id) {
+                self.truncate_child(child)?;
+                continue;
+            }
+            let mut emptied = Table::clone(&table);
             emptied.indexes.iter_mut().for_each(Index::clear);
             self.put(Object::Table(self.allocate(emptied, true)?));
             for sequence in self.owned_sequences(id, None).iter().filter(|_| restart_identity) {

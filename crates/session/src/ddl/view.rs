@@ -15,7 +15,7 @@ impl State {
         refuse_temporary(create.temporary)?;
         let (query, outputs) = self.locking(|binder| {
             let (query, outputs) = binder.store_query(&create.query)?;
-            let locks = query.bindings.iter().map(|binding| (binding.object, TableLock::Read)).collect();
+            let locks = super::locks_for(&query, binder.namespace.catalog);
             Ok(((query, outputs), locks))
         })?;
         if create.columns.len() > outputs.len() {

@@ -14,7 +14,7 @@ use twill_types::{
 };
 
 use super::Task;
-use crate::ddl::layout::{check_parts, find_part};
+use crate::ddl::layout::{check_parts, find_part, partition_misused};
 use crate::schema::definition_lock;
 use crate::session::State;
 
@@ -127,20 +127,11 @@ impl Group {
             let mut places = 0..;
             division.parts.retain(|_| places.next().is_some_and(|place| !removed.contains(&place)));
             for NewPart { name, bound, shard } in added {
-                let (name, mut placement) =
-                    (name.clone().unwrap_or_else(|| first.name.clone()), first.placement.clone());
+                let name = name.clone().unwrap_or_else(|| first.name.clone());
+                let mut placement = first.blank_copy(&name);
                 placement.for_each_mut(&mut |partition| {
                     *partition = partition_on(shard.unwrap_or(shard_of(*partition)), 0)
                 });
-                for below in placement
-                    .division_mut()
-                    .into_iter()
-                    .flat_map(|below| &mut below.parts)
-                    .filter(|_| name != first.name)
-                {
-                    let own = below.name.strip_prefix(&format!("{}_", first.name)).unwrap_or(&below.name);
-                    below.name = format!("{name}_{own}");
-                }
                 division.parts.push(Part { name, bound: bound.clone(), placement });
             }
             division.settle()?;
@@ -218,7 +209,11 @@ impl State {
         let (txn, unlocked) = (self.txn(), self.txn().savepoint());
         let found = self.find_locked(kind, name, false, TableLock::Read)?;
         txn.rollback_to(&unlocked);
-        Ok(found.expect("it is there, or that was an error").id())
+        let found = found.expect("it is there, or that was an error");
+        if found.as_child().is_some() {
+            return Err(partition_misused(name));
+        }
+        Ok(found.id())
     }
 
     /// Finds a table, keeps other DDL off it, and lets its traffic go on.
@@ -233,6 +228,9 @@ impl State {
         let mut tables = BTreeMap::new();
         for ((table, place), root) in group.stored.iter().zip(group.roots) {
             check_parts(table, &root)?;
+            if *place == 0 {
+                self.check_children_stay(table.id, Some(&root))?;
+            }
             if root.partitions().into_iter().any(|partition| number_of(partition) == 0) {
                 tables.entry(table.id).or_insert_with(|| Table::clone(table)).indexes[*place]
                     .partitioning_mut()

@@ -17,6 +17,7 @@ impl State {
 
     /// Takes a table whose indexes are all cleared.
     pub(super) fn refill(&self, action: &str, mut table: Table) -> Result<()> {
+        self.check_children_stay(table.id, None)?;
         self.arrange(&mut table)?;
         let task =
             Task { action, target: &table.name.clone(), lock: TableLock::Exclusive, is_optional: false };

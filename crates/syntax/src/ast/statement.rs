@@ -38,6 +38,7 @@ pub enum StatementKind {
     },
     /// Here and below, `None` is ALL.
     Show(Option<Name>),
+    ShowTopology(ObjectName),
     Reset(Option<Name>),
     Deallocate(Option<Name>),
     Discard(Discard),

@@ -100,6 +100,10 @@ impl Parser<'_> {
             },
             "checkpoint" => |_| Ok(StatementKind::Checkpoint),
             "set" => Self::set,
+            "show" if self.at("show topology from") => |parser| {
+                parser.expect("topology from")?;
+                parser.object_name().map(StatementKind::ShowTopology)
+            },
             "show" => |parser| parser.setting_or_all().map(StatementKind::Show),
             "reset" => |parser| parser.setting_or_all().map(StatementKind::Reset),
             "discard" => Self::discard,

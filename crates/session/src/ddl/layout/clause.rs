@@ -16,6 +16,7 @@ use crate::ddl::constraint::check_indexable;
 use crate::session::State;
 
 const MAX_KEYS: usize = 32;
+const MAX_LEVELS: usize = 8;
 /// The part of an INTERVAL table that holds rows until they have a partition.
 const OVERFLOW: &str = "overflow";
 
@@ -48,6 +49,13 @@ pub(crate) fn check_parts(table: &Table, root: &Placement) -> Result<()> {
             "partition \"{}\" of relation \"{}\" already exists", part.name, table.name
         )
         .hint("Give each partition and subpartition a name of its own."));
+    }
+    if parts.iter().any(|(path, _)| path.len() > MAX_LEVELS) {
+        bail!(
+            PROGRAM_LIMIT_EXCEEDED,
+            "table \"{}\" can have at most {MAX_LEVELS} levels of partitions",
+            table.name
+        );
     }
     if root.partitions().len() > MAX_PARTITIONS { Err(too_many(table)) } else { Ok(()) }
 }

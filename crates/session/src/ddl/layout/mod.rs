@@ -5,18 +5,24 @@
 //! then numbers the blanks.
 
 mod arrange;
+mod attach;
 mod bound;
+mod child;
+mod child_alter;
 mod clause;
 mod group;
+mod parts;
 
-use twill_catalog::{Object, Placement, Table};
-use twill_syntax::ast::{LayoutTarget, Name, ObjectKind};
+use twill_catalog::{Member, Object, Placement, Table};
+use twill_syntax::ast::{LayoutChange, LayoutTarget, Name, ObjectKind};
 use twill_txn::TableLock;
 use twill_types::{Result, ShardId, error, quote_identifier};
 
 pub(crate) use clause::check_parts;
 
 use crate::session::State;
+pub(super) use child_alter::check_only;
+use parts::Company;
 
 /// The path of a partition or subpartition.
 pub(crate) fn find_part(table: &Table, root: &Placement, name: &Name) -> Result<Vec<usize>> {
@@ -25,6 +31,12 @@ pub(crate) fn find_part(table: &Table, root: &Placement, name: &Name) -> Result<
             .hint(format!("SHOW TOPOLOGY FROM {} lists the partitions.", quote_identifier(&table.name)))
             .at(name.offset)
     })
+}
+
+pub(crate) fn partition_misused(name: &twill_syntax::ast::ObjectName) -> twill_types::Error {
+    twill_types::Error::unsupported("this use of a single partition")
+        .detail(format!("\"{}\" is a partition, or an index of one.", name.name))
+        .hint("Name the partitioned table instead.")
 }
 
 impl State {
@@ -36,17 +48,63 @@ impl State {
         })
     }
 
-    pub(super) fn alter_layout(
-        &self,
-        target: &LayoutTarget,
-        change: &twill_syntax::ast::LayoutChange,
-    ) -> Result<()> {
+    pub(super) fn alter_layout(&self, target: &LayoutTarget, change: &LayoutChange) -> Result<()> {
+        use LayoutTarget::{Database, Group, Index, Table};
+        let pinned = matches!(change, LayoutChange::Add(parts) | LayoutChange::AddSubpartitions { parts, .. } if parts.iter().any(|part| part.is_pinned()));
+        let locked = |name| self.locked_table(name, TableLock::Exclusive);
         match (target, change) {
-            (LayoutTarget::Table(name), twill_syntax::ast::LayoutChange::SetGroup(group)) => {
-                self.set_group(&*self.locked_table(name, TableLock::Exclusive)?, group.as_ref())
+            (Table(name), LayoutChange::SetGroup(group)) => self.set_group(&*locked(name)?, group.as_ref()),
+            (Table(name), LayoutChange::Attach { child, bound }) => self.attach(name, child, bound),
+            (Table(name), LayoutChange::Detach { child, concurrently }) => {
+                self.detach(name, child, *concurrently)
             }
-            _ => Err(twill_types::Error::unsupported("this change of partitions")),
+            (Table(name), _) => {
+                self.change_parts(&[(locked(name)?.id, 0)], change, Company::Alone { pinned })
+            }
+            (Index(name), LayoutChange::AttachIndex(child)) => self.attach_index(name, child),
+            (Index(name), _) => {
+                let object = self
+                    .find_locked(ObjectKind::Index, name, false, TableLock::Exclusive)?
+                    .expect("it must exist");
+                let table = self.table(object.lock_id());
+                let place =
+                    table.indexes.iter().position(|index| index.name == name.name && index.is_global());
+                let place = place.ok_or_else(|| {
+                    error!(WRONG_OBJECT_TYPE, "index \"{}\" is not global", name.name)
+                        .hint(format!("It has the partitions of table \"{}\". Alter those.", table.name))
+                })?;
+                self.change_parts(&[(table.id, place)], change, Company::Alone { pinned })
+            }
+            (Group(name), _) => self.change_parts_of_group(name, change),
+            (Database, _) => unreachable!("only REBALANCE acts on a database"),
         }
+    }
+
+    fn change_parts_of_group(&self, name: &Name, change: &LayoutChange) -> Result<()> {
+        let group = self.lock_group(name)?;
+        let members: Vec<_> = self.locking(|binder| {
+            let members = || binder.namespace.catalog.members(group);
+            Ok((
+                members().map(|member| (member.table.id, member.place)).collect(),
+                members().map(|member| (member.table.id, TableLock::Exclusive)).collect(),
+            ))
+        })?;
+        if members.is_empty() {
+            return Err(error!(OBJECT_NOT_READY, "table group \"{name}\" has no tables")
+                .hint("It takes its partitions from the first table that joins it."));
+        }
+        self.change_parts(&members, change, Company::WholeGroup)?;
+        // Key types of one family can still round a bound differently.
+        let schema = self.schema();
+        let mut members = schema.catalog.members(group);
+        let shape = members.next().map(Member::shape);
+        members.find(|member| Some(member.shape()) != shape).map_or(Ok(()), |odd| {
+            Err(error!(
+                INVALID_OBJECT_DEFINITION,
+                "table \"{}\" would not be aligned with table group \"{name}\"", odd.table.name
+            )
+            .hint("Give bounds that the key of every table can hold exactly."))
+        })
     }
 
     /// Tells whether a statement with IF EXISTS has nothing to act on, and if so says that in a notice.

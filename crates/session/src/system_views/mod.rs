@@ -1,26 +1,20 @@
 //! The relations that describe the database itself.
 
+mod storage;
+
 use twill_catalog::{Catalog, Object, ObjectId};
 use twill_planner::SystemView;
 use twill_types::Type::{Bool, Int8, Text};
 use twill_types::Value;
 
 use crate::session::State;
+pub(crate) use storage::topology_columns;
 
 pub(crate) const SYSTEM_VIEWS: &[SystemView] = &[
     SystemView { schema: "sys", name: "metrics", columns: &[("name", Text), ("value", Int8)] },
-    SystemView {
-        schema: "sys",
-        name: "partitions",
-        columns: &[
-            ("schema_name", Text),
-            ("table_name", Text),
-            ("index_name", Text),
-            ("partition_id", Int8),
-            ("shard", Int8),
-            ("rows", Int8),
-        ],
-    },
+    storage::PARTITIONS,
+    storage::TABLE_GROUPS,
+    storage::SHARDS,
     SystemView {
         schema: "sys",
         name: "column_tables",
@@ -65,11 +59,6 @@ impl State {
     pub fn system_rows(&self, view: &str) -> Vec<Vec<Value>> {
         let (schema, instance) = (self.schema(), &self.instance);
         let (catalog, database) = (&schema.catalog, self.handle.database);
-        let tables = relations(catalog, database).filter_map(|(schema, relation)| {
-            relation
-                .as_table()
-                .map(|table| (vec![Value::text(schema.name()), Value::text(&table.name)], table))
-        });
         let named = |parent| {
             catalog
                 .children(parent)
@@ -90,57 +79,34 @@ impl State {
                     .map(|(name, value)| vec![Value::text(name), number(value)])
                     .collect()
             }
-            "partitions" => (tables
-                .flat_map(|(names, table)| table.indexes.iter().map(move |index| (names.clone(), index))))
-            .map(|(names, index)| {
-                let name = if index.name.is_empty() { Value::Null } else { Value::text(&index.name) };
-                [
-                    names,
-                    vec![
-                        name,
-                        number(index.partitions()[0]),
-                        number(0),
-                        number(instance.store.row_count(index.partitions()[0])),
-                    ],
-                ]
-                .concat()
-            })
-            .collect(),
-            "column_tables" => {
-                let copies = instance.columns.status();
-                let row = |(names, table): (Vec<Value>, &std::sync::Arc<twill_catalog::Table>)| {
-                    let copy = copies.iter().find(|copy| copy.partition == table.row_partitions()[0])?;
-                    let sizes = vec![
-                        number(copy.rows),
-                        number(copy.segments),
-                        number(copy.delta_rows),
-                        number(copy.bytes),
-                    ];
-                    Some([names, sizes, vec![Value::Bool(copy.restored)]].concat())
-                };
-                tables.filter_map(row).collect()
-            }
+            "partitions" => self.partition_rows(catalog),
+            "table_groups" => self.group_rows(catalog),
+            "shards" => self.shard_rows(),
+            "column_tables" => self.column_table_rows(catalog),
             "pg_database" => named(Object::DATABASES),
             "pg_namespace" => named(database),
             "pg_class" => relations(catalog, database)
-                .flat_map(|(schema, relation)| classes(schema, relation))
+                .flat_map(|(schema, relation)| classes(catalog, schema, relation))
                 .collect(),
-            _ => tables.map(|(names, _)| names).collect(),
+            _ => relations(catalog, database)
+                .filter(|(_, relation)| relation.kind() == "table")
+                .map(|(schema, table)| vec![Value::text(schema.name()), Value::text(table.name())])
+                .collect(),
         }
     }
 }
 
-fn classes(schema: &Object, relation: &Object) -> Vec<Vec<Value>> {
+fn classes(catalog: &Catalog, schema: &Object, relation: &Object) -> Vec<Vec<Value>> {
     let row = |id: ObjectId, name: &str, kind| {
         vec![number(id), Value::text(name), number(schema.id()), Value::text(kind)]
     };
     let kind = match relation {
         Object::View(_) => "v",
         Object::Sequence(_) => "S",
+        _ if catalog.has_children(relation) => "p",
         _ => "r",
     };
-    let indexes = relation.as_table().into_iter().flat_map(|table| table.named_indexes());
     std::iter::once(row(relation.id(), relation.name(), kind))
-        .chain(indexes.map(|index| row(index.id, &index.name, "i")))
+        .chain(relation.indexes().map(|index| row(index.id, &index.name, "i")))
         .collect()
 }
