@@ -17,7 +17,7 @@ use twill_types::{Interrupt, PartitionId, Result, bail, error};
 
 use crate::advice::Advice;
 use crate::catalog_store::{self, FIRST_USER_ID};
-use crate::jobs::{Intervals, Jobs, Load};
+use crate::jobs::{Intervals, Jobs, Load, RetiredLayouts};
 use crate::sequences::Sequences;
 use crate::statistics::Statistics;
 
@@ -50,6 +50,7 @@ pub struct Instance {
     pub(crate) jobs: Jobs,
     pub(crate) intervals: Intervals,
     pub(crate) load: Load,
+    pub(crate) retired: RetiredLayouts,
     catalog: RwLock<Catalog>,
     /// Lets a session see in one load that its copy of the catalog is current.
     version: AtomicU64,
@@ -131,6 +132,7 @@ impl Instance {
             jobs: Jobs::default(),
             intervals: Intervals::default(),
             load: Load::default(),
+            retired: RetiredLayouts::default(),
             catalog: RwLock::new(catalog.clone()),
             version: AtomicU64::new(0),
             rebuilt: RwLock::default(),
@@ -221,8 +223,11 @@ impl Instance {
 
     /// Whether DDL filled this index, or any if none is given, after a snapshot was taken.
     pub(crate) fn rebuilt_after(&self, snapshot: u64, index: Option<ObjectId>) -> bool {
-        self.last_rebuilt.load(Acquire) > snapshot
-            && index.is_none_or(|id| self.rebuilt.read().get(&id).is_some_and(|at| *at > snapshot))
+        self.last_rebuilt.load(Acquire) > snapshot && index.is_none_or(|id| self.rebuilt_at(id) > snapshot)
+    }
+
+    pub(crate) fn rebuilt_at(&self, index: ObjectId) -> u64 {
+        self.rebuilt.read().get(&index).copied().unwrap_or(0)
     }
 
     pub(crate) fn register(&self, database: &str) -> Result<Arc<SessionHandle>> {

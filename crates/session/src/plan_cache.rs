@@ -113,6 +113,9 @@ impl State {
         for (id, writes) in &compiled.bound.relations {
             txn.lock_table(*id, if *writes { TableLock::Write } else { TableLock::Read }, false)?;
         }
+        if !self.schema.borrow().retired.is_empty() {
+            self.note_retired(&compiled.bound.relations);
+        }
         Ok(self.current_stamp() == compiled.stamp)
     }
 

@@ -137,6 +137,7 @@ impl State {
         let mut rebuilt = None;
         query.plan.walk(&mut |plan| {
             if let Op::Scan(scan) = &plan.op
+                && !self.schema.borrow().retired.contains(&scan.table.id)
                 && is_too_new(scan)
             {
                 rebuilt = Some(&scan.table.name);

@@ -29,6 +29,8 @@ pub(crate) fn definition_lock(object: ObjectId) -> ObjectId {
 pub(crate) struct SchemaView {
     pub catalog: Catalog,
     pub version: u64,
+    /// The tables that have the layout which the transaction's snapshot needs, and not their current one.
+    pub retired: Vec<ObjectId>,
 }
 
 #[derive(Default)]
@@ -41,6 +43,8 @@ pub(crate) struct SchemaChanges {
     pub rebuilt: Vec<ObjectId>,
     /// They count as running until the transaction ends.
     pub jobs: Vec<Arc<Job>>,
+    /// The old and new definitions of the tables that those have changed.
+    pub replaced: Vec<[Arc<Table>; 2]>,
 }
 
 impl SchemaChanges {
@@ -84,10 +88,14 @@ impl State {
 
     pub fn reload_schema(&self) {
         let (mut catalog, version) = self.instance.catalog();
+        let mut retired = Vec::new();
         if let Some(open) = &*self.open.borrow() {
             open.schema.apply(&mut catalog);
+            if let Some(snapshot) = open.txn.snapshot_timestamp().filter(|_| !open.forgoes_retired) {
+                retired = self.instance.retired.restore(&mut catalog, snapshot);
+            }
         }
-        self.schema.replace(Rc::new(SchemaView { catalog, version }));
+        self.schema.replace(Rc::new(SchemaView { catalog, version, retired }));
         self.invalidate_plans();
     }
 
@@ -108,6 +116,9 @@ impl State {
     }
 
     pub fn lock(&self, id: ObjectId, mode: TableLock) -> Result<()> {
+        if mode != TableLock::Read && self.schema.borrow().retired.contains(&id) {
+            self.forgo_retired();
+        }
         // A request that queued for the table itself would hold its traffic up until a job on it had ended.
         if matches!(mode, TableLock::Share | TableLock::Exclusive) && self.instance.jobs.is_changing(id) {
             self.lock_definition(id)?;
@@ -177,7 +188,7 @@ impl State {
         let changes = &mut self.transaction().schema;
         changes.stored.extend(before.catalog.table(id).cloned());
         changes.objects.extend(change.objects);
-        self.schema.replace(Rc::new(SchemaView { catalog, version: before.version }));
+        self.schema.replace(Rc::new(SchemaView { catalog, version: before.version, retired: Vec::new() }));
         self.invalidate_plans();
     }
 
@@ -189,6 +200,7 @@ impl State {
             .try_for_each(|(id, object)| catalog_store::write(txn, id, object))
             .inspect_err(|_| txn.rollback())?;
         let publish = |timestamp| {
+            changes.replaced.iter().for_each(|[old, new]| self.instance.retire(old, new, timestamp));
             changes.rebuilt.iter().for_each(|index| self.instance.note_rebuilt(*index, timestamp));
             self.instance.publish(|catalog| changes.apply(catalog));
         };
@@ -219,11 +231,17 @@ impl State {
             contents(&mut ids.iter().filter_map(|id| schema.catalog.table(*id))),
         );
         had.0.difference(&has.0).for_each(|index| self.instance.forget_index(*index));
+        let retired =
+            if changes.replaced.is_empty() { Default::default() } else { self.instance.retired.partitions() };
         // A table that is still being defined has blanks.
-        for partition in had.1.difference(&has.1).filter(|partition| twill_types::number_of(**partition) != 0)
-        {
+        let is_unused =
+            |partition: &&u64| twill_types::number_of(**partition) != 0 && !retired.contains(partition);
+        for partition in had.1.difference(&has.1).filter(is_unused) {
             // The next start removes whatever is left.
             let _ = self.instance.drop_partition(*partition);
+        }
+        if !changes.replaced.is_empty() {
+            self.instance.release_retired_when_free();
         }
     }
 

@@ -89,7 +89,7 @@ impl Session {
             statement_start: Cell::default(),
             settings: RefCell::new(settings.clone()),
             initial_settings: RefCell::new(settings.clone()),
-            schema: RefCell::new(Rc::new(SchemaView { catalog, version })),
+            schema: RefCell::new(Rc::new(SchemaView { catalog, version, retired: Vec::new() })),
             plan_stamp: Cell::default(),
             named: RefCell::default(),
             by_text: RefCell::default(),

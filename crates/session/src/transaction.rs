@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use twill_catalog::{ObjectId, Table};
 use twill_syntax::ast::{self, Statement, StatementKind, TransactionModes};
-use twill_txn::Transaction;
+use twill_txn::{Isolation, Transaction};
 use twill_types::{Result, bail, error};
 
 use crate::portal::Suspended;
@@ -39,6 +39,9 @@ pub(crate) struct Open {
     pub isolation: &'static str,
     pub read_only: bool,
     pub has_run_query: bool,
+    pub forgoes_retired: bool,
+    /// It has read partitions that later writes no longer go to, so those reads cannot be checked.
+    pub has_read_retired: bool,
     pub schema: SchemaChanges,
     /// Rows that bulk statements added, by the index that holds them, which the store counts only at commit.
     pub added_rows: Vec<(ObjectId, u64)>,
@@ -94,6 +97,8 @@ impl State {
                     isolation,
                     read_only: settings.read_only,
                     has_run_query: false,
+                    forgoes_retired: false,
+                    has_read_retired: false,
                     schema: SchemaChanges::default(),
                     added_rows: Vec::new(),
                     written: Vec::new(),
@@ -163,7 +168,17 @@ impl State {
         if !written.is_empty() && open.txn.spans_shards() {
             self.instance.advice.note_commit(&open.txn, &written);
         }
-        let result = if open.schema.is_empty() {
+        let result = if open.has_read_retired
+            && open.txn.isolation() == Isolation::Serializable
+            && (open.txn.has_writes() || !open.schema.is_empty())
+        {
+            open.txn.rollback();
+            Err(error!(
+                SERIALIZATION_FAILURE,
+                "could not serialize access due to a concurrent change of partitions or indexes"
+            )
+            .hint("Retry the transaction."))
+        } else if open.schema.is_empty() {
             open.txn.commit(|_| {}).map(drop)
         } else {
             self.commit_schema(&open.txn, &open.schema)
@@ -197,6 +212,8 @@ impl State {
         }
         if !open.schema.is_empty() {
             self.clean_up_schema(&open.schema);
+        } else if !self.schema.borrow().retired.is_empty() {
+            self.reload_schema();
         }
     }
 

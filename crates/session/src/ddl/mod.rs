@@ -95,6 +95,7 @@ impl State {
     pub fn run_ddl(&self, ddl: &Ddl) -> Result<Completion> {
         let command = command_of(ddl);
         self.check_writable(command)?;
+        self.forgo_retired();
         // Holds off DROP DATABASE until this transaction's objects can be seen.
         self.lock(self.handle.database, TableLock::Read)?;
         match ddl {

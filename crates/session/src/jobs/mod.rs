@@ -8,6 +8,7 @@ mod online;
 mod rebalance;
 mod recut;
 mod repartition;
+mod retired;
 
 use twill_syntax::ast::{self, LayoutTarget};
 use twill_txn::TableLock;
@@ -17,6 +18,7 @@ pub(crate) use intervals::Intervals;
 pub(crate) use journal::{JOB_COLUMNS, Job, Jobs};
 pub(crate) use online::Task;
 pub(crate) use rebalance::Load;
+pub(crate) use retired::RetiredLayouts;
 
 use crate::session::State;
 

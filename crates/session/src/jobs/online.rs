@@ -58,6 +58,8 @@ impl State {
         }
         for target in targets {
             self.instance.load.restart(&self.instance.store, target.table.all_partitions());
+            let old = self.table(target.table.id);
+            self.transaction().schema.replaced.push([old, target.table.clone()]);
             self.put(Object::Table(target.table));
         }
         self.finish_job(job).map(|()| true)

@@ -2,6 +2,7 @@
 
 mod cli;
 mod harness;
+mod online;
 mod partitionings;
 mod protocol;
 mod random_sql;
