@@ -223,6 +223,10 @@ impl Transaction {
         !self.0.books().redo.is_empty()
     }
 
+    pub fn change_count(&self) -> u64 {
+        self.0.books().redo.recorded()
+    }
+
     /// Whether its commit would take two phases.
     #[inline]
     pub fn spans_shards(&self) -> bool {

@@ -225,11 +225,12 @@ fn of_join(join: &Join, left: &mut Option<Fragment>, right: &mut Option<Fragment
 
 /// Whether a write changes only the partition group that each of its input rows comes from.
 fn writes_locally(write: &Op, spread: &Spread) -> bool {
+    let adds_keys = !matches!(write, Op::Delete(_));
     let is_local = |table: &Table, changes: &dyn Fn(usize) -> bool| {
         let reaches_out = |place: usize| {
             let (index, facts) = (&table.indexes[place], table.facts(place));
             (index.is_global() && facts.covered.iter().copied().any(changes))
-                || (facts.is_checked_everywhere && index.positions().any(changes))
+                || (adds_keys && facts.is_checked_everywhere && index.positions().any(changes))
         };
         !matches!(table.partitioning().root, twill_catalog::Placement::Broadcast(_))
             && !(0..table.indexes.len()).any(reaches_out)

@@ -26,6 +26,9 @@ const MOST_ENTRIES: usize = 10_000;
 const SAMPLING: u64 = 32;
 const MOST_SAMPLED_ROWS: usize = 64;
 const MOST_SEEN_VALUES: usize = 16;
+const MOST_CHOICES: usize = 1024;
+/// A second phase adds next to nothing to a transaction with more changes than this.
+const BULK_CHANGES: u64 = 500;
 
 #[derive(Default)]
 pub(crate) struct Advice(Mutex<Counts>);
@@ -46,8 +49,8 @@ struct Counts {
 struct FarRows {
     commits: u64,
     samples: u64,
-    /// By place among the tables and position: how often all of a commit's rows had that column's value.
-    votes: HashMap<(usize, usize), Votes>,
+    /// By a position in each table: how often all of a commit's rows had one value there.
+    votes: HashMap<Vec<usize>, Votes>,
 }
 
 #[derive(Clone, Default)]
@@ -71,6 +74,9 @@ fn entry<K: Eq + std::hash::Hash, V: Default>(counts: &mut HashMap<K, V>, key: K
 impl Advice {
     /// Takes a transaction that is about to commit in two phases, and the tables that it wrote.
     pub fn note_commit(&self, txn: &Transaction, tables: &[Arc<Table>]) {
+        if txn.change_count() > BULK_CHANGES {
+            return;
+        }
         let written = txn.written_partitions();
         let shards = |table: &Table, place: usize| -> BTreeSet<_> {
             let own = &table.facts(place).partitions;
@@ -119,16 +125,25 @@ impl FarRows {
                 rows += 1;
             }
             rows < MOST_SAMPLED_ROWS
-        });
+        }); // A table whose rows were only deleted shows none.
+        let Some(constants) = constants.into_iter().collect::<Option<Vec<_>>>() else { return };
         self.samples += 1;
-        for (place, own) in constants.iter().enumerate() {
-            for (position, value) in own.iter().flatten() {
-                if constants.iter().flatten().all(|other| other.iter().any(|(_, theirs)| theirs == value)) {
-                    let votes = self.votes.entry((place, *position)).or_default();
-                    votes.count += 1;
-                    let hash = || foldhash::fast::FixedState::default().hash_one(value);
-                    votes.seen.extend((votes.seen.len() < MOST_SEEN_VALUES).then(hash));
-                }
+        let mut shared: Vec<_> =
+            constants[0].iter().map(|(position, value)| (vec![*position], value)).collect();
+        for next in &constants[1..] {
+            let extended = shared.iter().flat_map(|(positions, value)| {
+                next.iter()
+                    .filter(move |(_, own)| own == *value)
+                    .map(|(position, value)| ([positions, &[*position][..]].concat(), value))
+            });
+            shared = extended.take(MOST_CHOICES).collect();
+        }
+        for (positions, value) in shared {
+            if self.votes.len() < MOST_CHOICES || self.votes.contains_key(&positions) {
+                let votes = self.votes.entry(positions).or_default();
+                let hash = || foldhash::fast::FixedState::default().hash_one(value);
+                votes.count += 1;
+                votes.seen.extend((votes.seen.len() < MOST_SEEN_VALUES).then(hash));
             }
         }
     }

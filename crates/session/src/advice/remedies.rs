@@ -121,16 +121,18 @@ impl State {
     }
 
     fn for_rows(&self, tables: &[&Table], far: &FarRows) -> Option<Remedy> {
-        let shared_column = |(place, table): (usize, &&Table)| {
-            let own =
-                far.votes.iter().filter(|((own, _), votes)| *own == place && votes.count * 2 > far.samples);
-            let varied = own.filter(|(_, votes)| votes.seen.len() > 1 || far.samples == 1);
-            let best = varied.max_by_key(|((_, position), votes)| {
-                (votes.count, deciding_column(table) == Some(*position), votes.seen.len(), Reverse(*position))
-            });
-            best.map(|((_, position), _)| *position)
-        };
-        let (reason, ddl) = match tables.iter().enumerate().map(shared_column).collect::<Option<Vec<_>>>() {
+        let usual = far
+            .votes
+            .iter()
+            .filter(|(_, votes)| votes.count * 2 > far.samples && (votes.seen.len() > 1 || far.samples == 1));
+        let best = usual.max_by_key(|(positions, votes)| {
+            let unchanged = tables
+                .iter()
+                .zip(*positions)
+                .filter(|(table, position)| deciding_column(table) == Some(**position));
+            (votes.count, unchanged.count(), votes.seen.len(), Reverse(*positions))
+        });
+        let (reason, ddl) = match best.map(|(positions, _)| positions.clone()) {
             Some(positions) => {
                 let ddl = self.aligning(&tables.iter().copied().zip(positions).collect::<Vec<_>>());
                 (

@@ -136,8 +136,13 @@ fn run_file(path: &Path, server: &Address, engine: &str, shards: Option<usize>) 
     let setup = if fill { "SET timezone = 'UTC'".to_owned() } else { format!("SET engine = '{engine}'") };
     let mut run = Run { address: server.with_database(&database), setup, connections: HashMap::new() };
     let (mut failures, mut filled, mut line) = (Vec::new(), Vec::new(), 1);
+    let (mut only_twill, mut only_shards) = (false, None);
     for block in text.trim_end_matches('\n').split("\n\n") {
-        let record = Record::parse(block);
+        let mut record = Record::parse(block);
+        if record.sql.is_empty() && !record.receives && (record.only_twill || record.shards.is_some()) {
+            (only_twill, only_shards) = (record.only_twill, record.shards);
+        }
+        (record.only_twill, record.shards) = (record.only_twill || only_twill, record.shards.or(only_shards));
         filled.push(block.to_owned());
         if !(fill && record.only_twill) && record.shards.is_none_or(|own| Some(own) == shards) {
             let (found, error) = run.record(&record);
