@@ -18,6 +18,8 @@ pub struct Child {
     /// The table at the root, however deep the part is.
     pub table: ObjectId,
     pub part: String,
+    /// As in [`Table::order`].
+    pub order: Vec<usize>,
     pub indexes: Vec<ChildIndex>,
     /// The positions whose default is not the table's.
     pub defaults: Vec<(usize, Option<StoredSql>)>,
@@ -88,7 +90,7 @@ impl Catalog {
         let mut table = Table::clone(self.table(child.table)?);
         let partitions = table.partitioning().root.at(&child.path_in(&table)).partitions();
         table.slice = Some(Arc::new(partitions.into_iter().collect()));
-        (table.schema, table.name) = (child.schema, child.name.clone());
+        (table.schema, table.name, table.order) = (child.schema, child.name.clone(), child.order.clone());
         child.defaults.iter().for_each(|(position, own)| table.columns[*position].default.clone_from(own));
         Some(Arc::new(table))
     }

@@ -118,8 +118,18 @@ pub struct Binding {
     pub object: ObjectId,
     /// Its column names by position, with `None` for a dropped one.
     pub columns: Vec<Option<String>>,
+    /// As in [`Table::order`].
+    pub order: Vec<usize>,
     /// The positions that the text uses.
     pub used: Vec<usize>,
+}
+
+impl Binding {
+    /// Its columns with their positions, as `*` lists them.
+    pub fn listed(&self) -> impl Iterator<Item = (usize, &str)> {
+        crate::table::listed(&self.order, self.columns.len())
+            .filter_map(|position| Some((position, self.columns[position].as_deref()?)))
+    }
 }
 
 impl StoredSql {

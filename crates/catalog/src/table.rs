@@ -16,6 +16,8 @@ pub struct Table {
     pub name: String,
     /// By position, which is also the slot in a stored row. Dropped columns keep their place.
     pub columns: Vec<Column>,
+    /// The positions that users see first, if a table that was attached or detached has its own order.
+    pub order: Vec<usize>,
     /// The first holds the rows. The others map their keys to its keys.
     pub indexes: Vec<Index>,
     pub checks: Vec<Check>,
@@ -101,6 +103,7 @@ impl Table {
             schema,
             name,
             columns: Vec::new(),
+            order: Vec::new(),
             indexes: vec![rows],
             checks: Vec::new(),
             foreign_keys: Vec::new(),
@@ -143,6 +146,11 @@ impl Table {
         self.columns.iter().enumerate().filter(|(_, column)| !column.dropped)
     }
 
+    /// The positions of the live columns, as `*` lists them.
+    pub fn listed_positions(&self) -> impl Iterator<Item = usize> {
+        listed(&self.order, self.columns.len()).filter(|position| !self.columns[*position].dropped)
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         self.live_columns().find(|(_, column)| column.name == name).map(|(position, _)| position)
     }
@@ -157,6 +165,11 @@ impl Table {
         let defaults = self.columns.iter().filter_map(|column| column.default.as_ref());
         defaults.chain(self.checks.iter().map(|check| &check.condition))
     }
+}
+
+/// Those in `order`, and then the rest.
+pub(crate) fn listed(order: &[usize], count: usize) -> impl Iterator<Item = usize> {
+    order.iter().copied().chain((0..count).filter(|position| !order.contains(position)))
 }
 
 impl Column {

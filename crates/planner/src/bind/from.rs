@@ -202,11 +202,10 @@ impl Session<'_> {
 
     /// Names a relation's columns, given by position, as a binding says.
     pub(super) fn row_item(&self, binding: usize, alias: &str, ids: &[ColumnId]) -> FromItem {
-        let named = self.bindings[binding].columns.iter().zip(ids).enumerate();
-        let columns = named.filter_map(|(position, (name, id))| {
+        let columns = self.bindings[binding].listed().filter_map(|(position, name)| {
             Some(ScopeColumn {
-                name: Text::new(name.as_ref()?),
-                expr: self.columns.expr(*id),
+                name: Text::new(name),
+                expr: self.columns.expr(*ids.get(position)?),
                 source: Some((binding, position)),
             })
         });

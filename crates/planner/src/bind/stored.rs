@@ -26,20 +26,23 @@ fn binding_of(written: Vec<String>, object: &Object, catalog: &Catalog) -> Bindi
     match object {
         Object::Child(child) => Binding {
             object: child.id,
+            order: child.order.clone(),
             ..table_binding(written, catalog.table(child.table).expect("a child goes with its table"))
         },
         Object::Table(table) => table_binding(written, table),
         Object::View(view) => {
             let columns = view.columns.iter().map(|(name, _)| Some(name.clone())).collect();
-            Binding { written, object: view.id, columns, used: Vec::new() }
+            Binding { written, object: view.id, columns, order: Vec::new(), used: Vec::new() }
         }
-        _ => Binding { written, object: object.id(), columns: Vec::new(), used: Vec::new() },
+        _ => {
+            Binding { written, object: object.id(), columns: Vec::new(), order: Vec::new(), used: Vec::new() }
+        }
     }
 }
 
 pub(super) fn table_binding(written: Vec<String>, table: &Table) -> Binding {
     let columns = table.columns.iter().map(|column| (!column.dropped).then(|| column.name.clone())).collect();
-    Binding { written, object: table.id, columns, used: Vec::new() }
+    Binding { written, object: table.id, columns, order: table.order.clone(), used: Vec::new() }
 }
 
 impl Binder<'_> {

@@ -17,7 +17,7 @@ use super::{Projection, Relation, Session};
 /// The positions of the named columns, or of all columns if none is named.
 pub fn target_positions(table: &Table, names: &[ast::Name]) -> Result<Vec<usize>> {
     if names.is_empty() {
-        return Ok(table.live_columns().map(|(position, _)| position).collect());
+        return Ok(table.listed_positions().collect());
     }
     let mut positions = Vec::new();
     for name in names {

@@ -42,7 +42,7 @@ fn command_of(ddl: &Ddl) -> &'static str {
             _ => "ALTER TABLE",
         },
         Ddl::AlterSequence { .. } => "ALTER SEQUENCE",
-        Ddl::Rename { kind, .. } => {
+        Ddl::Rename { kind, .. } | Ddl::OwnerTo { kind, .. } => {
             ["ALTER SCHEMA", "ALTER TABLE", "ALTER INDEX", "ALTER VIEW", "ALTER SEQUENCE"][*kind as usize]
         }
         Ddl::Drop { kind, .. } => {
@@ -125,6 +125,9 @@ impl State {
             }
             Ddl::AlterTable { name, if_exists, actions } => self.alter_table(name, *if_exists, actions),
             Ddl::AlterSequence { name, if_exists, options } => self.alter_sequence(name, *if_exists, options),
+            Ddl::OwnerTo { kind, name, if_exists, role } => self
+                .find_locked(*kind, name, *if_exists, TableLock::Read)?
+                .map_or(Ok(()), |_| self.check_role(role)),
             Ddl::Rename { kind, name, if_exists, to } => self.rename(*kind, name, *if_exists, to),
             Ddl::Drop { kind, names, if_exists, cascade } => {
                 self.drop_named(*kind, names, *if_exists, *cascade)

@@ -44,6 +44,8 @@ impl State {
         let statement = self.txn().latest_statement()?;
         let (writer, mut values, mut row, mut count) =
             (TableWriter::new(&statement, &new, &environment), Vec::new(), Vec::new(), 0);
+        // In whatever order the partitions are read, a new key reports a duplicate before a NULL.
+        let mut null = Ok(());
         self.for_each_row(&old, new.columns.len(), &mut |frame, context| {
             values.clone_from(&frame.columns);
             for (position, expr) in computed {
@@ -51,8 +53,15 @@ impl State {
             }
             new.layout().encode(&values, &mut row);
             count += 1;
-            writer.insert(&row)
+            match writer.insert(&row) {
+                Err(error) if computed.is_empty() && error.state == SqlState::NOT_NULL_VIOLATION => {
+                    null = Err(error);
+                    Ok(())
+                }
+                other => other,
+            }
         })?;
+        null?;
         self.note_added_rows(&new, count);
         self.put(Object::Table(new));
         Ok(())

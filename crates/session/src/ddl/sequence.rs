@@ -162,8 +162,13 @@ impl State {
         };
         let id = self.new_id()?;
         let text = format!("nextval('{}')", twill_types::quote_identifier(&name).replace('\'', "''"));
-        let binding =
-            Binding { written: vec![name.clone()], object: id, columns: Vec::new(), used: Vec::new() };
+        let binding = Binding {
+            written: vec![name.clone()],
+            object: id,
+            columns: Vec::new(),
+            order: Vec::new(),
+            used: Vec::new(),
+        };
         column.default = Some(self.with_binder(|binder| binder.stored(text, vec![binding])));
         let sequence = Sequence {
             owner: Some((table.id, position)),

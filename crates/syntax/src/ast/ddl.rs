@@ -65,6 +65,13 @@ pub enum Ddl {
         if_exists: bool,
         to: Name,
     },
+    /// For a schema, view or sequence.
+    OwnerTo {
+        kind: ObjectKind,
+        name: ObjectName,
+        if_exists: bool,
+        role: Name,
+    },
     /// A schema's name has no qualifier.
     Drop {
         kind: ObjectKind,

@@ -72,7 +72,10 @@ impl Parser<'_> {
                     if self.eat("rename") { vec![self.rename()?] } else { self.list(Self::table_action)? };
                 Ok(Ddl::AlterTable { name, if_exists, actions })
             }
-            ObjectKind::Sequence if !self.at("set") && !self.at("owner") => {
+            _ if kind != ObjectKind::Index && self.eat("owner to") => {
+                Ok(Ddl::OwnerTo { kind, name, if_exists, role: self.label()? })
+            }
+            ObjectKind::Sequence if !self.at("set") => {
                 Ok(Ddl::AlterSequence { name, if_exists, options: self.sequence_options()? })
             }
             _ => Err(self.unsupported(format_args!("ALTER {noun} ... {}", self.peek().to_uppercase()))),

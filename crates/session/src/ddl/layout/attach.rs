@@ -54,9 +54,6 @@ impl<'a> Renumbering<'a> {
                         "column \"{name}\" in child table \"{child}\" must be marked NOT NULL"
                     )
                 }
-                own if column.not_null && !own.not_null => {
-                    return Err(lone(&format!("NOT NULL for column \"{name}\""), child, to));
-                }
                 _ => positions[position] = target,
             }
         }
@@ -64,6 +61,12 @@ impl<'a> Renumbering<'a> {
             to.live_columns().find(|(_, column)| from.position(&column.name).is_none())
         {
             bail!(DATATYPE_MISMATCH, "child table is missing column \"{}\"", missing.name);
+        }
+        let stricter = from
+            .live_columns()
+            .find(|(position, column)| column.not_null && !to.columns[positions[*position]].not_null);
+        if let Some((_, column)) = stricter {
+            return Err(lone(&format!("NOT NULL for column \"{}\"", column.name), child, to));
         }
         Ok(Self { from, to, positions })
     }
@@ -79,12 +82,14 @@ impl<'a> Renumbering<'a> {
     /// Renumbers the columns of one relation that a text names.
     fn bindings(&self, sql: &mut StoredSql, relation: ObjectId) {
         for binding in sql.bindings.iter_mut().filter(|binding| binding.object == relation) {
-            let old = std::mem::replace(&mut binding.columns, vec![None; self.to.columns.len()]);
+            let (mut columns, mut order) = (vec![None; self.to.columns.len()], Vec::new());
             for (position, name) in
-                old.into_iter().enumerate().filter(|(position, _)| !self.from.columns[*position].dropped)
+                binding.listed().filter(|(position, _)| !self.from.columns[*position].dropped)
             {
-                binding.columns[self.positions[position]] = name;
+                columns[self.positions[position]] = Some(name.to_owned());
+                order.push(self.positions[position]);
             }
+            (binding.columns, binding.order) = (columns, order);
             self.all(&mut binding.used);
         }
     }
@@ -183,6 +188,7 @@ impl State {
             name,
             table: table.id,
             part: part.clone(),
+            order: source.order.clone(),
             indexes: indexes.collect(),
             defaults: defaults.collect(),
         };
@@ -237,6 +243,10 @@ impl State {
             check_served(table, &child.name, &own.index)?;
             own.is_attached &= table.named_indexes().any(|index| index.serves(&own.index));
         }
+        let mut before = numbers.from.clone();
+        before.order = child.order;
+        let own = before.listed_positions().map(|position| numbers.positions[position]).collect::<Vec<_>>();
+        child.order = if own.is_sorted() { Vec::new() } else { own };
         numbers.all(child.defaults.iter_mut().map(|(position, _)| position));
         child.defaults.retain(|(position, _)| table.columns[*position].identity.is_none());
         self.lock(id, TableLock::Exclusive)?;
@@ -330,7 +340,8 @@ impl State {
         let (rows, below) =
             (schema.catalog.scope(table.id, Some(child.id)), schema.catalog.children_under(table, &path));
         let mut detached = Table::new(child.id, child.schema, child.name.clone(), 0);
-        (detached.columns, detached.columnar) = (rows.columns.clone(), rows.columnar);
+        (detached.columns, detached.order, detached.columnar) =
+            (rows.columns.clone(), rows.order.clone(), rows.columnar);
         detached
             .columns
             .iter_mut()

@@ -21,6 +21,7 @@ pub(super) const ALONE: Company = Company::Alone { pinned: false };
 
 /// Where a child hangs: the table at the root, and a path to a division.
 pub(super) struct Parent {
+    pub id: ObjectId,
     pub table: Arc<Table>,
     pub path: Vec<usize>,
 }
@@ -42,21 +43,19 @@ impl State {
             return Err(Error::new(unfit, format!("\"{}\" is not partitioned", name.name))
                 .hint("Only a table with a PARTITION BY clause has partitions of this kind."));
         }
-        Ok(Parent { table, path })
+        Ok(Parent { id: object.id(), table, path })
     }
 
     /// Adds one part, whose placement `below` makes. An empty hash division switches to moduli for it.
     pub(super) fn add_child_part(
         &self,
-        Parent { table, path }: &Parent,
+        Parent { table, path, .. }: &Parent,
         (name, bound): (&str, &Bound),
         company: Company,
         below: &mut dyn FnMut(&mut Builder, &Parts, Above) -> Result<Placement>,
     ) -> Result<()> {
         self.edit_parts(table.id, 0, company, |table, Partitioning { keys, root, .. }| {
-            let (rows, count) = (root.at(path).partitions(), root.partitions().len());
             let division = root.at_mut(path).division_mut().expect("a parent is divided");
-            let mut builder = Builder { state: self, table, keys, count };
             if matches!(division.method, Method::Hash | Method::Key) {
                 let statement = self.txn().latest_statement()?;
                 let has_rows = || {
@@ -66,11 +65,14 @@ impl State {
                     )
                     .hint("Give a table its MODULUS partitions while it is empty, or use SPLIT PARTITION.")
                 };
-                rows.iter()
-                    .try_for_each(|partition| statement.scan_all(*partition, &mut |_, _| Err(has_rows())))?;
-                (division.method, division.parts, builder.count) =
-                    (Method::Modulus, Vec::new(), count - rows.len());
+                let mut rows = std::mem::take(&mut division.parts)
+                    .into_iter()
+                    .flat_map(|part| part.placement.partitions());
+                rows.try_for_each(|partition| statement.scan_all(partition, &mut |_, _| Err(has_rows())))?;
+                division.method = Method::Modulus;
             }
+            let mut builder = Builder::new(self, table, keys, root.shards());
+            let division = root.at_mut(path).division_mut().expect("a parent is divided");
             let name = Name { text: name.to_owned(), offset: 0 };
             let part =
                 PartDefinition { name, bound: Some(bound.clone()), shard: None, parts: Parts::default() };
@@ -100,6 +102,11 @@ impl State {
                 _ => builder.blank(None),
             },
         )?;
+
+        let (order, defaults) = match self.schema().catalog.child(parent.id) {
+            Some(above) => (above.order.clone(), above.defaults.clone()),
+            None => (parent.table.order.clone(), Vec::new()),
+        };
         let (id, name, table) = (self.new_id()?, create.name.name.clone(), parent.table.id);
         self.put(Object::Child(Arc::new(Child {
             id,
@@ -107,8 +114,9 @@ impl State {
             name,
             table,
             part,
+            order,
             indexes: Vec::new(),
-            defaults: Vec::new(),
+            defaults,
         })));
         create.constraints.iter().try_for_each(|constraint| self.add_child_constraint(id, constraint))
     }

@@ -1,4 +1,4 @@
-//! Turns SINGLE, BROADCAST and PARTITION BY into blank partitions, which take the shards in turn.
+//! Turns SINGLE, BROADCAST and PARTITION BY into blank partitions, each on the shard that has fewest so far.
 
 use std::sync::Arc;
 
@@ -21,11 +21,11 @@ const MAX_LEVELS: usize = 8;
 const OVERFLOW: &str = "overflow";
 
 pub(super) struct Builder<'a> {
-    pub state: &'a State,
-    pub table: &'a Table,
+    state: &'a State,
+    table: &'a Table,
     pub keys: &'a mut Vec<PartitionKey>,
-    /// How many partitions there are so far.
-    pub count: usize,
+    /// How many partitions each shard has so far.
+    counts: Vec<usize>,
 }
 
 /// What the parts of a division take from the part above.
@@ -68,7 +68,19 @@ pub(super) fn about(table: &Table) -> impl Fn(Error) -> Error {
     }
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    /// `shards` are those of the partitions that there are already.
+    pub fn new(
+        state: &'a State,
+        table: &'a Table,
+        keys: &'a mut Vec<PartitionKey>,
+        shards: Vec<ShardId>,
+    ) -> Self {
+        let mut counts = vec![0; state.instance.store.shard_count()];
+        shards.into_iter().for_each(|shard| counts[shard] += 1);
+        Self { state, table, keys, counts }
+    }
+
     fn key(&mut self, source: &Sourced<Expr>) -> Result<usize> {
         let key = match &source.node.kind {
             ExprKind::Column(names) if names.len() == 1 => {
@@ -89,11 +101,13 @@ impl Builder<'_> {
     }
 
     pub fn blank(&mut self, shard: Option<ShardId>) -> Result<Placement> {
-        if self.count >= MAX_PARTITIONS {
+        if self.counts.iter().sum::<usize>() >= MAX_PARTITIONS {
             return Err(too_many(self.table));
         }
-        self.count += 1;
-        Ok(Placement::blank(shard.unwrap_or((self.count - 1) % self.state.instance.store.shard_count())))
+        let emptiest = || (0..self.counts.len()).min_by_key(|shard| self.counts[*shard]);
+        let shard = shard.or_else(emptiest).expect("there is a shard");
+        self.counts[shard] += 1;
+        Ok(Placement::blank(shard))
     }
 
     pub fn shard(&self, definition: &PartDefinition, above: Above) -> Result<Option<ShardId>> {
@@ -234,7 +248,7 @@ impl Builder<'_> {
 impl State {
     fn partitioning_by(&self, table: &Table, by: &PartitionBy) -> Result<Partitioning> {
         let mut keys = Vec::new();
-        let root = Builder { state: self, table, keys: &mut keys, count: 0 }.divide(by, Above::default());
+        let root = Builder::new(self, table, &mut keys, Vec::new()).divide(by, Above::default());
         let root = root.map_err(about(table))?;
         check_parts(table, &root).map(|()| Partitioning::new(keys, root))
     }

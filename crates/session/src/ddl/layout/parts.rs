@@ -138,8 +138,7 @@ impl State {
         path: &[usize],
         parts: &[PartDefinition],
     ) -> Result<()> {
-        let count = own.root.partitions().len();
-        let mut builder = Builder { state: self, table, keys: &mut own.keys, count };
+        let mut builder = Builder::new(self, table, &mut own.keys, own.root.shards());
         let division = listed_division(table, &mut own.root, path)?;
         let is_subdivided = division.parts.iter().all(|part| part.placement.division().is_some());
         let model = division.parts.last().filter(|_| is_subdivided).cloned();
