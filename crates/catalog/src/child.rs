@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Catalog, Index, Object, ObjectId, StoredSql, Table};
+use crate::{Catalog, Index, IndexKind, Object, ObjectId, StoredSql, Table};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Child {
@@ -92,6 +92,17 @@ impl Catalog {
         table.slice = Some(Arc::new(partitions.into_iter().collect()));
         (table.schema, table.name, table.order) = (child.schema, child.name.clone(), child.order.clone());
         child.defaults.iter().for_each(|(position, own)| table.columns[*position].default.clone_from(own));
+        for ChildIndex { index: own, .. } in &child.indexes {
+            let is_alike = |index: &&mut Index| {
+                index.serves(own) && (index.kind == own.kind || index.kind == IndexKind::ForChildren)
+            };
+            table
+                .indexes
+                .iter_mut()
+                .find(is_alike)
+                .into_iter()
+                .for_each(|index| index.name.clone_from(&own.name));
+        }
         Some(Arc::new(table))
     }
 

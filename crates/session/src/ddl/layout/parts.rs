@@ -196,7 +196,8 @@ impl State {
         let removed: Vec<_> =
             before.root.partitions().into_iter().filter(|own| !kept.contains(own)).collect();
         let is_reshaped = old.shape_of(before) != old.shape_of(after);
-        let is_extended = is_reshaped && kept.iter().any(|own| twill_types::number_of(*own) == 0);
+        let known: HashSet<_> = before.root.parts().into_iter().map(|(_, part)| &part.name).collect();
+        let is_extended = after.root.parts().iter().any(|(_, part)| !known.contains(&part.name));
         let had_default = is_extended && self.check_defaults(&old, place, after)?;
         if let (true, Company::Alone { pinned }) = (is_reshaped, company) {
             self.leave_group(&mut table, place, pinned)?;
