@@ -195,7 +195,7 @@ impl Store {
         self.failure.get_or_init(|| error).clone()
     }
 
-    fn check_running(&self) -> Result<()> {
+    pub(crate) fn check_running(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 }

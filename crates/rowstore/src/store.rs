@@ -96,6 +96,8 @@ impl Store {
 
     /// No transaction may be using it. A crash soon afterwards can bring it back, whole or in part.
     pub fn drop_partition(&self, id: PartitionId) -> Result<()> {
+        // After a failed sync, the commit that gave it to a table may yet stand.
+        self.check_running()?;
         // Gone before its record is in the log, so that no checkpoint lists it and skips the record.
         if let Some(shard) = self.shards.get(shard_of(id)).filter(|shard| shard.discard(id)) {
             Record::Drop(id).append(&shard.log, |_| 0)?;

@@ -231,8 +231,8 @@ impl State {
             contents(&mut ids.iter().filter_map(|id| schema.catalog.table(*id))),
         );
         had.0.difference(&has.0).for_each(|index| self.instance.forget_index(*index));
-        let retired =
-            if changes.replaced.is_empty() { Default::default() } else { self.instance.retired.partitions() };
+        // Its locks have gone, so another session's job may have replaced one of the tables too.
+        let retired = self.instance.retired.partitions();
         // A table that is still being defined has blanks.
         let is_unused =
             |partition: &&u64| twill_types::number_of(**partition) != 0 && !retired.contains(partition);

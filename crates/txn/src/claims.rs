@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use twill_types::Result;
 
-use crate::{Manager, Statement};
+use crate::{Isolation, Manager, Statement, Transaction};
 
 /// How far below the mark skipped numbers are remembered.
 const WINDOW: usize = 4096;
@@ -53,8 +53,8 @@ impl Mark {
 }
 
 impl Statement {
-    /// Whether nobody has claimed a number yet. `read_highest` is given a statement at the latest
-    /// snapshot, and finds the index's greatest number.
+    /// Whether nobody has claimed a number yet. `read_highest` is given a statement that sees just
+    /// the committed rows, since this transaction's deletions may be undone, and finds the greatest number.
     pub fn is_unclaimed(
         &self,
         index: u64,
@@ -65,7 +65,8 @@ impl Statement {
         if let Some(mark) = marks.read().get(&index) {
             return Ok(mark.lock().is_unclaimed(number));
         }
-        let highest = read_highest(&self.transaction().latest_statement()?)?;
+        let reader = Transaction::begin(self.state().seat.clone(), Isolation::ReadCommitted);
+        let highest = read_highest(&reader.latest_statement()?)?;
         Ok(marks
             .write()
             .entry(index)

@@ -70,10 +70,6 @@ impl Statement {
         &self.transaction.0
     }
 
-    pub(crate) fn transaction(&self) -> &Transaction {
-        &self.transaction
-    }
-
     #[inline]
     pub(crate) fn view(&self) -> View<'_> {
         View {

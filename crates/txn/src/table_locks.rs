@@ -240,6 +240,20 @@ impl TableLocks {
         }
     }
 
+    /// Turns the weak locks that an owner took from a command on into Read locks that last until it ends.
+    pub(crate) fn keep_for_reading(&self, seat: &Seat, owner: &Arc<Owner>, first: Command) {
+        let mut held = seat.holdings.0.lock();
+        let is_own = |entry: &Entry| Arc::ptr_eq(&entry.claim.owner, owner) && !entry.mode.is_strong();
+        let mut kept: HashSet<_> = held
+            .iter()
+            .filter(|entry| is_own(entry) && entry.claim.command < first)
+            .map(|entry| entry.object)
+            .collect();
+        for entry in held.iter_mut().filter(|entry| is_own(entry) && kept.insert(entry.object)) {
+            (entry.mode, entry.claim.command) = (TableLock::Read, 0);
+        }
+    }
+
     /// Gives up the locks that an owner took from a command on. The owner then wakes the waiters.
     #[inline]
     pub(crate) fn release(&self, seat: &Seat, owner: &Arc<Owner>, first: Command) {

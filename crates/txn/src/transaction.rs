@@ -293,8 +293,12 @@ impl Transaction {
 
     /// Undoes the changes and frees the locks since a savepoint. Later savepoints must not be used again.
     pub fn rollback_to(&self, savepoint: &Savepoint) {
-        let state = &*self.0;
-        state.seat.manager.table_locks.release(&state.seat, &state.owner, savepoint.command);
+        let (state, locks) = (&*self.0, &self.0.seat.manager.table_locks);
+        // Its reads are still to be checked, which takes the tables' rows to stay in their partitions.
+        if state.books().reads.is_some() {
+            locks.keep_for_reading(&state.seat, &state.owner, savepoint.command);
+        }
+        locks.release(&state.seat, &state.owner, savepoint.command);
         state.undo(savepoint.command, savepoint.redo, false);
     }
 

@@ -48,6 +48,13 @@ impl TableWriter<'_> {
             && (self.statement.claim(index.id, number) || !is_elsewhere()?))
     }
 
+    /// Call it before partitions leave the table. A rollback brings their numbers back.
+    pub fn read_highest_numbers(&self) -> Result<()> {
+        let mut places =
+            (0..self.table.indexes.len()).filter(|place| self.table.facts(*place).is_checked_everywhere);
+        places.try_for_each(|place| self.is_unclaimed(place, 0).map(drop))
+    }
+
     fn is_unclaimed(&self, place: usize, number: i64) -> Result<bool> {
         let (table, index) = (self.table, &self.table.indexes[place]);
         self.statement.is_unclaimed(index.id, number, |latest| {

@@ -116,6 +116,8 @@ fn a_commit_in_doubt_is_never_read_and_stops_all_changes() {
     assert_eq!(get(&bench, 1).unwrap().unwrap(), b"late");
     let writer = bench.begin(ReadCommitted);
     assert!(put(&writer, &[2], b"more").and_then(|()| writer.commit(|_| ())).is_err());
+    assert!(bench.store().drop_partition(partition_on(1, 0)).is_err());
+    assert_eq!(get(&bench, 1).unwrap().unwrap(), b"late");
 }
 
 #[test]

@@ -79,7 +79,9 @@ impl State {
         table.indexes.retain(|index| {
             index.kind != IndexKind::Guard || wanted.take_if(|columns| *columns == index.columns).is_some()
         });
-        table.indexes.extend(wanted.map(|columns| Index::new(String::new(), IndexKind::Guard, columns)));
+        // It is written first, since the other indexes' entries take the row's key to be unique.
+        let guard = wanted.map(|columns| Index::new(String::new(), IndexKind::Guard, columns));
+        table.indexes.splice(1..1, guard);
     }
 
     fn must_be_global(&self, table: &Table, index: &Index, has_rows: bool) -> Result<bool> {

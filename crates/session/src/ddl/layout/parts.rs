@@ -202,7 +202,9 @@ impl State {
         if let (true, Company::Alone { pinned }) = (is_reshaped, company) {
             self.leave_group(&mut table, place, pinned)?;
         }
-        self.erase_global_entries(&old, &removed)?;
+        if !removed.is_empty() {
+            self.prepare_removal(&old, &removed)?;
+        }
         if had_default || !removed.is_empty() {
             self.outdate_snapshots(&old);
         }
@@ -277,12 +279,14 @@ impl State {
         Ok(!defaults.is_empty())
     }
 
-    fn erase_global_entries(&self, table: &Table, removed: &[PartitionId]) -> Result<()> {
+    /// Sees to what spans all partitions: the global indexes, and the marks of generated keys.
+    fn prepare_removal(&self, table: &Table, removed: &[PartitionId]) -> Result<()> {
         let global: HashSet<_> =
             table.indexes.iter().filter(|index| index.is_global()).flat_map(Index::partitions).collect();
         let (statement, environment) = (self.txn().latest_statement()?, self.environment());
         let is_global = |partition| global.contains(&partition);
         let writer = TableWriter::new(&statement, table, &environment).only_in(&is_global);
+        writer.read_highest_numbers()?;
         removed.iter().filter(|_| !global.is_empty()).try_for_each(|partition| {
             statement.scan_all(*partition, &mut |key, row| {
                 self.handle.interrupt.check().and_then(|()| writer.erase(key, row))
