@@ -16,13 +16,16 @@ use crate::session::State;
 const MIN_AGE: Duration = Duration::from_secs(30);
 
 /// The sum over more partitions than this is reused for a while.
-const MOST_COUNTED_EACH_TIME: usize = 16;
+const MOST_COUNTED_EACH_TIME: u32 = 16;
 const COUNT_LIFE: Duration = Duration::from_millis(200);
+/// For each partition, when most are empty. Such a table could grow many times over in the usual while.
+const SPARSE_COUNT_LIFE: Duration = Duration::from_micros(4);
 
 /// By the index that holds a table's rows.
 #[derive(Default)]
 pub(crate) struct Statistics {
     sampled: RwLock<HashMap<ObjectId, Sampled>>,
+    /// With the time until which they are reused.
     counted: RwLock<HashMap<ObjectId, (Instant, Counts)>>,
 }
 
@@ -61,7 +64,7 @@ impl Statistics {
     /// Those of the whole table, also for the name of one partition.
     fn counts(&self, store: &Store, table: &Table) -> Counts {
         let id = table.clustered().id;
-        if let Some((_, counts)) = self.counted.read().get(&id).filter(|(at, _)| at.elapsed() < COUNT_LIFE) {
+        if let Some((_, counts)) = self.counted.read().get(&id).filter(|(until, _)| Instant::now() < *until) {
             return *counts;
         }
         let (mut counts, mut partitions) = (Counts::default(), 0);
@@ -70,9 +73,10 @@ impl Statistics {
             counts.changes += store.change_count(partition);
             partitions += 1;
         });
-        // A small table can grow many times over in that while.
-        if partitions > MOST_COUNTED_EACH_TIME && counts.rows > partitions as u64 {
-            self.counted.write().insert(id, (Instant::now(), counts));
+        if partitions > MOST_COUNTED_EACH_TIME {
+            let life =
+                if counts.rows > partitions.into() { COUNT_LIFE } else { SPARSE_COUNT_LIFE * partitions };
+            self.counted.write().insert(id, (Instant::now() + life, counts));
         }
         counts
     }
