@@ -78,7 +78,12 @@ impl TableWriter<'_> {
             (name, show(value, ty, self.environment))
         };
         let (names, values): (Vec<_>, Vec<_>) = partitioning.keys.iter().zip(values).map(describe).unzip();
-        let name = &self.table.name;
+        let table = self.table;
+        let own = table.partitionings().find(|(_, own)| std::ptr::eq(&***own, partitioning));
+        let (kind, name) = match own.filter(|(place, _)| *place > 0) {
+            Some((place, _)) => ("INDEX", table.name_of(&table.indexes[place])),
+            None => ("TABLE", table.name.as_str()),
+        };
         error!(CHECK_VIOLATION, "no partition of relation \"{name}\" found for row")
             .detail(format!(
                 "Partition key of the failing row contains ({}) = ({}).",
@@ -86,10 +91,10 @@ impl TableWriter<'_> {
                 values.join(", ")
             ))
             .hint(format!(
-                "Add a partition for that key, or a DEFAULT one, with ALTER TABLE {} ADD PARTITION.",
+                "Add a partition for that key, or a DEFAULT one, with ALTER {kind} {} ADD PARTITION.",
                 quote_identifier(name)
             ))
-            .table(name)
+            .table(&table.name)
     }
 
     pub(super) fn outside_partition(&self, row: &[u8]) -> Error {

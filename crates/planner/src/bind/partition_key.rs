@@ -42,7 +42,7 @@ impl Session<'_> {
         let row = self.row_columns(table, &table.name);
         let item = self.row_item(0, &self.bindings[0].written[0], &row);
         let expr =
-            self.in_level(vec![item], |this| this.in_clause(Clause::Check, |this| this.expr(source)))?;
+            self.in_level(vec![item], |this| this.in_clause(Clause::PartitionKey, |this| this.expr(source)))?;
         self.typed(expr)
     }
 }

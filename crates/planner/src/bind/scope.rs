@@ -49,6 +49,7 @@ pub(super) enum Clause {
     Returning,
     Check,
     Default,
+    PartitionKey,
 }
 
 impl Clause {
@@ -69,6 +70,7 @@ impl Clause {
             Self::Returning => "RETURNING",
             Self::Check => "check constraints",
             Self::Default => "DEFAULT expressions",
+            Self::PartitionKey => "partition key expressions",
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use twill_catalog::{Index, Object, PartitionKey, Placement, Table};
+use twill_catalog::{Division, Index, PartitionKey, Placement, Table};
 use twill_types::{Type, Value, quote_identifier};
 
 use super::{FarRows, Stored};
@@ -24,7 +24,8 @@ struct Remedy {
     tables: Vec<String>,
     count: u64,
     reason: String,
-    ddl: Vec<String>,
+    /// `None` is a change of layout that its table does not allow.
+    ddl: Vec<Option<String>>,
 }
 
 /// The one column that decides its rows' partitions.
@@ -64,15 +65,21 @@ impl State {
         let mut all: Vec<_> = indexes.chain(rows).chain(joins).collect();
         all.sort_by(|a, b| (Reverse(a.count), &a.tables, &a.ddl).cmp(&(Reverse(b.count), &b.tables, &b.ddl)));
         let row = |Remedy { kind, tables, count, reason, ddl }| {
-            let [kind, tables, reason, ddl] =
-                [kind, &tables.join(", "), &reason, &ddl.join(" ")].map(Value::text);
+            let (ddl, caveat) = match ddl.into_iter().collect::<Option<Vec<_>>>() {
+                Some(ddl) => (Value::text(&ddl.join(" ")), ""),
+                None => {
+                    (Value::Null, " A table whose partitions are tables must be made anew to change that.")
+                }
+            };
+            let [kind, tables, reason] = [kind, &tables.join(", "), &(reason + caveat)].map(Value::text);
             vec![kind, tables, Value::Int(count as i64), reason, ddl]
         };
         all.into_iter().map(row).collect()
     }
 
-    fn altering(&self, table: &Table, action: &str) -> String {
-        format!("ALTER TABLE {} {action};", self.qualified(table))
+    fn altering(&self, table: &Table, action: &str) -> Option<String> {
+        let is_allowed = self.schema().catalog.children_of(table.id).next().is_none();
+        is_allowed.then(|| format!("ALTER TABLE {} {action};", self.qualified(table)))
     }
 
     fn for_index(&self, (table, index): (&Table, &Index), count: u64) -> Remedy {
@@ -115,7 +122,10 @@ impl State {
             let reason = format!(
                 "The global index \"{name}\" is on other shards than its rows. A local one is searched in every partition."
             );
-            (reason, vec![format!("DROP INDEX {};", self.qualified_name(table.schema, name)), create])
+            (
+                reason,
+                vec![Some(format!("DROP INDEX {};", self.qualified_name(table.schema, name))), Some(create)],
+            )
         };
         Remedy { kind: "two-phase commit", tables: vec![table.name.clone()], count, reason, ddl }
     }
@@ -181,16 +191,17 @@ impl State {
     }
 
     /// Partitions each table by its column, in the group of the largest that is so already.
-    fn aligning(&self, sides: &[(&Table, usize)]) -> Vec<String> {
+    fn aligning(&self, sides: &[(&Table, usize)]) -> Vec<Option<String>> {
         let is_keyed = |(table, position): &&(&Table, usize)| {
             let is_hashed = matches!(&table.partitioning().root, Placement::Divided(division) if division.method == twill_catalog::Method::Key);
             is_hashed && deciding_column(table) == Some(*position)
         };
-        let group = sides
+        let model = sides
             .iter()
             .filter(is_keyed)
             .max_by_key(|(table, _)| self.row_count(table))
-            .and_then(|(table, _)| table.partitioning().group);
+            .map(|(table, _)| *table);
+        let group = model.and_then(|table| table.partitioning().group);
         let (schema, mut ddl) = (self.schema(), Vec::new());
         let first_group = sides[0].0.partitioning().group;
         if sides.iter().all(|(table, position)| {
@@ -204,12 +215,27 @@ impl State {
                     self.altering(table, &format!("PARTITION BY KEY ({})", columns(table, [*position]))),
                 );
             }
-            if let Some(name) = group.and_then(|group| schema.catalog.get(group)).map(Object::name)
-                && (!is_keyed(&side) || table.partitioning().group != group)
-            {
-                ddl.push(self.altering(table, &format!("SET TABLEGROUP = {} FORCE", quote_identifier(name))));
+            let is_outside = match is_keyed(&side) {
+                true => table.partitioning().group != group,
+                false => model.is_some_and(|model| !self.is_joined_unasked(model)),
+            };
+            if let Some(name) = group.filter(|_| is_outside).map(|group| schema.catalog.group_name(group)) {
+                ddl.push(
+                    self.altering(table, &format!("SET TABLEGROUP = {} FORCE", quote_identifier(&name))),
+                );
             }
         }
         ddl
+    }
+
+    /// Whether `PARTITION BY KEY` alone would put another table in this one's group.
+    fn is_joined_unasked(&self, table: &Table) -> bool {
+        let (own, schema) = (table.partitioning(), self.schema());
+        let usual = Division::even_parts("", self.default_partition_count(), 0, 1);
+        let is_usual = |own: &Division| {
+            own.parts.iter().map(|part| &part.bound).eq(usual.iter().map(|part| &part.bound))
+        };
+        own.root.flat_hashes().is_some_and(is_usual)
+            && schema.catalog.groups_shaped(self.handle.database, table.shape_of(own)).next() == own.group
     }
 }

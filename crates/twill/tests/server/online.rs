@@ -149,3 +149,20 @@ fn rebalance_spreads_a_database_over_added_shards() {
         assert_eq!(answer(connection, &format!("INSERT INTO {duplicate}")), "23505");
     }
 }
+
+#[test]
+fn the_remedy_that_an_error_names_is_one_that_works() {
+    let server = Server::with_shards(4);
+    let mut connection = server.connect();
+    let setup = "CREATE TABLE t (id int PRIMARY KEY, v int) SINGLE;
+        CREATE GLOBAL INDEX by_v ON t (v) PARTITION BY LIST (v) (PARTITION one VALUES IN (1))";
+    connection.query(setup).unwrap();
+    for (sql, remedy, rest) in [
+        ("INSERT INTO t VALUES (1, 2)", "ALTER INDEX by_v ADD PARTITION", "(PARTITION rest DEFAULT)"),
+        ("ALTER TABLE t MOVE PARTITIONS p0 TO SHARD 1", "ALTER TABLE t SINGLE ON SHARD", "1"),
+    ] {
+        let Err(Error::Server(report)) = connection.query(sql) else { panic!("{sql} did not fail") };
+        assert!(report.notes.iter().any(|(_, note)| note.contains(remedy)), "{sql}");
+        connection.query(&format!("{remedy} {rest}")).unwrap();
+    }
+}

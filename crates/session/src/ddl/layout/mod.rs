@@ -27,8 +27,13 @@ use parts::Company;
 /// The path of a partition or subpartition.
 pub(crate) fn find_part(table: &Table, root: &Placement, name: &Name) -> Result<Vec<usize>> {
     root.path_to(&name.text).ok_or_else(|| {
+        let quoted = quote_identifier(&table.name);
+        let hint = match root.division() {
+            Some(_) => format!("SHOW TOPOLOGY FROM {quoted} lists the partitions."),
+            None => format!("It has none. Use ALTER TABLE {quoted} SINGLE ON SHARD n, or PARTITION BY."),
+        };
         error!(UNDEFINED_OBJECT, "partition \"{name}\" of relation \"{}\" does not exist", table.name)
-            .hint(format!("SHOW TOPOLOGY FROM {} lists the partitions.", quote_identifier(&table.name)))
+            .hint(hint)
             .at(name.offset)
     })
 }
