@@ -18,12 +18,14 @@ use crate::jobs::Job;
 use crate::session::State;
 use crate::system_views::SYSTEM_VIEWS;
 
-/// Lock ids that no object has: one kind for names, and one for changing a definition beside readers.
+/// Lock ids that no object has: for names, for changing a definition beside readers, and for jobs.
 const NAME_LOCKS: u64 = 1 << 63;
 const DEFINITION_LOCKS: u64 = 1 << 62;
+const JOB_LOCKS: u64 = 1 << 60;
 
-pub(crate) fn definition_lock(object: ObjectId) -> ObjectId {
-    object | DEFINITION_LOCKS
+/// A job holds it exclusively, and other DDL on the table holds it for reading.
+pub(crate) fn job_lock(table: ObjectId) -> ObjectId {
+    table | JOB_LOCKS
 }
 
 pub(crate) struct SchemaView {
@@ -120,8 +122,10 @@ impl State {
             self.forgo_retired();
         }
         // A request that queued for the table itself would hold its traffic up until a job on it had ended.
-        if matches!(mode, TableLock::Share | TableLock::Exclusive) && self.instance.jobs.is_changing(id) {
-            self.lock_definition(id)?;
+        if matches!(mode, TableLock::Share | TableLock::Exclusive)
+            && self.schema().catalog.table(id).is_some()
+        {
+            self.txn().lock_table(job_lock(id), TableLock::Read, false)?;
         }
         self.txn().lock_table(id, mode, false).map(drop)
     }
@@ -149,7 +153,7 @@ impl State {
 
     /// Keeps other DDL off an object whose own lock lets that in.
     pub fn lock_definition(&self, id: ObjectId) -> Result<()> {
-        self.lock(definition_lock(id), TableLock::Exclusive)
+        self.lock(id | DEFINITION_LOCKS, TableLock::Exclusive)
     }
 
     pub fn new_id(&self) -> Result<ObjectId> {

@@ -97,11 +97,12 @@ impl State {
             false => None,
         };
         let (child, table) = match &locked {
-            Some(Object::Child(child)) => {
-                self.lock_definition(child.table)?;
-                (Some(child.id), self.schema().catalog.scope(child.table, Some(child.id)))
+            Some(object) => {
+                let (table, child) = (object.lock_id(), object.as_child().map(|child| child.id));
+                self.lock_definition(table)?;
+                (child, self.schema().catalog.scope(table, child))
             }
-            _ => (None, self.table_for_job(&create.table)?),
+            None => (None, self.table_for_job(&create.table)?),
         };
         let included = create.include.iter().map(|name| position_of(&table, name)).collect::<Result<_>>()?;
         if (create.global == Some(true) || create.partition_by.is_some())

@@ -15,7 +15,7 @@ use twill_types::{
 
 use super::Task;
 use crate::ddl::layout::{check_parts, find_part, partition_misused};
-use crate::schema::definition_lock;
+use crate::schema::job_lock;
 use crate::session::State;
 
 const SAMPLED_ROWS: u64 = 4096;
@@ -72,8 +72,7 @@ fn members(
 /// The locks that keep a group and its members as they are, and let their traffic go on.
 fn locks(group: Option<ObjectId>, members: &[(Arc<Table>, usize)]) -> Vec<(ObjectId, TableLock)> {
     let ids: std::collections::BTreeSet<_> = members.iter().map(|(table, _)| table.id).collect();
-    let tables =
-        ids.into_iter().flat_map(|id| [(definition_lock(id), TableLock::Exclusive), (id, TableLock::Read)]);
+    let tables = ids.into_iter().flat_map(|id| [(job_lock(id), TableLock::Exclusive), (id, TableLock::Read)]);
     group.map(|group| (group, TableLock::Exclusive)).into_iter().chain(tables).collect()
 }
 

@@ -40,7 +40,6 @@ pub(crate) struct Jobs(Mutex<Vec<Weak<Job>>>);
 pub(crate) struct Job {
     id: ObjectId,
     record: Record,
-    pub tables: Vec<ObjectId>,
     pub rows_done: AtomicU64,
     /// Its copy is complete, and it needs the transactions that use its tables to end.
     pub is_waiting: AtomicBool,
@@ -58,12 +57,6 @@ struct Record {
     error: Option<String>,
 }
 
-impl Jobs {
-    pub fn is_changing(&self, table: ObjectId) -> bool {
-        self.0.lock().iter().filter_map(Weak::upgrade).any(|job| job.tables.contains(&table))
-    }
-}
-
 impl Job {
     fn store(&self, txn: &Transaction, record: &Record) -> Result<()> {
         txn.put(
@@ -76,13 +69,7 @@ impl Job {
 
 impl State {
     /// `rows` is about how many it will read.
-    pub(super) fn start_job(
-        &self,
-        action: &str,
-        target: &str,
-        tables: Vec<ObjectId>,
-        rows: u64,
-    ) -> Result<Arc<Job>> {
+    pub(super) fn start_job(&self, action: &str, target: &str, rows: u64) -> Result<Arc<Job>> {
         let record = Record {
             database: self.handle.database,
             session: self.handle.id,
@@ -93,13 +80,7 @@ impl State {
             finished: None,
             error: None,
         };
-        let job = Arc::new(Job {
-            id: self.new_id()?,
-            record,
-            tables,
-            rows_done: 0.into(),
-            is_waiting: false.into(),
-        });
+        let job = Arc::new(Job { id: self.new_id()?, record, rows_done: 0.into(), is_waiting: false.into() });
         let mut running = self.instance.jobs.0.lock();
         running.retain(|job| job.strong_count() > 0);
         running.push(Arc::downgrade(&job));

@@ -20,6 +20,7 @@ pub(crate) use online::Task;
 pub(crate) use rebalance::Load;
 pub(crate) use retired::RetiredLayouts;
 
+use crate::schema::job_lock;
 use crate::session::State;
 
 impl State {
@@ -68,6 +69,6 @@ impl State {
 
     /// Keeps other DDL off a table, and lets its traffic go on.
     fn lock_for_job(&self, table: twill_catalog::ObjectId) -> Result<()> {
-        self.lock_definition(table).and_then(|()| self.lock(table, TableLock::Read))
+        self.lock(job_lock(table), TableLock::Exclusive).and_then(|()| self.lock(table, TableLock::Read))
     }
 }

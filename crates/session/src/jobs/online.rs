@@ -34,8 +34,8 @@ pub(crate) struct Task<'a> {
 }
 
 impl State {
-    /// Gives tables new definitions, with blanks for the partitions to be filled. The caller has locked
-    /// the tables' definitions, has written none of their rows, and commits at once.
+    /// Gives tables new definitions, with blanks for the partitions to be filled. The caller keeps other
+    /// DDL off the tables, has written none of their rows, and commits at once.
     pub fn change_online(&self, task: Task, tables: Vec<Table>) -> Result<bool> {
         let schema = self.schema();
         let target = |table: Table| {
@@ -47,12 +47,7 @@ impl State {
             .iter()
             .flat_map(|target| &target.sources)
             .map(|source| self.instance.store.row_count(*source));
-        let job = self.start_job(
-            task.action,
-            task.target,
-            targets.iter().map(|target| target.table.id).collect(),
-            rows.sum(),
-        )?;
+        let job = self.start_job(task.action, task.target, rows.sum())?;
         if !self.copy_and_lock(task, &job, &targets).inspect_err(|error| self.note_failure(&job, error))? {
             return Ok(false);
         }
@@ -67,12 +62,12 @@ impl State {
 
     fn copy_and_lock(&self, task: Task, job: &Job, targets: &[Target]) -> Result<bool> {
         let (txn, mut pause) = (self.txn(), *PAUSES.start());
-
+        let tables: Vec<_> = targets.iter().map(|target| target.table.id).collect();
         let mut copy = Copy::start(self, job, targets)?;
         loop {
             while copy.catch_up(usize::MAX)? > MOST_KEYS_UNDER_LOCK / 2 {}
             let unlocked = txn.savepoint();
-            if txn.lock_tables_briefly(&job.tables, task.lock, PATIENCE)? {
+            if txn.lock_tables_briefly(&tables, task.lock, PATIENCE)? {
                 if copy.catch_up(MOST_KEYS_UNDER_LOCK)? <= MOST_KEYS_UNDER_LOCK {
                     return Ok(true);
                 }
@@ -83,7 +78,7 @@ impl State {
                 job.is_waiting.store(true, Relaxed);
                 std::thread::sleep(pause);
                 pause = (pause * 2).min(*PAUSES.end());
-                txn.await_table_holders(&job.tables, task.lock)?;
+                txn.await_table_holders(&tables, task.lock)?;
             }
         }
     }
