@@ -57,7 +57,9 @@ fn schema(random: &mut Rng, is_large: bool) -> Vec<[String; 2]> {
             random,
             &["int PRIMARY KEY", "int PRIMARY KEY", "serial PRIMARY KEY", "int UNIQUE", "int"],
         );
-        let create = format!("CREATE TABLE {table} (id {key}, {COLUMNS})");
+        let more =
+            if key == "int" { "" } else { one_of(random, &["", "", ", UNIQUE (s, id)", ", UNIQUE (id, n)"]) };
+        let create = format!("CREATE TABLE {table} (id {key}, {COLUMNS}{more})");
         statements.push([
             create.clone(),
             format!("{create} {}", if random.bool() { shared.clone() } else { clause(random) }),

@@ -74,10 +74,13 @@ impl Generator {
 
     fn link(&mut self, left: &[String], right: &[String]) -> String {
         let (left, right) = (self.pick(left), self.pick(right));
-        match self.random.u8(..8) {
+        match self.random.u8(..11) {
             0 => format!("{} = {}", self.column(&[left]), self.column(&[right])),
             1 => format!("{left}.a = {right}.a AND {left}.b = {right}.b"),
             2 => format!("{left}.a % 3 = {right}.a % 3"),
+            3 => format!("{left}.a = {right}.a AND {left}.{0} = {right}.{0}", self.pick(&["s", "n", "id"])),
+            4 => format!("{left}.n = {right}.{} AND {left}.id < 30", self.pick(&["n", "a"])),
+            5 => format!("{left}.a = {right}.a AND {left}.b IS NOT DISTINCT FROM {right}.b"),
             _ => {
                 let column = self.pick(&["id", "id", "a", "a", "b"]);
                 format!("{left}.{column} = {right}.{column}")
@@ -95,12 +98,16 @@ impl Generator {
         let lateral = if outer.is_empty() || self.random.bool() { "" } else { "LATERAL" };
         let filter = if lateral.is_empty() { self.condition(&scope) } else { self.link(outer, &scope) };
         let (from, key) = (format!("FROM {table} {alias} WHERE {filter}"), self.pick(&["a", "b", "id"]));
-        let query = match self.random.u8(..6) {
+        let query = match self.random.u8(..10) {
             0 => format!("SELECT min(id) id, a, count(*) b, sum(n) n, max(s) s {from} GROUP BY a"),
             1 => format!("SELECT count(*) id, max(a) a, min(b) b, sum(n) n, max(s) s {from}"),
             2 => format!("SELECT * {from} ORDER BY {key} DESC, id, a, b, n, s LIMIT 3"),
             3 => format!("SELECT rank() OVER (PARTITION BY {key} ORDER BY id) id, a, b, n, s {from}"),
             4 => format!("SELECT DISTINCT ON ({key}) * {from} ORDER BY {key}, id DESC, a, b, n, s"),
+            5 => format!("SELECT id, {} a, coalesce(b, 1) b, n, s {from}", self.number()),
+            6 => format!("SELECT count(*) id, {} a, min(b) b, sum(n) n, max(s) s {from}", self.number()),
+            7 => format!("SELECT * {from} UNION {} SELECT * FROM t2 WHERE a = 1", self.pick(&["", "ALL"])),
+            8 => format!("SELECT count(*) OVER () id, a, b, n, s {from}"),
             _ => format!("SELECT id, b a, a b, n, s {from}"),
         };
         (format!("{lateral} ({query}) {alias}"), alias)
@@ -160,8 +167,10 @@ impl Generator {
         let (other, fresh) = (self.pick(&TABLES[1..]), self.next_id);
         match self.random.u8(..8) {
             0 => format!(
-                "INSERT INTO {table} VALUES ({}, {a}, {b}, 1, 'x') RETURNING *",
-                self.pick(&[id.to_string(), fresh.to_string()])
+                "INSERT INTO {table} VALUES ({}, {a}, {b}, 1, {}) {} RETURNING *",
+                self.pick(&[id.to_string(), fresh.to_string()]),
+                self.pick(&["'x'", "NULL"]),
+                self.pick(&["", "", "ON CONFLICT DO NOTHING"])
             ),
             1 => format!(
                 "INSERT INTO {table} AS t VALUES ({id}, {a}, {b}, 2, '') ON CONFLICT (id) DO UPDATE SET a = excluded.a, n = t.n + 1 RETURNING *"
