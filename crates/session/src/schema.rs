@@ -3,15 +3,15 @@
 //! A statement finds its objects, locks them, and then looks again if the catalog has changed meanwhile.
 //! DDL publishes before it gives up its locks, so a locked object's definition is always the current one.
 
-use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use twill_catalog::{Catalog, Index, Object, ObjectId, Table};
 use twill_planner::{Binder, Namespace};
 use twill_txn::{TableLock, Transaction};
-use twill_types::Result;
+use twill_types::{PartitionId, Result};
 
 use crate::catalog_store;
 use crate::jobs::Job;
@@ -39,8 +39,10 @@ pub(crate) struct SchemaView {
 pub(crate) struct SchemaChanges {
     /// In order. `None` drops the object.
     objects: Vec<(ObjectId, Option<Object>)>,
-    /// The definitions that tables had or were given. What is left unused of them at the end is dropped.
-    stored: Vec<Arc<Table>>,
+    /// The places there of those changed since the last savepoint, which a further change overwrites.
+    unsaved: foldhash::HashMap<ObjectId, usize>,
+    /// Of the definitions that tables had or were given. What is left unused at the end is dropped.
+    stored: Contents,
     /// Indexes with new partitions that hold rows older than themselves.
     pub rebuilt: Vec<ObjectId>,
     /// They count as running until the transaction ends.
@@ -49,18 +51,44 @@ pub(crate) struct SchemaChanges {
     pub replaced: Vec<[Arc<Table>; 2]>,
 }
 
+#[derive(Default)]
+struct Contents {
+    tables: HashSet<ObjectId>,
+    indexes: HashSet<ObjectId>,
+    partitions: HashSet<PartitionId>,
+}
+
+impl Contents {
+    fn add(&mut self, table: &Table) {
+        self.tables.insert(table.id);
+        self.indexes.extend(table.indexes.iter().map(|index| index.id));
+        self.partitions.extend(table.all_partitions());
+    }
+}
+
 impl SchemaChanges {
     pub fn is_empty(&self) -> bool {
-        self.objects.is_empty() && self.stored.is_empty()
+        self.objects.is_empty() && self.stored.tables.is_empty()
     }
 
-    pub fn count(&self) -> usize {
+    /// Gives the count to [`Self::truncate`] to.
+    pub fn savepoint(&mut self) -> usize {
+        self.unsaved.clear();
         self.objects.len()
     }
 
     /// Returns whether anything was undone.
     pub fn truncate(&mut self, count: usize) -> bool {
+        self.unsaved.clear();
         self.objects.drain(count..).len() > 0
+    }
+
+    fn record(&mut self, id: ObjectId, object: Option<Object>) {
+        let place = *self.unsaved.entry(id).or_insert(self.objects.len());
+        match self.objects.get_mut(place) {
+            Some((_, earlier)) => *earlier = object,
+            None => self.objects.push((id, object)),
+        }
     }
 
     fn apply(&self, catalog: &mut Catalog) {
@@ -163,7 +191,7 @@ impl State {
     /// Numbers a table's blank indexes and partitions, which are dropped again unless the table has them when
     /// the transaction ends. `rebuilt` says that they will be filled from rows that are already there.
     pub fn allocate(&self, mut table: Table, rebuilt: bool) -> Result<Arc<Table>> {
-        let before: foldhash::HashSet<_> = table.all_partitions().into_iter().collect();
+        let before: HashSet<_> = table.all_partitions().into_iter().collect();
         table.allocate(&mut || self.new_id())?;
         // A clone, since the changes may have used what a definition derives before they were done.
         let table = Arc::new(table.clone());
@@ -172,7 +200,7 @@ impl State {
             rebuilt && index.partitions().iter().any(|partition| !before.contains(partition))
         };
         changes.rebuilt.extend(table.indexes.iter().filter(has_new).map(|index| index.id));
-        changes.stored.push(table.clone());
+        changes.stored.add(&table);
         Ok(table)
     }
 
@@ -190,8 +218,8 @@ impl State {
         let change = SchemaChanges { objects: vec![(id, object)], ..SchemaChanges::default() };
         change.apply(&mut catalog);
         let changes = &mut self.transaction().schema;
-        changes.stored.extend(before.catalog.table(id).cloned());
-        changes.objects.extend(change.objects);
+        before.catalog.table(id).into_iter().for_each(|table| changes.stored.add(table));
+        change.objects.into_iter().for_each(|(id, object)| changes.record(id, object));
         self.schema.replace(Rc::new(SchemaView { catalog, version: before.version, retired: Vec::new() }));
         self.invalidate_plans();
     }
@@ -216,31 +244,16 @@ impl State {
         self.reload_schema();
         let schema = self.schema();
         // A partition can pass from one of these tables to another, as it does when it is detached.
-        let ids: BTreeSet<_> = changes
-            .stored
-            .iter()
-            .map(|table| table.id)
-            .chain(changes.objects.iter().map(|(id, _)| *id))
-            .collect();
-        let contents = |tables: &mut dyn Iterator<Item = &Arc<Table>>| {
-            let (mut indexes, mut partitions) = (BTreeSet::new(), BTreeSet::new());
-            for table in tables {
-                indexes.extend(table.indexes.iter().map(|index| index.id));
-                partitions.extend(table.all_partitions());
-            }
-            (indexes, partitions)
-        };
-        let (had, has) = (
-            contents(&mut changes.stored.iter()),
-            contents(&mut ids.iter().filter_map(|id| schema.catalog.table(*id))),
-        );
-        had.0.difference(&has.0).for_each(|index| self.instance.forget_index(*index));
+        let (had, mut has) = (&changes.stored, Contents::default());
+        let ids: HashSet<_> = had.tables.iter().chain(changes.objects.iter().map(|(id, _)| id)).collect();
+        ids.into_iter().filter_map(|id| schema.catalog.table(*id)).for_each(|table| has.add(table));
+        had.indexes.difference(&has.indexes).for_each(|index| self.instance.forget_index(*index));
         // Its locks have gone, so another session's job may have replaced one of the tables too.
         let retired = self.instance.retired.partitions();
         // A table that is still being defined has blanks.
         let is_unused =
             |partition: &&u64| twill_types::number_of(**partition) != 0 && !retired.contains(partition);
-        for partition in had.1.difference(&has.1).filter(is_unused) {
+        for partition in had.partitions.difference(&has.partitions).filter(is_unused) {
             // The next start removes whatever is left.
             let _ = self.instance.drop_partition(*partition);
         }

@@ -339,7 +339,7 @@ impl State {
                 let savepoint = self::Savepoint {
                     name: name.text.clone(),
                     rows: open.txn.savepoint(),
-                    schema_changes: open.schema.count(),
+                    schema_changes: open.schema.savepoint(),
                     portals: open.portals.len(),
                     read_only: open.read_only,
                     settings: (self.settings(), open.settings.clone()),

@@ -66,7 +66,7 @@ impl State {
         all.sort_by(|a, b| (Reverse(a.count), &a.tables, &a.ddl).cmp(&(Reverse(b.count), &b.tables, &b.ddl)));
         let row = |Remedy { kind, tables, count, reason, ddl }| {
             let (ddl, caveat) = match ddl.into_iter().collect::<Option<Vec<_>>>() {
-                Some(ddl) => (Value::text(&ddl.join(" ")), ""),
+                Some(ddl) => (Value::text(ddl.join(" ")), ""),
                 None => {
                     (Value::Null, " A table whose partitions are tables must be made anew to change that.")
                 }
