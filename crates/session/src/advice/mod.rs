@@ -110,7 +110,7 @@ impl Advice {
 impl FarRows {
     /// Looks for a value that every row has, in one column of each table.
     fn vote(&mut self, txn: &Transaction, tables: &[&Arc<Table>]) {
-        let (mut constants, mut rows): (Vec<Option<Vec<(usize, Value)>>>, _) = (vec![None; tables.len()], 0);
+        let (mut constants, mut rows) = (vec![None::<Vec<(usize, Value)>>; tables.len()], 0);
         txn.for_each_recent_write(&mut |partition: PartitionId, row| {
             if let Some(place) =
                 tables.iter().position(|table| table.facts(0).partitions.contains(&partition))

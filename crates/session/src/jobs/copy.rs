@@ -98,7 +98,7 @@ impl<'a> Copy<'a> {
     fn for_each_row(
         &mut self,
         target: &Target,
-        visit: &mut dyn FnMut(&mut Self, &[u8], &[u8]) -> Result<()>,
+        mut visit: impl FnMut(&mut Self, &[u8], &[u8]) -> Result<()>,
     ) -> Result<()> {
         let snapshot = self.snapshot.clone();
         target.sources.iter().try_for_each(|source| {
@@ -111,7 +111,7 @@ impl<'a> Copy<'a> {
 
     fn load_rows(&mut self, target: &Target) -> Result<()> {
         let (mut rows, mut bytes) = (Rows::new(), 0);
-        self.for_each_row(target, &mut |this, key, row| {
+        self.for_each_row(target, |this, key, row| {
             rows.push((key.into(), row.to_vec()));
             bytes += key.len() + row.len();
             if bytes < BATCH_BYTES {
@@ -136,7 +136,7 @@ impl<'a> Copy<'a> {
                 this.write(target, &|writer| run.write(writer, batch)).and_then(|()| this.read_logs())
             })
         };
-        self.for_each_row(target, &mut |this, key, row| {
+        self.for_each_row(target, |this, key, row| {
             loader.push(&encoder, key, row)?;
             if loader.bytes() < run_bytes { Ok(()) } else { write(this, &mut loader) }
         })?;
