@@ -92,6 +92,16 @@ impl Table {
     /// Covers methods, keys, type families and bounds. Of a `KEY` with no subpartitions only the first
     /// key counts, since that is what places a row.
     pub fn shape_of(&self, partitioning: &Partitioning) -> Shape {
+        self.digest(partitioning, true)
+    }
+
+    /// The shape without its bounds, if the number of partitions was left open.
+    pub fn open_shape_of(&self, partitioning: &Partitioning) -> Option<Shape> {
+        (partitioning.is_count_open && partitioning.root.flat_hashes().is_some())
+            .then(|| self.digest(partitioning, false))
+    }
+
+    fn digest(&self, partitioning: &Partitioning, with_bounds: bool) -> Shape {
         use std::hash::Hash;
         let (mut digest, mut pending) = (Xxh3::new(), vec![&partitioning.root]);
         let is_flat_key = partitioning.root.flat_hashes().is_some_and(|root| root.method == Method::Key);
@@ -102,8 +112,9 @@ impl Table {
             let keys = division.keys.iter().take(counted);
             let keys: Vec<_> =
                 keys.map(|key| (key, family(self.key_type(&partitioning.keys[*key])))).collect();
-            (division.method, keys, &division.steps, division.parts.len()).hash(&mut digest);
-            for part in &division.parts {
+            let parts = if with_bounds { &division.parts[..] } else { &[] };
+            (division.method, keys, &division.steps, parts.len()).hash(&mut digest);
+            for part in parts {
                 std::mem::discriminant(&part.bound).hash(&mut digest);
                 match &part.bound {
                     PartBound::Hashes { first, .. } => first.hash(&mut digest),
@@ -181,8 +192,12 @@ impl Catalog {
 /// An object's entries in the catalog's index of shapes.
 pub(crate) fn shapes_of(object: &Object) -> impl Iterator<Item = (Shape, ObjectId, ObjectId)> {
     object.as_table().into_iter().flat_map(|table| {
-        table
-            .partitionings()
-            .filter_map(|(_, own)| own.group.map(|group| (table.shape_of(own), group, table.id)))
+        let grouped = table.partitionings().filter_map(|(_, own)| Some((own, own.group?)));
+        grouped.flat_map(move |(own, group)| {
+            [table.shape_of(own)]
+                .into_iter()
+                .chain(table.open_shape_of(own))
+                .map(move |shape| (shape, group, table.id))
+        })
     })
 }

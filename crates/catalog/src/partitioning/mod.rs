@@ -39,6 +39,9 @@ pub struct Partitioning {
     pub group: Option<ObjectId>,
     /// No clause asked for it, so it follows the primary key and the number of shards.
     pub automatic: bool,
+    /// It is flat and hashed, and nobody chose its number of partitions. A new one like it takes its
+    /// partitions however they have been split since, and so still joins its group.
+    pub is_count_open: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -172,7 +175,7 @@ impl PartitionKey {
 
 impl Partitioning {
     pub fn new(keys: Vec<PartitionKey>, root: Placement) -> Self {
-        Self { keys, root, group: None, automatic: false }
+        Self { keys, root, group: None, automatic: false, is_count_open: false }
     }
 
     pub fn positions(&self) -> impl Iterator<Item = usize> {

@@ -57,7 +57,7 @@ pub(super) fn is_key_on(index: &Index, positions: &[usize]) -> bool {
 /// Its values are equal whatever their trailing spaces, but its keys would not be.
 pub(super) fn check_indexable(ty: Type) -> Result<()> {
     if ty == Type::Char(None) {
-        Err(Error::unsupported("an index on bpchar without a length"))
+        Err(Error::unsupported("a key of type bpchar without a length"))
     } else {
         Ok(())
     }

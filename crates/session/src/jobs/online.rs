@@ -65,7 +65,13 @@ impl State {
         let tables: Vec<_> = targets.iter().map(|target| target.table.id).collect();
         let mut copy = Copy::start(self, job, targets)?;
         loop {
-            while copy.catch_up(usize::MAX)? > MOST_KEYS_UNDER_LOCK / 2 {}
+            let mut left = usize::MAX;
+            while left > MOST_KEYS_UNDER_LOCK / 2 {
+                let before = std::mem::replace(&mut left, copy.catch_up(usize::MAX)?);
+                if task.is_optional && left >= before {
+                    return Ok(false);
+                }
+            }
             let unlocked = txn.savepoint();
             if txn.lock_tables_briefly(&tables, task.lock, PATIENCE)? {
                 if copy.catch_up(MOST_KEYS_UNDER_LOCK)? <= MOST_KEYS_UNDER_LOCK {

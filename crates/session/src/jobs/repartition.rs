@@ -73,6 +73,7 @@ impl State {
                 keys,
                 root,
                 group: Some(group),
+                is_count_open: false,
                 automatic: own.automatic && is_own && is_flat_key,
             };
             (table.shape_of(&partitioning) == model.shape()).then_some(partitioning)

@@ -69,6 +69,7 @@ impl State {
             root,
             group: before.and_then(|own| own.group),
             automatic: true,
+            is_count_open: true,
         }))
     }
 

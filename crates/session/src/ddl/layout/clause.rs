@@ -250,7 +250,8 @@ impl State {
         let mut keys = Vec::new();
         let root = Builder::new(self, table, &mut keys, Vec::new()).divide(by, Above::default());
         let root = root.map_err(about(table))?;
-        check_parts(table, &root).map(|()| Partitioning::new(keys, root))
+        check_parts(table, &root)
+            .map(|()| Partitioning { is_count_open: by.parts.is_unsaid(), ..Partitioning::new(keys, root) })
     }
 
     /// Gives a table's rows a blank layout, and takes the content from all its indexes.

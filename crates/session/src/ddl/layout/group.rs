@@ -58,6 +58,9 @@ impl State {
     /// Keeps an index, or the rows, in its group if it still has that shape. Else it joins an automatic
     /// group that fits, or starts one. Blank partitions take the group's shards unless `pinned`.
     pub(crate) fn regroup(&self, table: &mut Table, place: usize, pinned: bool) -> Result<()> {
+        if !pinned {
+            self.take_open_count(table, place);
+        }
         let (own, schema) = (table.partitioning_of(&table.indexes[place]), self.schema());
         let shape = table.shape_of(own);
         let stays = |group| schema.catalog.members(group).next().is_none_or(|member| member.shape() == shape);
@@ -95,6 +98,27 @@ impl State {
         let own = table.indexes[place].partitioning_mut();
         (own.root, own.group) = (root, Some(found.map_or_else(|| self.new_id(), Ok)?));
         Ok(())
+    }
+
+    /// Gives blank partitions whose number was left open those of the oldest group that began so too.
+    fn take_open_count(&self, table: &mut Table, place: usize) {
+        let (own, schema) = (table.partitioning_of(&table.indexes[place]), self.schema());
+        let is_new = own.group.is_none() && own.root.partitions().into_iter().all(|id| number_of(id) == 0);
+        let model = table.open_shape_of(own).filter(|_| is_new).and_then(|shape| {
+            let group = schema.catalog.groups_shaped(self.handle.database, shape).next()?;
+            let root = &schema.catalog.members(group).next()?.partitioning().root;
+            // One from before shards were added would keep the new table off them.
+            let used: foldhash::HashSet<_> = root.shards().into_iter().collect();
+            root.flat_hashes().filter(|_| used.len() == self.instance.store.shard_count())
+        });
+        if let Some(model) = model {
+            let root = &mut table.indexes[place].partitioning_mut().root;
+            let parts = model
+                .parts
+                .iter()
+                .map(|part| twill_catalog::Part { placement: part.blank_copy(&part.name), ..part.clone() });
+            root.division_mut().expect("it is hashed").parts = parts.collect();
+        }
     }
 
     /// For a new table. One that leaves the number of its hash partitions open takes the group's.
