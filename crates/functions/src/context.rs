@@ -28,8 +28,9 @@ pub trait Host {
     fn set_setting(&self, name: &str, value: &str, local: bool) -> Result<()>;
     fn relation_id(&self, name: &str) -> Result<i64>;
     fn check_interrupt(&self) -> Result<()>;
-    /// The rows of a view in the `sys` schema.
-    fn system_view(&self, name: &str) -> Result<Vec<Vec<Value>>>;
+    /// The number of a system view's rows, and for each in turn the columns at the `wanted` places. It may
+    /// leave out the rows that are not about the object `key`.
+    fn system_view(&self, name: &str, key: Option<i64>, wanted: &[usize]) -> Result<(usize, Vec<Value>)>;
 }
 
 #[derive(Clone, Copy)]

@@ -40,6 +40,9 @@ pub enum Op {
     SystemView {
         name: Text,
         columns: Vec<ColumnId>,
+        /// Only the rows with the value of `key` in this column are wanted. A filter above still tests that.
+        key_column: Option<ColumnId>,
+        key: Option<Expr>,
     },
     /// Keeps the rows for which every condition is true, testing them in order.
     Filter {

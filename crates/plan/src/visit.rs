@@ -98,7 +98,7 @@ macro_rules! walkers {
                             }
                         }
                     }
-                    Op::Sort { limit, .. } => all.extend(limit),
+                    Op::Sort { limit: own, .. } | Op::SystemView { key: own, .. } => all.extend(own),
                     Op::Limit { count, offset, .. } => all.extend([count, offset].into_iter().flatten()),
                     Op::Insert(insert) => {
                         all.extend(IntoIterator::into_iter(&$($mut)? insert.checks).map(|c| &$($mut)? c.condition));

@@ -5,11 +5,27 @@ use twill_syntax::ast::ObjectName;
 use twill_types::{Error, Result, Type, bail, error};
 
 /// A relation whose rows the session computes.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct SystemView {
     pub schema: &'static str,
     pub name: &'static str,
     pub columns: &'static [(&'static str, Type)],
+    /// PostgreSQL's id for it, or 0.
+    pub oid: u32,
+    /// The column, of an object's id, by which the session can find its rows.
+    pub key: Option<usize>,
+    /// A query over other system views, in place of columns and rows of its own.
+    pub definition: Option<&'static str>,
+}
+
+impl SystemView {
+    pub const fn new(
+        schema: &'static str,
+        name: &'static str,
+        columns: &'static [(&'static str, Type)],
+    ) -> Self {
+        Self { schema, name, columns, oid: 0, key: None, definition: None }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +72,7 @@ impl<'a> Namespace<'a> {
     }
 
     pub fn system_view(&self, name: &ObjectName) -> Option<&'static SystemView> {
-        let schema = name.schema.as_deref().unwrap_or("pg_catalog");
+        let schema = name.schema.as_deref().or(name.name.starts_with("pg_").then_some("pg_catalog"))?;
         self.system_views.iter().find(|view| view.schema == schema && view.name == name.name)
     }
 

@@ -126,11 +126,12 @@ impl Host for State {
         self.handle.interrupt.check()
     }
 
-    fn system_view(&self, name: &str) -> Result<Vec<Vec<Value>>> {
-        match name {
-            "jobs" => self.job_rows(),
-            "advice" => Ok(self.advice_rows()),
-            _ => Ok(self.system_rows(name)),
-        }
+    fn system_view(&self, name: &str, _key: Option<i64>, wanted: &[usize]) -> Result<(usize, Vec<Value>)> {
+        let rows = match name {
+            "jobs" => self.job_rows()?,
+            "advice" => self.advice_rows(),
+            _ => self.system_rows(name),
+        };
+        Ok((rows.len(), rows.iter().flat_map(|row| wanted.iter().map(|place| row[*place].clone())).collect()))
     }
 }

@@ -140,7 +140,9 @@ impl<'a> Run<'a> {
             Op::TableFunction { function, arguments, column } => {
                 self.table_function(function, arguments, *column, frame, sink)
             }
-            Op::SystemView { name, columns } => self.system_view(name, columns, frame, sink),
+            Op::SystemView { name, columns, key, .. } => {
+                self.system_view(name, [columns, &plan.output], key.as_ref(), frame, sink)
+            }
             Op::Filter { input, conditions } => self.run(input, frame, &mut |frame| {
                 if Expr::all_hold(conditions, frame, self)? { sink(frame) } else { Ok(Flow::More) }
             }),
@@ -235,10 +237,29 @@ impl<'a> Run<'a> {
         Ok(Flow::More)
     }
 
-    fn system_view(&self, name: &str, columns: &[ColumnId], frame: &mut Frame, sink: Sink) -> Result<Flow> {
-        for row in self.fragment.context.host()?.system_view(name)? {
+    fn system_view(
+        &self,
+        name: &str,
+        [columns, used]: [&[ColumnId]; 2],
+        key: Option<&Expr>,
+        frame: &mut Frame,
+        sink: Sink,
+    ) -> Result<Flow> {
+        // A key that fails is left to the filter above.
+        let key = match key.map(|key| key.eval(frame, self)) {
+            Some(Ok(Value::Int(key))) => Some(key),
+            Some(Ok(Value::Null)) => return Ok(Flow::More),
+            _ => None,
+        };
+        let (wanted, used): (Vec<_>, Vec<_>) =
+            columns.iter().enumerate().filter(|(_, column)| used.contains(column)).unzip();
+        let (count, values) = self.fragment.context.host()?.system_view(name, key, &wanted)?;
+        let mut values = values.into_iter();
+        for _ in 0..count {
             self.poll()?;
-            columns.iter().zip(row).for_each(|(&column, value)| frame.columns[column] = value);
+            used.iter()
+                .zip(&mut values)
+                .for_each(|(column, value): (&ColumnId, _)| frame.columns[*column] = value);
             emit!(sink(frame));
         }
         Ok(Flow::More)

@@ -141,16 +141,7 @@ impl Session<'_> {
             return Ok((plan, FromItem::of_targets(Some(alias), targets)));
         }
         if let Some(view) = self.binder.namespace.system_view(name) {
-            let target = |(name, ty): &(&str, Type)| Target {
-                name: Text::new(name),
-                expr: Expr::column(self.columns.add(*name, *ty), *ty),
-            };
-            let targets: Vec<_> = view.columns.iter().map(target).collect();
-            let plan = Plan::new(Op::SystemView {
-                name: Text::new(view.name),
-                columns: targets.iter().map(Target::id).collect(),
-            });
-            return Ok((plan, FromItem::of_targets(Some(alias), targets)));
+            return self.system_view(view, alias);
         }
         match self.relation(name, false)? {
             (object @ (Object::Table(_) | Object::Child(_)), binding) => {

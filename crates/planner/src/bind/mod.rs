@@ -16,6 +16,7 @@ mod scope;
 mod select;
 mod set_operation;
 mod stored;
+mod system_view;
 mod window;
 mod write;
 

@@ -84,6 +84,8 @@ impl Clause {
 pub(super) struct FromItem {
     pub name: Option<Text>,
     pub columns: Vec<ScopeColumn>,
+    /// Those that `*` leaves out.
+    pub hidden: Vec<ScopeColumn>,
     /// Its columns need its name, as another item (a join's) stands for them.
     pub qualified_only: bool,
     pub lockable: Lockable,
@@ -197,7 +199,12 @@ impl Session<'_> {
         let candidates = |level: &Level, item: Option<usize>| -> Vec<ScopeColumn> {
             let is_open =
                 |(place, from): &(usize, &FromItem)| item.map_or(!from.qualified_only, |item| item == *place);
-            let columns = level.items.iter().enumerate().filter(is_open).flat_map(|(_, from)| &from.columns);
+            let columns = level
+                .items
+                .iter()
+                .enumerate()
+                .filter(is_open)
+                .flat_map(|(_, from)| from.columns.iter().chain(&from.hidden));
             columns.filter(|column| column.name == name.text).cloned().collect()
         };
         let found = if qualifier.is_empty() {

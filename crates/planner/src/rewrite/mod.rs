@@ -6,6 +6,7 @@ mod infer;
 mod prune;
 mod pushdown;
 mod simplify;
+mod system_keys;
 
 pub(crate) use decorrelate::{decorrelate, is_sorted};
 pub(crate) use defer::defer_projections;
@@ -13,3 +14,4 @@ pub(crate) use infer::{EqualColumns, may_fail};
 pub(crate) use prune::prune;
 pub(crate) use pushdown::push_down;
 pub(crate) use simplify::Simplifier;
+pub(crate) use system_keys::find_system_keys;

@@ -11,14 +11,14 @@ use crate::session::State;
 pub(crate) use storage::topology_columns;
 
 pub(crate) const SYSTEM_VIEWS: &[SystemView] = &[
-    SystemView { schema: "sys", name: "metrics", columns: &[("name", Text), ("value", Int8)] },
+    SystemView::new("sys", "metrics", &[("name", Text), ("value", Int8)]),
     storage::PARTITIONS,
     storage::TABLE_GROUPS,
     storage::SHARDS,
-    SystemView {
-        schema: "sys",
-        name: "column_tables",
-        columns: &[
+    SystemView::new(
+        "sys",
+        "column_tables",
+        &[
             ("schema_name", Text),
             ("table_name", Text),
             ("rows", Int8),
@@ -27,21 +27,17 @@ pub(crate) const SYSTEM_VIEWS: &[SystemView] = &[
             ("bytes", Int8),
             ("restored", Bool),
         ],
-    },
-    SystemView { schema: "sys", name: "jobs", columns: crate::jobs::JOB_COLUMNS },
-    SystemView { schema: "sys", name: "advice", columns: crate::advice::ADVICE_COLUMNS },
-    SystemView { schema: "pg_catalog", name: "pg_database", columns: &[("oid", Int8), ("datname", Text)] },
-    SystemView { schema: "pg_catalog", name: "pg_namespace", columns: &[("oid", Int8), ("nspname", Text)] },
-    SystemView {
-        schema: "pg_catalog",
-        name: "pg_class",
-        columns: &[("oid", Int8), ("relname", Text), ("relnamespace", Int8), ("relkind", Text)],
-    },
-    SystemView {
-        schema: "pg_catalog",
-        name: "pg_tables",
-        columns: &[("schemaname", Text), ("tablename", Text)],
-    },
+    ),
+    SystemView::new("sys", "jobs", crate::jobs::JOB_COLUMNS),
+    SystemView::new("sys", "advice", crate::advice::ADVICE_COLUMNS),
+    SystemView::new("pg_catalog", "pg_database", &[("oid", Int8), ("datname", Text)]),
+    SystemView::new("pg_catalog", "pg_namespace", &[("oid", Int8), ("nspname", Text)]),
+    SystemView::new(
+        "pg_catalog",
+        "pg_class",
+        &[("oid", Int8), ("relname", Text), ("relnamespace", Int8), ("relkind", Text)],
+    ),
+    SystemView::new("pg_catalog", "pg_tables", &[("schemaname", Text), ("tablename", Text)]),
 ];
 
 fn number(value: impl TryInto<i64>) -> Value {

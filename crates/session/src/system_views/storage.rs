@@ -12,10 +12,10 @@ use twill_types::{PartitionId, Result, Value, bail, quote_identifier, shard_of};
 use super::{number, relations};
 use crate::session::State;
 
-pub(super) const PARTITIONS: SystemView = SystemView {
-    schema: "sys",
-    name: "partitions",
-    columns: &[
+pub(super) const PARTITIONS: SystemView = SystemView::new(
+    "sys",
+    "partitions",
+    &[
         ("schema_name", Text),
         ("table_name", Text),
         ("index_name", Text),
@@ -31,12 +31,12 @@ pub(super) const PARTITIONS: SystemView = SystemView {
         ("shard", Int8),
         ("rows", Int8),
     ],
-};
+);
 
-pub(super) const TABLE_GROUPS: SystemView = SystemView {
-    schema: "sys",
-    name: "table_groups",
-    columns: &[
+pub(super) const TABLE_GROUPS: SystemView = SystemView::new(
+    "sys",
+    "table_groups",
+    &[
         ("name", Text),
         ("is_automatic", Bool),
         ("method", Text),
@@ -44,13 +44,13 @@ pub(super) const TABLE_GROUPS: SystemView = SystemView {
         ("members", Text),
         ("rows", Int8),
     ],
-};
+);
 
 /// After the first, these are the names of the store's metrics.
-pub(super) const SHARDS: SystemView = SystemView {
-    schema: "sys",
-    name: "shards",
-    columns: &[
+pub(super) const SHARDS: SystemView = SystemView::new(
+    "sys",
+    "shards",
+    &[
         ("shard", Int8),
         ("partitions", Int8),
         ("rows", Int8),
@@ -59,7 +59,7 @@ pub(super) const SHARDS: SystemView = SystemView {
         ("log_bytes_written", Int8),
         ("log_syncs", Int8),
     ],
-};
+);
 
 /// The columns of `sys.partitions` that SHOW TOPOLOGY has.
 pub(crate) fn topology_columns() -> Vec<OutputColumn> {

@@ -1,0 +1,41 @@
+//! Binds the relations that describe the database: those that the session computes, and views over them.
+
+use twill_catalog::StoredSql;
+use twill_plan::{Expr, Op, Plan};
+use twill_types::{Result, Text, Type, Value};
+
+use super::scope::{FromItem, ScopeColumn};
+use super::{Session, Target};
+use crate::SystemView;
+
+impl Session<'_> {
+    pub(super) fn system_view(&mut self, view: &SystemView, alias: &str) -> Result<(Plan, FromItem)> {
+        if let Some(text) = view.definition {
+            let sql = StoredSql { time_zone: "UTC".to_owned(), ..StoredSql::default() };
+            let relation = self.in_stored(&sql, |this| {
+                this.settled_query(&twill_syntax::parse_query(text, twill_syntax::Dialect::Postgres)?)
+            })?;
+            return Ok((relation.plan, FromItem::of_targets(Some(alias), relation.outputs)));
+        }
+        let target = |(name, ty): &(&str, Type)| Target {
+            name: Text::new(name),
+            expr: Expr::column(self.columns.add(*name, *ty), *ty),
+        };
+        let targets: Vec<_> = view.columns.iter().map(target).collect();
+        let columns: Vec<_> = targets.iter().map(Target::id).collect();
+        let key_column = view.key.map(|key| columns[key]);
+        let mut plan =
+            Plan::new(Op::SystemView { name: Text::new(view.name), columns, key_column, key: None });
+        let mut item = FromItem::of_targets(Some(alias), targets);
+        if let Some((_, ty)) = view.columns.first().filter(|_| view.oid != 0) {
+            let id = self.columns.add("tableoid", *ty);
+            plan = plan.project(vec![(id, Expr::constant(Value::Int(view.oid.into()), *ty))]);
+            item.hidden.push(ScopeColumn {
+                name: Text::new("tableoid"),
+                expr: self.columns.expr(id),
+                source: None,
+            });
+        }
+        Ok((plan, item))
+    }
+}
