@@ -3,6 +3,7 @@
 //! A [`Catalog`] is one version of every object's definition. Cloning it is cheap, so a transaction
 //! changes its own copy and publishes that at commit. Each [`Object`] is stored as one row.
 
+mod access;
 mod catalog;
 mod child;
 mod derived;
@@ -13,12 +14,16 @@ mod partitioning;
 mod storage;
 mod table;
 
+pub use access::{
+    Access, Acl, AclItem, Actor, DefaultGrants, Membership, Policy, PolicyCommand, Privileges, Role,
+    RoleAttribute, RoleSetting, Securable,
+};
 pub use catalog::Catalog;
 pub use child::{Child, ChildIndex};
 pub use derived::Derived;
 pub use group::{Member, Shape, TableGroup};
 pub use index::{Home, Index, IndexColumn, IndexKind, Locality};
-pub use object::{Binding, Database, Object, ObjectId, Role, Schema, Sequence, StoredSql, View};
+pub use object::{Binding, Database, Object, ObjectId, Schema, Sequence, StoredSql, View};
 pub use partitioning::{
     Allowed, Division, KeyExpression, LOWER_HALF, MAX_PARTITIONS, Method, Part, PartBound, PartitionKey,
     Partitioning, Placement, Point, Step, Steps, equals_are_identical,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use twill_types::{Result, Type, error};
 
-use crate::{Child, Index, Table, TableGroup};
+use crate::{Access, Child, Index, Policy, Role, Table, TableGroup};
 
 /// Unique among the objects, indexes and partitions of a cluster.
 pub type ObjectId = u64;
@@ -13,6 +13,8 @@ pub type ObjectId = u64;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Object {
     Role(Arc<Role>),
+    Access(Arc<Access>),
+    Policy(Arc<Policy>),
     Database(Arc<Database>),
     Schema(Arc<Schema>),
     Table(Arc<Table>),
@@ -20,14 +22,6 @@ pub enum Object {
     View(Arc<View>),
     Sequence(Arc<Sequence>),
     Group(Arc<TableGroup>),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Role {
-    pub id: ObjectId,
-    pub name: String,
-    /// The SCRAM verifier, from which the password cannot be recovered.
-    pub verifier: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -148,6 +142,10 @@ impl Object {
     fn identity(&self) -> (ObjectId, ObjectId, &str, &'static str) {
         match self {
             Self::Role(role) => (role.id, Self::ROLES, &role.name, "role"),
+            Self::Access(access) => {
+                (Access::id_for(access.object), Access::id_for(access.object), "", "privileges")
+            }
+            Self::Policy(policy) => (policy.id, Policy::namespace(policy.table), &policy.name, "policy"),
             Self::Database(database) => (database.id, Self::DATABASES, &database.name, "database"),
             Self::Schema(schema) => (schema.id, schema.database, &schema.name, "schema"),
             Self::Table(table) => (table.id, table.schema, &table.name, "table"),
@@ -205,6 +203,14 @@ impl Object {
     pub fn dependencies(&self) -> Vec<ObjectId> {
         let bound = |sql: &StoredSql| sql.bindings.iter().map(|binding| binding.object).collect::<Vec<_>>();
         let mut ids = match self {
+            Self::Role(role) => role.named_roles(),
+            Self::Access(access) => access.named_roles(),
+            Self::Policy(policy) => policy
+                .conditions()
+                .flat_map(bound)
+                .chain(policy.roles.clone())
+                .chain([policy.table])
+                .collect(),
             Self::Table(table) => {
                 let referenced = table.foreign_keys.iter().map(|key| key.referenced_table);
                 let groups = table.partitionings().filter_map(|(_, own)| own.group);

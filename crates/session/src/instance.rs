@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Condvar, Mutex, RwLock};
-use twill_catalog::{Catalog, Database, Object, ObjectId, Role, Schema};
+use twill_catalog::{Access, Catalog, Database, Object, ObjectId, Role, Schema};
 use twill_columnstore::ColumnStore;
 use twill_executor::Executor;
 use twill_rowstore::Store;
@@ -106,7 +106,8 @@ impl Instance {
             None => {
                 catalog_store::stamp(&txn)?;
                 let mut catalog = Catalog::default();
-                for object in new_database(SUPERUSER, [FIRST_USER_ID - 2, FIRST_USER_ID - 1]) {
+                let roles = Role::built_in(SUPERUSER).into_iter().map(|role| Object::Role(Arc::new(role)));
+                for object in roles.chain(new_database(SUPERUSER, [FIRST_USER_ID - 2, FIRST_USER_ID - 1])) {
                     catalog_store::write(&txn, object.id(), Some(&object))?;
                     catalog.put(object);
                 }
@@ -168,23 +169,24 @@ impl Instance {
         twill_txn::Client::new(self.transactions.clone(), Arc::default())
     }
 
-    /// The stored SCRAM verifier of a role. A new instance has no role until one is set.
+    /// The stored SCRAM verifier of a role. A role has none until its password is set.
     pub fn verifier(&self, role: &str) -> Option<String> {
-        if let Object::Role(role) = self.catalog.read().find(Object::ROLES, role)? {
-            Some(role.verifier.clone())
-        } else {
-            None
-        }
+        let role = self.catalog.read().role_named(role)?.clone();
+        role.verifier.clone()
     }
 
-    /// Creates a role, or changes its password. This is for start-up, before there are sessions.
-    pub fn set_verifier(&self, role: &str, verifier: String) -> Result<()> {
+    /// Changes the first superuser's password. This is for start-up, before there are sessions.
+    pub fn set_verifier(&self, verifier: String) -> Result<()> {
         let client = self.own_client();
-        let known = self.catalog.read().find(Object::ROLES, role).map(Object::id);
-        let id = known.map_or_else(|| self.sequences.new_object_id(&client), Ok)?;
-        let role = Object::Role(Arc::new(Role { id, name: role.to_owned(), verifier }));
+        let known = self.catalog.read().role(Role::BOOTSTRAP).cloned();
+        let known = known.ok_or_else(|| error!(DATA_CORRUPTED, "the catalog has no first superuser"))?;
+        let role = Object::Role(Arc::new(Role {
+            verifier: Some(verifier),
+            valid_until: None,
+            ..Role::clone(&known)
+        }));
         let txn = client.begin(Isolation::ReadCommitted);
-        catalog_store::write(&txn, id, Some(&role))?;
+        catalog_store::write(&txn, role.id(), Some(&role))?;
         txn.commit(|_| self.publish(|catalog| catalog.put(role))).map(drop)
     }
 
@@ -297,9 +299,10 @@ impl Instance {
 }
 
 /// A database and its `public` schema.
-pub(crate) fn new_database(name: &str, [database, schema]: [ObjectId; 2]) -> [Object; 2] {
+pub(crate) fn new_database(name: &str, [database, schema]: [ObjectId; 2]) -> [Object; 3] {
     [
         Object::Database(Arc::new(Database { id: database, name: name.to_owned() })),
         Object::Schema(Arc::new(Schema { id: schema, database, name: "public".to_owned() })),
+        Object::Access(Arc::new(Access::of_public_schema(schema))),
     ]
 }

@@ -137,7 +137,7 @@ fn set_password(instance: &Instance, data: &Path, given: Option<&str>) -> Outcom
         local::save_password(data, password)?;
     }
     if let Some(password) = given.or(generated.as_deref()) {
-        instance.set_verifier(SUPERUSER, twill_postgres::verifier(password)?).map_err(explain)?;
+        instance.set_verifier(twill_postgres::verifier(password)?).map_err(explain)?;
     }
     if given.is_some() && local::password_file(data).exists() {
         std::fs::remove_file(local::password_file(data))?;

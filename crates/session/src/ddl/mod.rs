@@ -278,7 +278,11 @@ impl State {
             Object::View(view) => &mut Arc::make_mut(view).name,
             Object::Sequence(sequence) => &mut Arc::make_mut(sequence).name,
             Object::Schema(schema) => &mut Arc::make_mut(schema).name,
-            Object::Role(_) | Object::Database(_) | Object::Group(_) => {
+            Object::Role(_)
+            | Object::Access(_)
+            | Object::Policy(_)
+            | Object::Database(_)
+            | Object::Group(_) => {
                 unreachable!("no statement renames these")
             }
         } = to.text.clone();
