@@ -21,6 +21,7 @@ pub struct Child {
     /// As in [`Table::order`].
     pub order: Vec<usize>,
     pub indexes: Vec<ChildIndex>,
+    pub comment: Option<String>,
     /// The positions whose default is not the table's.
     pub defaults: Vec<(usize, Option<StoredSql>)>,
 }
@@ -41,9 +42,19 @@ impl Child {
 }
 
 impl Index {
+    fn computations(&self) -> impl Iterator<Item = (&str, &[usize])> {
+        self.expressions
+            .iter()
+            .chain(&self.predicate)
+            .map(|own| (own.sql.text.as_str(), &own.sql.bindings[0].used[..]))
+    }
+
     /// Whether it finds, and keeps unique, all that another would.
     pub fn serves(&self, other: &Self) -> bool {
         self.columns == other.columns
+            && self.computations().eq(other.computations())
+            && (self.nulls_not_distinct || !other.nulls_not_distinct)
+            && (self.kind == IndexKind::Deferrable || other.kind != IndexKind::Deferrable)
             && (self.is_unique() || !other.is_unique())
             && (self.holds_rows() || other.included.iter().all(|position| self.included.contains(position)))
     }

@@ -8,7 +8,7 @@ use twill_types::PartitionId;
 use twill_types::key::{self, Order};
 use twill_types::row::RowLayout;
 
-use crate::{ObjectId, Partitioning};
+use crate::{KeyExpression, ObjectId, Partitioning, Timing};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Index {
@@ -21,6 +21,18 @@ pub struct Index {
     pub included: Vec<usize>,
     pub home: Home,
     pub locality: Locality,
+    /// What the columns from [`IndexColumn::FIRST_EXPRESSION`] on are computed by.
+    pub expressions: Vec<KeyExpression>,
+    /// Only the rows for which it is true have entries.
+    pub predicate: Option<KeyExpression>,
+    pub nulls_not_distinct: bool,
+    pub timing: Timing,
+    /// As written, by place among the columns. Every class that is accepted orders as the default does.
+    pub operator_classes: BTreeMap<usize, String>,
+    /// It was asked for with USING hash, and is a B-tree all the same.
+    pub is_hash: bool,
+    pub comment: Option<String>,
+    pub constraint_comment: Option<String>,
 }
 
 /// What the statement that made an index said, which holds whenever its home is chosen again.
@@ -39,6 +51,8 @@ pub enum IndexKind {
     /// Keeps unique a primary key that does not settle its row's partition. It is global, and has no name.
     Guard,
     UniqueConstraint,
+    /// A unique constraint that may be broken for a while. It is stored as a plain index, and the session checks it.
+    Deferrable,
     Unique,
     Plain,
     /// Serves the plain indexes of children that no named index does. No statement can name it.
@@ -60,6 +74,11 @@ pub enum Home {
     Local(Arc<BTreeMap<PartitionId, PartitionId>>),
 }
 
+impl IndexColumn {
+    /// No table has this position. From it on, a column's position counts [`Index::expressions`].
+    pub const FIRST_EXPRESSION: usize = 1 << 16;
+}
+
 impl Index {
     /// A local index that has yet to be allocated.
     pub fn new(name: String, kind: IndexKind, columns: Vec<IndexColumn>) -> Self {
@@ -71,6 +90,14 @@ impl Index {
             included: Vec::new(),
             home: Home::Local(Arc::default()),
             locality: Locality::Unsaid,
+            expressions: Vec::new(),
+            predicate: None,
+            nulls_not_distinct: false,
+            timing: Timing::NotDeferrable,
+            operator_classes: BTreeMap::new(),
+            is_hash: false,
+            comment: None,
+            constraint_comment: None,
         }
     }
 
@@ -83,7 +110,10 @@ impl Index {
     }
 
     pub fn is_unique(&self) -> bool {
-        !matches!(self.kind, IndexKind::Hidden | IndexKind::Plain | IndexKind::ForChildren)
+        !matches!(
+            self.kind,
+            IndexKind::Hidden | IndexKind::Plain | IndexKind::ForChildren | IndexKind::Deferrable
+        )
     }
 
     #[inline]
@@ -106,8 +136,34 @@ impl Index {
         self.columns.iter().map(|column| column.position)
     }
 
+    /// The expression that one of [`Self::positions`] stands for, unless it is the table's.
+    #[inline]
+    pub fn expression(&self, position: usize) -> Option<&KeyExpression> {
+        self.expressions.get(position.checked_sub(IndexColumn::FIRST_EXPRESSION)?)
+    }
+
+    /// Whether it has expressions or a predicate.
+    #[inline]
+    pub fn is_computed(&self) -> bool {
+        !self.expressions.is_empty() || self.predicate.is_some()
+    }
+
+    /// The positions that its expressions and predicate read.
+    pub fn computed_from(&self) -> impl Iterator<Item = usize> {
+        self.expressions
+            .iter()
+            .chain(&self.predicate)
+            .flat_map(|own| own.sql.bindings[0].used.iter().copied())
+    }
+
+    /// Whether no two rows of the whole table are equal in its columns.
+    pub fn is_key(&self) -> bool {
+        self.is_unique() && !self.is_computed()
+    }
+
     pub fn uses(&self, position: usize) -> bool {
-        self.positions().any(|own| own == position) || self.included.contains(&position)
+        self.positions().chain(self.computed_from()).any(|own| own == position)
+            || self.included.contains(&position)
     }
 
     /// Where its entries are, for a partition of [`crate::Table::partitioning_of`] this index.

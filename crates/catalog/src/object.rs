@@ -28,6 +28,7 @@ pub enum Object {
 pub struct Database {
     pub id: ObjectId,
     pub name: String,
+    pub comment: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,6 +36,7 @@ pub struct Schema {
     pub id: ObjectId,
     pub database: ObjectId,
     pub name: String,
+    pub comment: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +46,9 @@ pub struct View {
     pub name: String,
     pub columns: Vec<(String, Type)>,
     pub query: StoredSql,
+    pub comment: Option<String>,
+    /// By position.
+    pub column_comments: std::collections::BTreeMap<usize, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,6 +68,7 @@ pub struct Sequence {
     pub first: i64,
     /// The table and column position that take the sequence with them when dropped.
     pub owner: Option<(ObjectId, usize)>,
+    pub comment: Option<String>,
 }
 
 impl Sequence {
@@ -81,6 +87,7 @@ impl Sequence {
             cycle: false,
             counter: id,
             first: 1,
+            comment: None,
             owner: None,
         }
     }

@@ -94,7 +94,7 @@ impl Table {
         let is_checked_everywhere =
             index.is_unique() && !index.is_global() && !is_guarded && !self.is_settled_by(&covered);
         covered.extend(index.included.iter().copied().chain(self.clustered().positions()));
-        covered.retain(|_| index.is_covering());
+        covered.retain(|position| index.is_covering() && index.expression(*position).is_none());
         covered.sort_unstable();
         covered.dedup();
         let covered_layout =

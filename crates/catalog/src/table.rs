@@ -23,6 +23,7 @@ pub struct Table {
     pub checks: Vec<Check>,
     pub foreign_keys: Vec<ForeignKey>,
     pub columnar: Columnar,
+    pub comment: Option<String>,
     /// In the definition that a partition's own name stands for, the partitions of the rows under it.
     #[serde(skip)]
     pub slice: Option<Arc<BTreeSet<PartitionId>>>,
@@ -40,6 +41,9 @@ pub struct Column {
     pub default: Option<StoredSql>,
     pub identity: Option<Identity>,
     pub dropped: bool,
+    /// What its NOT NULL constraint was called, if anything. See [`Table::not_null_name`].
+    pub not_null_name: Option<String>,
+    pub comment: Option<String>,
     /// The value in rows older than the column, as a row of one slot.
     missing: Option<Vec<u8>>,
 }
@@ -62,6 +66,9 @@ pub enum Columnar {
 pub struct Check {
     pub name: String,
     pub condition: StoredSql,
+    /// Rows older than it may break it.
+    pub not_valid: bool,
+    pub comment: Option<String>,
     /// The child whose rows alone it holds for.
     pub child: Option<ObjectId>,
 }
@@ -75,6 +82,12 @@ pub struct ForeignKey {
     pub match_full: bool,
     pub on_delete: ReferentialAction,
     pub on_update: ReferentialAction,
+    /// Those that ON DELETE sets to NULL or their default. Empty for all.
+    pub set_columns: Vec<usize>,
+    pub timing: Timing,
+    /// Rows older than it may break it.
+    pub not_valid: bool,
+    pub comment: Option<String>,
     /// The child whose rows alone it holds for.
     pub child: Option<ObjectId>,
 }
@@ -86,6 +99,14 @@ pub enum ReferentialAction {
     Cascade,
     SetNull,
     SetDefault,
+}
+
+/// When a constraint is checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Timing {
+    NotDeferrable,
+    InitiallyImmediate,
+    InitiallyDeferred,
 }
 
 impl Table {
@@ -108,6 +129,7 @@ impl Table {
             checks: Vec::new(),
             foreign_keys: Vec::new(),
             columnar: Columnar::Auto,
+            comment: None,
             slice: None,
             layout: Derived::default(),
             facts: Derived::default(),
@@ -155,6 +177,24 @@ impl Table {
         self.live_columns().find(|(_, column)| column.name == name).map(|(position, _)| position)
     }
 
+    /// The name of a column's NOT NULL constraint, if it has one.
+    pub fn not_null_name(&self, position: usize) -> Option<String> {
+        let column = &self.columns[position];
+        let unnamed = || format!("{}_{}_not_null", self.name, column.name);
+        column.not_null.then(|| column.not_null_name.clone().unwrap_or_else(unnamed))
+    }
+
+    pub fn deferrable_keys(&self) -> impl Iterator<Item = &Index> {
+        self.indexes.iter().filter(|index| index.kind == IndexKind::Deferrable)
+    }
+
+    /// Whether a new row has to pass more than the checks that are made as it is written.
+    pub fn checks_new_rows_later(&self) -> bool {
+        !self.foreign_keys.is_empty()
+            || self.has_child_constraints()
+            || self.deferrable_keys().next().is_some()
+    }
+
     /// Removes a check or foreign key of the whole table, or of one child.
     pub fn remove_constraint(&mut self, child: Option<ObjectId>, name: &str) {
         self.checks.retain(|check| check.child != child || check.name != name);
@@ -174,7 +214,17 @@ pub(crate) fn listed(order: &[usize], count: usize) -> impl Iterator<Item = usiz
 
 impl Column {
     pub fn new(name: String, ty: Type) -> Self {
-        Self { name, ty, not_null: false, default: None, identity: None, dropped: false, missing: None }
+        Self {
+            name,
+            ty,
+            not_null: false,
+            default: None,
+            identity: None,
+            dropped: false,
+            not_null_name: None,
+            comment: None,
+            missing: None,
+        }
     }
 
     /// Its value in rows that were written before it was added.

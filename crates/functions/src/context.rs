@@ -28,6 +28,12 @@ pub trait Host {
     fn set_setting(&self, name: &str, value: &str, local: bool) -> Result<()>;
     fn relation_id(&self, name: &str) -> Result<i64>;
     fn check_interrupt(&self) -> Result<()>;
+    /// Returns false if it would have to wait and may not.
+    fn advisory_lock(&self, lock: AdvisoryLock) -> Result<bool>;
+    /// Returns false if the session does not hold it.
+    fn advisory_unlock(&self, key: AdvisoryKey, shared: bool) -> bool;
+    fn advisory_unlock_all(&self);
+    fn notify_channel(&self, channel: &str, payload: &str) -> Result<()>;
     /// The number of a system view's rows, and for each in turn the columns at the `wanted` places. It may
     /// leave out the rows that are not about the object `key`.
     fn system_view(&self, name: &str, key: Option<i64>, wanted: &[usize]) -> Result<(usize, Vec<Value>)>;
@@ -48,4 +54,19 @@ impl<'a> Context<'a> {
     pub fn host(&self) -> Result<&'a dyn Host> {
         self.host.ok_or_else(|| Error::internal("this function needs a session"))
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AdvisoryKey {
+    One(i64),
+    Two(i32, i32),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct AdvisoryLock {
+    pub key: AdvisoryKey,
+    pub shared: bool,
+    /// Otherwise it ends with the transaction.
+    pub for_session: bool,
+    pub waits: bool,
 }

@@ -12,7 +12,7 @@ mod template;
 
 pub use aggregate::average;
 pub use cast::{Coercion, cast, cast_is_noop, cast_volatility, coercion, to_json};
-pub use context::{Context, Environment, Host};
+pub use context::{AdvisoryKey, AdvisoryLock, Context, Environment, Host};
 pub use registry::{aggregates, functions, is_unsupported, table_functions};
 pub use scalar::arithmetic::{float_add, float_div, float_mul, float_sub};
 pub use scalar::like::LikePattern;

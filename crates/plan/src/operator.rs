@@ -160,6 +160,8 @@ pub struct Access {
     /// Bounds on the value of the next column, whatever its direction. Either excludes NULL.
     pub low: Option<Bound>,
     pub high: Option<Bound>,
+    /// In place of bounds, the next column is NULL.
+    pub is_null: bool,
     pub reverse: bool,
     /// The order that operators above rely on, which its partitions are merged to keep.
     pub order: Vec<SortKey>,

@@ -25,6 +25,8 @@ pub struct OutputColumn {
     pub id: ColumnId,
     pub name: Text,
     pub ty: Type,
+    /// The relation and position that it shows unchanged.
+    pub origin: Option<(ObjectId, usize)>,
 }
 
 #[derive(Clone, Debug)]

@@ -162,7 +162,9 @@ impl Explainer<'_> {
     fn scan(&self, scan: &Scan) -> (String, Details) {
         let (table, access) = (&scan.table, &scan.access);
         let index = &table.indexes[access.index];
-        let mut names = index.positions().map(|position| &table.columns[position].name);
+        let mut names = index.positions().map(|position| {
+            index.expression(position).map_or_else(|| &table.columns[position].name, |own| &own.sql.text)
+        });
         let mut keys: Vec<_> = (access.equal.iter().zip(&mut names))
             .map(|(values, name)| match values.as_slice() {
                 [value] => format!("{name} = {}", self.expr(value)),
@@ -170,6 +172,7 @@ impl Explainer<'_> {
             })
             .collect();
         if let Some(name) = names.next() {
+            keys.extend(access.is_null.then(|| format!("{name} IS NULL")));
             let bounds = [(&access.low, '>'), (&access.high, '<')]
                 .into_iter()
                 .filter_map(|(bound, sign)| Some((bound.as_ref()?, sign)));

@@ -108,8 +108,9 @@ fn guard(scan: &Scan, planning: Planning) -> Option<(Plan, f64)> {
     if is_single_row(scan, access) || !values.any(has_param) {
         return None;
     }
-    let keys = scan.table.indexes[access.index].positions();
-    let columns = keys.enumerate().collect();
+    let index = &scan.table.indexes[access.index];
+    let keys = index.positions().filter(|position| index.expression(*position).is_none());
+    let columns = keys.chain(index.computed_from()).enumerate().collect();
     let plan = Plan::new(Op::Scan(Box::new(Scan { columns, filter: Vec::new(), ..scan.clone() })));
     let rows = estimate(&plan, planning);
     Some((plan, rows))

@@ -42,7 +42,7 @@ impl TableStatistics {
         let column = |position| {
             let values = sample.iter().map(|row| shortened(layout.get(row.as_ref(), position)));
             let mut statistics = ColumnStatistics::new(values.collect(), total_rows);
-            if table.indexes.iter().any(|index| index.is_unique() && index.positions().eq([position])) {
+            if table.indexes.iter().any(|index| index.is_key() && index.positions().eq([position])) {
                 statistics.distinct = total_rows.max(1.0);
             }
             statistics

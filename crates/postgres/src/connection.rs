@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use twill_session::{Portal, Session, TransactionStatus};
 use twill_types::{Error, Result, SqlState, Type, Value, bail, binary, error, text};
 
+use crate::doorbell::Doorbell;
 use crate::input::{Fields, Input, KEPT_BYTES};
 use crate::output::{Encode, Output};
 use crate::results::{Formats, Results, announced, describe_rows};
@@ -58,6 +59,8 @@ pub struct Connection<'a, 'socket> {
     /// The SQL of the Query or Parse in hand. It is a copy, since COPY reads on while it runs.
     sql: String,
     has_unnamed_statement: bool,
+    /// Made when the session first listens.
+    doorbell: Option<Doorbell>,
     fatal: Option<Error>,
 }
 
@@ -69,6 +72,7 @@ impl<'a, 'socket> Connection<'a, 'socket> {
             output,
             sql: String::new(),
             has_unnamed_statement: false,
+            doorbell: None,
             fatal: None,
         }
     }
@@ -84,10 +88,40 @@ impl<'a, 'socket> Connection<'a, 'socket> {
 
     /// Returns when the client leaves, or with the error that ends the connection.
     pub fn run(&mut self, input: &mut Input<'socket>) -> Result<()> {
+        self.converse(input).map_err(|error| self.session.timed_out().unwrap_or(error))
+    }
+
+    fn send_notifications(&mut self) {
+        for notification in self.session.take_notifications() {
+            self.output.message(b'A', |body| {
+                body.put_i32(notification.sender as i32);
+                body.put_string(&notification.channel);
+                body.put_string(&notification.payload);
+            });
+        }
+    }
+
+    /// Passes notifications on until the client has something to say.
+    #[cold]
+    fn relay_notifications(&mut self, input: &mut Input<'socket>) -> Result<()> {
+        let doorbell = self.doorbell.take().map_or_else(|| Doorbell::new(&self.session), Ok)?;
+        while let Some(socket) = input.idle_socket() {
+            self.send_notifications();
+            self.output.flush()?;
+            if !doorbell.rings_before(socket)? {
+                break;
+            }
+        }
+        self.doorbell = Some(doorbell);
+        Ok(())
+    }
+
+    fn converse(&mut self, input: &mut Input<'socket>) -> Result<()> {
         self.ready()?;
         let mut skipping = false;
         loop {
             let (kind, mut fields) = input.message(self.output)?;
+            self.session.end_idling();
             let outcome = match kind {
                 b'X' => return Ok(()),
                 b'S' => {
@@ -118,6 +152,9 @@ impl<'a, 'socket> Connection<'a, 'socket> {
             }
             if ends_request {
                 self.ready()?;
+                if self.session.awaits_notifications() {
+                    self.relay_notifications(input)?;
+                }
             }
         }
     }
@@ -137,6 +174,10 @@ impl<'a, 'socket> Connection<'a, 'socket> {
 
     fn ready(&mut self) -> Result<()> {
         self.output.notices(self.session.take_notices());
+        if self.session.awaits_notifications() {
+            self.send_notifications();
+        }
+        self.session.start_idling();
         self.report_settings();
         let status = match self.session.status() {
             TransactionStatus::Idle => b'I',
@@ -217,7 +258,9 @@ impl<'a, 'socket> Connection<'a, 'socket> {
                 columns.len()
             );
         }
-        if !name.is_empty() && self.portals.get(name, &self.session).is_ok() {
+        if !name.is_empty()
+            && (self.portals.get(name, &self.session).is_ok() || self.session.cursor_columns(name).is_some())
+        {
             bail!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists");
         }
         self.portals.close(name);
@@ -230,10 +273,16 @@ impl<'a, 'socket> Connection<'a, 'socket> {
         let (kind, name) = (fields.byte()?, fields.string()?);
         fields.finish()?;
         match kind {
-            b'P' => {
-                let open = self.portals.get(name, &self.session)?;
-                describe_rows(self.output, open.portal.prepared().columns(), Formats(&open.formats));
-            }
+            b'P' => match self.portals.get(name, &self.session) {
+                Ok(open) => {
+                    describe_rows(self.output, open.portal.prepared().columns(), Formats(&open.formats))
+                }
+                Err(missing) => describe_rows(
+                    self.output,
+                    Some(&self.session.cursor_columns(name).ok_or(missing)?),
+                    Formats::default(),
+                ),
+            },
             b'S' => {
                 let prepared = self.session.prepared(name)?;
                 self.output.message(b't', |body| {
@@ -249,12 +298,20 @@ impl<'a, 'socket> Connection<'a, 'socket> {
 
     fn execute(&mut self, name: &str, max_rows: Option<u64>, input: &mut Input<'socket>) -> Result<()> {
         let Self { session, output, fatal, portals, .. } = self;
-        let Open { portal, formats } = portals.get(name, session)?;
-        if !session.execute(
-            portal,
-            max_rows,
-            &mut Results { session, input, output, formats: Formats(formats), fatal },
-        )? {
+        let is_complete = match portals.get(name, session) {
+            Ok(Open { portal, formats }) => session.execute(
+                portal,
+                max_rows,
+                &mut Results { session, input, output, formats: Formats(formats), fatal },
+            )?,
+            Err(missing) if session.cursor_columns(name).is_none() => return Err(missing),
+            Err(_) => session.execute_cursor(
+                name,
+                max_rows,
+                &mut Results { session, input, output, formats: Formats::default(), fatal },
+            )?,
+        };
+        if !is_complete {
             output.empty_message(b's');
         }
         Ok(())
@@ -264,7 +321,10 @@ impl<'a, 'socket> Connection<'a, 'socket> {
         let (kind, name) = (fields.byte()?, fields.string()?);
         fields.finish()?;
         match kind {
-            b'P' => self.portals.close(name),
+            b'P' => {
+                self.portals.close(name);
+                self.session.close_cursor(name);
+            }
             b'S' => self.session.close_prepared(name),
             _ => bail!(PROTOCOL_VIOLATION, "invalid CLOSE message subtype {kind}"),
         }

@@ -38,6 +38,11 @@ impl<'a> Input<'a> {
         self.stream.set_read_timeout(None).map_err(lost)
     }
 
+    /// The socket to wait on, unless something has arrived that has yet to be taken.
+    pub fn idle_socket(&self) -> Option<&TcpStream> {
+        (self.start == self.end).then_some(self.stream)
+    }
+
     /// The first message has no type byte.
     pub fn startup_packet(&mut self, output: &mut Output) -> Result<Fields<'_>> {
         self.body(0, MAX_SMALL_BYTES, output)

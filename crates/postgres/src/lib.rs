@@ -4,6 +4,7 @@
 //! decoded in place in the input buffer, and results are encoded straight into the output buffer.
 
 mod connection;
+mod doorbell;
 mod input;
 mod login;
 mod output;

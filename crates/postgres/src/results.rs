@@ -44,8 +44,9 @@ pub fn describe_rows(output: &mut Output, columns: Option<&[OutputColumn]>, form
         for (index, column) in columns.iter().enumerate() {
             let ty = announced(column.ty);
             body.put_string(&column.name);
-            // No source table or column is given.
-            body.extend_from_slice(&[0; 6]);
+            let (table, number) = column.origin.map_or((0, 0), |(table, position)| (table, position + 1));
+            body.put_i32(table as i32);
+            body.put_i16(number as i16);
             body.put_i32(ty.oid() as i32);
             body.put_i16(ty.size());
             body.put_i32(ty.modifier());
@@ -64,12 +65,11 @@ pub struct Results<'a, 'socket> {
 }
 
 impl Results<'_, '_> {
-    /// The data is text, and so is each column.
-    fn start_copy(&mut self, kind: u8, columns: usize) -> Result<()> {
+    fn start_copy(&mut self, kind: u8, columns: usize, binary: bool) -> Result<()> {
         self.output.message(kind, |body| {
-            body.push(0);
+            body.push(binary.into());
             body.put_i16(columns as i16);
-            body.resize(body.len() + 2 * columns, 0);
+            (0..columns).for_each(|_| body.put_i16(binary.into()));
         });
         Ok(())
     }
@@ -113,8 +113,8 @@ impl Client for Results<'_, '_> {
         Ok(())
     }
 
-    fn start_copy_in(&mut self, columns: usize) -> Result<()> {
-        self.start_copy(b'G', columns)
+    fn start_copy_in(&mut self, columns: usize, binary: bool) -> Result<()> {
+        self.start_copy(b'G', columns, binary)
     }
 
     fn read_copy(&mut self, buffer: &mut Vec<u8>) -> Result<bool> {
@@ -140,8 +140,8 @@ impl Client for Results<'_, '_> {
         }
     }
 
-    fn start_copy_out(&mut self, columns: usize) -> Result<()> {
-        self.start_copy(b'H', columns)
+    fn start_copy_out(&mut self, columns: usize, binary: bool) -> Result<()> {
+        self.start_copy(b'H', columns, binary)
     }
 
     fn write_copy(&mut self, line: &[u8]) -> Result<()> {

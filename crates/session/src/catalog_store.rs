@@ -15,6 +15,7 @@ pub(crate) const CATALOG_PARTITION: u64 = 1;
 pub(crate) const COUNTERS_PARTITION: u64 = 2;
 const NAME_PARTITION: u64 = 3;
 pub(crate) const JOBS_PARTITION: u64 = 4;
+pub(crate) const TURNS_PARTITION: u64 = 5;
 /// Lower ids are kept for the system.
 pub(crate) const FIRST_USER_ID: ObjectId = 16_384;
 

@@ -12,10 +12,10 @@ pub trait Client {
     fn complete(&mut self, completion: Completion) -> Result<()>;
 
     /// Starts COPY FROM, which then calls [`Self::read_copy`] until that returns false.
-    fn start_copy_in(&mut self, columns: usize) -> Result<()>;
+    fn start_copy_in(&mut self, columns: usize, binary: bool) -> Result<()>;
     /// Appends the next piece of data, which may end anywhere, or returns false at the end.
     fn read_copy(&mut self, buffer: &mut Vec<u8>) -> Result<bool>;
-    fn start_copy_out(&mut self, columns: usize) -> Result<()>;
+    fn start_copy_out(&mut self, columns: usize, binary: bool) -> Result<()>;
     /// One whole line.
     fn write_copy(&mut self, line: &[u8]) -> Result<()>;
     fn end_copy_out(&mut self) -> Result<()>;

@@ -10,6 +10,7 @@ use twill_syntax::ast::{self, Discard, NamedOption, OptionValue, Statement, Stat
 use twill_txn::TableLock;
 use twill_types::{Error, Result, Text, Type, Value, bail, error};
 
+use crate::agenda::Item;
 use crate::plan_cache::Compiled;
 use crate::session::State;
 use crate::settings::{self, DEFINITIONS};
@@ -21,7 +22,7 @@ fn text_columns(names: &[&str]) -> Vec<OutputColumn> {
     names
         .iter()
         .enumerate()
-        .map(|(id, name)| OutputColumn { id, name: Text::new(name), ty: Type::Text })
+        .map(|(id, name)| OutputColumn { id, name: Text::new(name), ty: Type::Text, origin: None })
         .collect()
 }
 
@@ -121,6 +122,46 @@ impl State {
                 .send_rows(&topology_columns(), self.topology(name)?, client, describe)
                 .map(|()| "SHOW")?,
             StatementKind::Discard(what) => self.discard(*what)?,
+            StatementKind::Declare(declare) => {
+                return self.declare(
+                    declare,
+                    &self.compile_and_lock(&declare.query, Parameters::None)?,
+                    Vec::new(),
+                );
+            }
+            StatementKind::Fetch { cursor, motion, returns_rows } => {
+                let cursor = self.cursor(&cursor.text)?;
+                if describe && *returns_rows {
+                    client.columns(&cursor.columns)?;
+                }
+                let rows = self.fetch(&cursor, *motion, returns_rows.then_some(client))?;
+                return Ok(Completion::counted(if *returns_rows { "FETCH" } else { "MOVE" }, rows));
+            }
+            StatementKind::Close(Some(name)) => {
+                self.forget_cursor(&self.cursor(&name.text)?);
+                "CLOSE CURSOR"
+            }
+            StatementKind::Close(None) => {
+                self.close_cursors();
+                "CLOSE CURSOR ALL"
+            }
+            StatementKind::Lock { tables, mode, nowait } => {
+                self.lock_tables(tables, *mode, *nowait).map(|()| "LOCK TABLE")?
+            }
+            StatementKind::Listen(channel) => {
+                self.schedule(Item::Listen(channel.text.clone()));
+                "LISTEN"
+            }
+            StatementKind::Unlisten(channel) => {
+                self.schedule(Item::Unlisten(channel.as_ref().map(|channel| channel.text.clone())));
+                "UNLISTEN"
+            }
+            StatementKind::Notify { channel, payload } => {
+                self.send_notification(&channel.text, payload).map(|()| "NOTIFY")?
+            }
+            StatementKind::SetConstraints { names, deferred } => {
+                self.set_constraints(names, *deferred).map(|()| "SET CONSTRAINTS")?
+            }
         };
         Ok(Completion::of(command))
     }
@@ -130,6 +171,9 @@ impl State {
         Ok(match kind {
             StatementKind::Explain { .. } => Some(text_columns(&PLAN_COLUMN)),
             StatementKind::ShowTopology(_) => Some(topology_columns()),
+            StatementKind::Fetch { cursor, returns_rows: true, .. } => {
+                self.cursor(&cursor.text).ok().map(|cursor| cursor.columns.clone())
+            }
             StatementKind::Show(name) => Some(show_columns(name.as_ref())),
             StatementKind::Execute { name, .. } => self.prepared(&name.text)?.columns().map(<[_]>::to_vec),
             _ => None,
@@ -192,6 +236,9 @@ impl State {
             self.check_outside_block("DISCARD ALL")?;
             self.reset_all()?;
             self.named.borrow_mut().clear();
+            self.close_cursors();
+            self.advisory_locks.take();
+            self.schedule(Item::Unlisten(None));
         }
         if matches!(what, Discard::All | Discard::Plans) {
             self.by_text.borrow_mut().clear();

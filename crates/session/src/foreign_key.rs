@@ -18,6 +18,7 @@ use twill_planner::{Planned, TableExprs};
 use twill_txn::TableLock;
 use twill_types::{Error, PartitionId, Result, Type, Value, bail, error, quote_identifier};
 
+use crate::deferred::{Kind, Violation};
 use crate::run::Visibility;
 use crate::session::State;
 
@@ -29,6 +30,8 @@ enum Step {
     DeleteChildren,
     /// To the parent's new key, NULL or the default.
     SetChildren(ReferentialAction),
+    /// The same, for only the columns that ON DELETE lists.
+    SetListed(ReferentialAction),
 }
 
 /// One foreign key with the tables at its ends.
@@ -47,6 +50,7 @@ struct Enforcer<'a> {
     scopes: HashMap<ObjectId, Rc<(Table, TableExprs)>>,
     /// A row in `pending` may have been changed again.
     has_cascaded: bool,
+    may_defer: bool,
 }
 
 fn values(table: &Table, positions: &[usize], row: &[u8]) -> Vec<Value> {
@@ -56,13 +60,7 @@ fn values(table: &Table, positions: &[usize], row: &[u8]) -> Vec<Value> {
 impl State {
     pub fn enforce_foreign_keys(&self, changes: Vec<RowChange>) -> Result<()> {
         let (mut schema, mut locked) = (self.schema(), Vec::new());
-        let mut enforcer = Enforcer {
-            state: self,
-            pending: changes.into(),
-            plans: HashMap::default(),
-            scopes: HashMap::default(),
-            has_cascaded: false,
-        };
+        let mut enforcer = Enforcer::new(self, changes);
         // Cascades join the queue, so a long chain of them needs no deep stack.
         while let Some(RowChange { table, old, new }) = enforcer.pending.pop_front() {
             if !locked.contains(&table.id) {
@@ -81,6 +79,7 @@ impl State {
                 })?;
             }
             let Some(new) = new else { continue };
+            self.check_deferrable_keys(table, old, new)?;
             let homes = table
                 .has_child_constraints()
                 .then(|| self.partitions_of_rows(table, old, new))
@@ -107,6 +106,26 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    /// Tests again a key that broke a deferred foreign key.
+    pub fn recheck_foreign_key(&self, table: &Table, violation: &Violation) -> Result<()> {
+        let (Kind::NoParent(own, values) | Kind::StillReferenced(own, values)) = &violation.kind else {
+            return Ok(());
+        };
+        let Some(key) =
+            table.foreign_keys.iter().find(|key| key.name == violation.constraint && key.child == *own)
+        else {
+            return Ok(());
+        };
+        let (child, parent) = (self.schema().catalog.scope(table.id, *own), self.table(key.referenced_table));
+        let link = Link { child: &child, key, parent: &parent };
+        let mut enforcer =
+            Enforcer { has_cascaded: true, may_defer: false, ..Enforcer::new(self, Vec::new()) };
+        match violation.kind {
+            Kind::NoParent(..) => enforcer.check_values(link, values.clone()),
+            _ => enforcer.check_unreferenced(link, ReferentialAction::NoAction, values.clone()),
+        }
     }
 
     /// Where a changed row was, and where it is.
@@ -193,7 +212,7 @@ impl State {
     }
 
     /// A plan that is right for any parameters.
-    fn plan_internal(&self, sql: &str, types: &[Type], params: &[Value]) -> Result<Rc<Planned>> {
+    pub fn plan_internal(&self, sql: &str, types: &[Type], params: &[Value]) -> Result<Rc<Planned>> {
         let prepared = self.prepare_text(sql, types).map_err(Error::without_position)?;
         self.generic_plan(&self.locked(&prepared)?.expect("it reads or changes rows"), params)
     }
@@ -230,7 +249,22 @@ fn names<'a>(table: &'a Table, positions: &'a [usize]) -> impl Iterator<Item = C
     positions.iter().map(|position| quote_identifier(&table.columns[*position].name))
 }
 
-impl Enforcer<'_> {
+impl<'a> Enforcer<'a> {
+    fn new(state: &'a State, changes: Vec<RowChange>) -> Self {
+        Self {
+            state,
+            pending: changes.into(),
+            plans: HashMap::default(),
+            scopes: HashMap::default(),
+            has_cascaded: false,
+            may_defer: true,
+        }
+    }
+
+    fn defers(&self, Link { child, key, .. }: Link) -> bool {
+        self.may_defer && self.state.is_deferred(child.id, &key.name, key.timing)
+    }
+
     fn scope(&mut self, table: ObjectId, child: ObjectId) -> Result<Rc<(Table, TableExprs)>> {
         if !self.scopes.contains_key(&child) {
             let rows = self.state.schema().catalog.checked_scope(table, child);
@@ -241,7 +275,10 @@ impl Enforcer<'_> {
     }
 
     fn check_parent(&mut self, link: Link, row: &[u8]) -> Result<()> {
-        let values = values(link.child, &link.key.columns, row);
+        self.check_values(link, values(link.child, &link.key.columns, row))
+    }
+
+    fn check_values(&mut self, link: Link, values: Vec<Value>) -> Result<()> {
         let nulls = values.iter().filter(|value| value.is_null()).count();
         let holds = match nulls {
             0 => {
@@ -251,12 +288,19 @@ impl Enforcer<'_> {
             }
             _ => !link.key.match_full || nulls == values.len(),
         };
-        if holds { Ok(()) } else { Err(self.state.no_parent(link, &values)) }
+        match holds {
+            true => {}
+            false if nulls == 0 && self.defers(link) => {
+                self.state.defer(link.child.id, &link.key.name, Kind::NoParent(link.key.child, values))
+            }
+            false => return Err(self.state.no_parent(link, &values)),
+        }
+        Ok(())
     }
 
     fn parent_changed(&mut self, link: Link, old: &[u8], new: Option<&[u8]>) -> Result<()> {
         use ReferentialAction::*;
-        let Link { child, key, parent } = link;
+        let Link { key, parent, .. } = link;
         let (before, after) = (
             values(parent, &key.referenced_columns, old),
             new.map(|new| values(parent, &key.referenced_columns, new)),
@@ -270,8 +314,22 @@ impl Enforcer<'_> {
             (NoAction | Restrict, _) => {}
             (Cascade, None) => self.cascade(link, Step::DeleteChildren, &before, &[])?,
             (Cascade, Some(after)) => self.cascade(link, Step::SetChildren(action), &before, &after)?,
+            (SetNull | SetDefault, None) if !key.set_columns.is_empty() => {
+                self.cascade(link, Step::SetListed(action), &before, &[])?
+            }
             (SetNull | SetDefault, _) => self.cascade(link, Step::SetChildren(action), &before, &[])?,
         }
+        self.check_unreferenced(link, action, before)
+    }
+
+    fn check_unreferenced(
+        &mut self,
+        link: Link,
+        action: ReferentialAction,
+        before: Vec<Value>,
+    ) -> Result<()> {
+        use ReferentialAction::*;
+        let Link { child, key, parent } = link;
         // A default may be the very key that has gone.
         if matches!(action, Cascade | SetNull) || self.run(link, Step::FindChild, before.clone())?.rows == 0 {
             return Ok(());
@@ -284,6 +342,10 @@ impl Enforcer<'_> {
             Restrict => (error!(RESTRICT_VIOLATION, "{subject} RESTRICT setting of {constraint}"), ""),
             // Another row may have taken over the key.
             _ if self.has_row(parent, key, &key.referenced_columns, &before)? => return Ok(()),
+            NoAction if self.defers(link) => {
+                self.state.defer(child.id, &key.name, Kind::StillReferenced(key.child, before));
+                return Ok(());
+            }
             _ => (error!(FOREIGN_KEY_VIOLATION, "{subject} {constraint}"), "still "),
         };
         let described = self.state.describe(parent, &key.referenced_columns, &before);
@@ -364,6 +426,12 @@ impl Enforcer<'_> {
             }
             Step::LockChildren => format!("SELECT FROM {table} WHERE {matching} FOR NO KEY UPDATE"),
             Step::DeleteChildren => format!("DELETE FROM {table} WHERE {matching}"),
+            Step::SetListed(action) => {
+                let value = if action == ReferentialAction::SetNull { "NULL" } else { "DEFAULT" };
+                let assignments: Vec<_> =
+                    names(child, &key.set_columns).map(|name| format!("{name} = {value}")).collect();
+                format!("UPDATE {table} SET {} WHERE {matching}", assignments.join(", "))
+            }
             Step::SetChildren(action) => {
                 let assignments = equations(&|number| match action {
                     ReferentialAction::Cascade => format!("${}", number + columns.len()),

@@ -122,6 +122,22 @@ impl Host for State {
         self.set(name, Some(value), local)
     }
 
+    fn advisory_lock(&self, lock: twill_functions::AdvisoryLock) -> Result<bool> {
+        self.take_advisory_lock(lock)
+    }
+
+    fn advisory_unlock(&self, key: twill_functions::AdvisoryKey, shared: bool) -> bool {
+        self.release_advisory_lock(key, shared)
+    }
+
+    fn advisory_unlock_all(&self) {
+        self.advisory_locks.take();
+    }
+
+    fn notify_channel(&self, channel: &str, payload: &str) -> Result<()> {
+        self.send_notification(channel, payload)
+    }
+
     fn check_interrupt(&self) -> Result<()> {
         self.handle.interrupt.check()
     }

@@ -78,12 +78,14 @@ pub(crate) struct SessionHandle {
     /// When its statement began and when it times out, or 0.
     pub running_since: AtomicI64,
     pub deadline: AtomicI64,
+    pub deadlines: crate::watchdog::Deadlines,
+    pub mailbox: crate::notify::Mailbox,
     /// Wakes it if it is waiting for its client.
     pub wake: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl SessionHandle {
-    fn terminate(&self) {
+    pub fn terminate(&self) {
         self.interrupt.terminate();
         self.wake.get().into_iter().for_each(|wake| wake());
     }
@@ -249,6 +251,8 @@ impl Instance {
             interrupt: Arc::default(),
             running_since: AtomicI64::new(0),
             deadline: AtomicI64::new(0),
+            deadlines: Default::default(),
+            mailbox: Default::default(),
             wake: OnceLock::new(),
         });
         sessions.last_id = id;
@@ -301,8 +305,8 @@ impl Instance {
 /// A database and its `public` schema.
 pub(crate) fn new_database(name: &str, [database, schema]: [ObjectId; 2]) -> [Object; 3] {
     [
-        Object::Database(Arc::new(Database { id: database, name: name.to_owned() })),
-        Object::Schema(Arc::new(Schema { id: schema, database, name: "public".to_owned() })),
+        Object::Database(Arc::new(Database { id: database, name: name.to_owned(), comment: None })),
+        Object::Schema(Arc::new(Schema { id: schema, database, name: "public".to_owned(), comment: None })),
         Object::Access(Arc::new(Access::of_public_schema(schema))),
     ]
 }

@@ -5,15 +5,20 @@
 //! marked the transaction, so a protocol only reports the error.
 
 mod advice;
+mod agenda;
 mod catalog_store;
 mod client;
 mod command;
 mod copy;
+mod cursor;
 mod ddl;
+mod deferred;
 mod foreign_key;
 mod host;
 mod instance;
 mod jobs;
+mod locks;
+mod notify;
 mod plan_cache;
 mod portal;
 mod prepared;
@@ -31,6 +36,7 @@ mod watchdog;
 
 pub use client::{Client, Completion, Notice, Row, Severity};
 pub use instance::{Config, Instance, SUPERUSER};
+pub use notify::Notification;
 pub use portal::Portal;
 pub use prepared::Prepared;
 pub use session::Session;

@@ -107,8 +107,7 @@ impl Portal {
     }
 
     fn start(&self, state: &Rc<State>, params: Vec<Value>) -> Result<Rc<Suspended>> {
-        let stack = state.spare_stack.take().map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
-        let stack = stack.map_err(|cause| error!(OUT_OF_MEMORY, "could not open another portal: {cause}"))?;
+        let stack = state.portal_stack()?;
         let (own, prepared) = (state.clone(), self.prepared.clone());
         let run = Coroutine::with_stack(stack, move |yielder, ()| {
             own.run_prepared(&prepared, params, &mut Pausing(yielder), false)
@@ -116,6 +115,13 @@ impl Portal {
         let suspended = Rc::new(Suspended(RefCell::new(Some(run))));
         state.transaction().portals.push(Rc::downgrade(&suspended));
         Ok(suspended)
+    }
+}
+
+impl State {
+    pub fn portal_stack(&self) -> Result<DefaultStack> {
+        let stack = self.spare_stack.take().map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
+        stack.map_err(|cause| error!(OUT_OF_MEMORY, "could not open another portal: {cause}"))
     }
 }
 
@@ -139,7 +145,7 @@ impl Client for Pausing<'_> {
         only_rows()
     }
 
-    fn start_copy_in(&mut self, _: usize) -> Result<()> {
+    fn start_copy_in(&mut self, _: usize, _: bool) -> Result<()> {
         only_rows()
     }
 
@@ -147,7 +153,7 @@ impl Client for Pausing<'_> {
         only_rows()
     }
 
-    fn start_copy_out(&mut self, _: usize) -> Result<()> {
+    fn start_copy_out(&mut self, _: usize, _: bool) -> Result<()> {
         only_rows()
     }
 

@@ -37,6 +37,7 @@ fn planned_part(statement: &Statement) -> Option<&RowStatement> {
     match &statement.kind {
         StatementKind::Rows(rows) => Some(rows),
         StatementKind::Explain { statement, .. } => planned_part(statement),
+        StatementKind::Declare(declare) => Some(&declare.query),
         _ => None,
     }
 }
@@ -137,6 +138,7 @@ impl State {
             (StatementKind::Explain { options, .. }, Some(compiled)) => {
                 self.explain(options, &compiled, params, client, describe)
             }
+            (StatementKind::Declare(declare), Some(compiled)) => self.declare(declare, &compiled, params),
             (_, Some(compiled)) => self.run_compiled(&compiled, params, client, describe),
             (_, None) => self.run_statement(statement, client, describe),
         }

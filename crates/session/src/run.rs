@@ -3,6 +3,7 @@
 use twill_executor::{Fragment, Outcome};
 use twill_functions::Context;
 use twill_plan::{Flow, Op, Profile, Query, Scan, Sink};
+use twill_txn::Statement;
 use twill_types::{Result, Value, error};
 
 use crate::plan_cache::Compiled;
@@ -94,6 +95,12 @@ impl State {
         profile: Option<&Profile>,
         sink: Sink,
     ) -> Result<Outcome> {
+        self.execute_in(&self.start_statement(query, visibility)?, query, params, profile, sink)
+    }
+
+    /// Takes the snapshot that a query will run at.
+    #[inline]
+    pub fn start_statement(&self, query: &Query, visibility: Visibility) -> Result<Statement> {
         let (txn, has_rebuilt) = {
             let mut open = self.transaction();
             open.has_run_query = true;
@@ -104,6 +111,18 @@ impl State {
         if has_rebuilt || self.instance.rebuilt_after(statement.timestamp(), None) {
             self.check_not_rebuilt(query, statement.timestamp())?;
         }
+        Ok(statement)
+    }
+
+    #[inline]
+    pub fn execute_in(
+        &self,
+        statement: &Statement,
+        query: &Query,
+        params: Vec<Value>,
+        profile: Option<&Profile>,
+        sink: Sink,
+    ) -> Result<Outcome> {
         if let Some(table) = query.written_table() {
             self.note_written(table);
         }
@@ -114,11 +133,8 @@ impl State {
         let context = Context { environment: &environment, host: Some(self) };
         let mut frame = self.spare_frames.borrow_mut().pop().unwrap_or_default();
         frame.params = params;
-        let outcome = self.instance.executor.execute(
-            Fragment { query, statement: &statement, context, profile },
-            &mut frame,
-            sink,
-        );
+        let outcome =
+            self.instance.executor.execute(Fragment { query, statement, context, profile }, &mut frame, sink);
         frame.columns.clear();
         frame.params.clear();
         self.spare_frames.borrow_mut().push(frame);

@@ -2,18 +2,20 @@
 
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use twill_catalog::ObjectId;
-use twill_functions::Environment;
+use twill_functions::{AdvisoryKey, Environment};
 use twill_plan::Frame;
 use twill_syntax::Dialect;
 use twill_types::{Error, Interrupt, Result, TimeZone, Type, Value, datetime};
 
+use crate::cursor::Cursor;
 use crate::instance::SessionHandle;
+use crate::locks::Held;
 use crate::plan_cache::TextCache;
 use crate::schema::SchemaView;
 use crate::settings::{DEFINITIONS, Settings};
@@ -30,6 +32,7 @@ pub struct Session {
 /// Shared with the coroutines of suspended portals, hence the cells. None is borrowed across a call
 /// that runs a plan.
 pub(crate) struct State {
+    pub this: Weak<State>,
     pub instance: Arc<Instance>,
     pub handle: Arc<SessionHandle>,
     pub client: twill_txn::Client,
@@ -57,6 +60,10 @@ pub(crate) struct State {
     /// What `currval` and `lastval` return.
     pub sequence_values: RefCell<HashMap<ObjectId, i64>>,
     pub last_sequence: Cell<Option<ObjectId>>,
+    pub cursors: RefCell<HashMap<String, Rc<Cursor>>>,
+    /// By key, and whether it is shared.
+    pub advisory_locks: RefCell<HashMap<(AdvisoryKey, bool), Held>>,
+    pub is_listening: Cell<bool>,
     notices: RefCell<Vec<Notice>>,
 }
 
@@ -76,7 +83,8 @@ impl Session {
         let settings = Rc::new(settings);
         let handle = instance.register(database)?;
         let (catalog, version) = instance.catalog();
-        let state = State {
+        let state = Rc::new_cyclic(|this| State {
+            this: this.clone(),
             instance: instance.clone(),
             client: twill_txn::Client::new(instance.transactions.clone(), handle.interrupt.clone()),
             handle,
@@ -97,10 +105,13 @@ impl Session {
             spare_stack: RefCell::default(),
             sequence_values: RefCell::default(),
             last_sequence: Cell::default(),
+            cursors: RefCell::default(),
+            advisory_locks: RefCell::default(),
+            is_listening: Cell::default(),
             notices: RefCell::default(),
-        };
+        });
         state.use_settings(settings);
-        Ok(Self { state: Rc::new(state), reported: None })
+        Ok(Self { state, reported: None })
     }
 
     /// Unique among the open sessions.
@@ -208,6 +219,59 @@ impl Session {
         })
     }
 
+    /// The columns of a cursor that DECLARE made, which a protocol can treat as a portal.
+    pub fn cursor_columns(&self, name: &str) -> Option<Vec<crate::OutputColumn>> {
+        self.state.cursor(name).ok().map(|cursor| cursor.columns.clone())
+    }
+
+    /// As [`Self::execute`], for such a cursor.
+    pub fn execute_cursor(&self, name: &str, max_rows: Option<u64>, client: &mut dyn Client) -> Result<bool> {
+        self.guarded(|state| {
+            state.check_usable(None)?;
+            let motion = twill_syntax::ast::Motion::Through(max_rows.map_or(i64::MAX, u64::cast_signed));
+            let rows = state.fetch(&*state.cursor(name)?, motion, Some(&mut *client))?;
+            if Some(rows) == max_rows {
+                Ok(false)
+            } else {
+                client.complete(Completion::counted("SELECT", rows)).map(|()| true)
+            }
+        })
+    }
+
+    pub fn close_cursor(&self, name: &str) {
+        self.state.cursor(name).iter().for_each(|cursor| self.state.forget_cursor(cursor));
+    }
+
+    /// Whether notifications may arrive now. They wait while a transaction block is open.
+    pub fn awaits_notifications(&self) -> bool {
+        self.state.is_listening.get() && self.status() == TransactionStatus::Idle
+    }
+
+    pub fn take_notifications(&self) -> Vec<crate::Notification> {
+        self.state.handle.mailbox.take()
+    }
+
+    /// `wake` is called from another thread when there is something new to take. It must not block.
+    pub fn on_notification(&self, wake: impl Fn() + Send + Sync + 'static) {
+        self.state.handle.mailbox.wake.get_or_init(|| Box::new(wake));
+    }
+
+    /// The idle timeouts run from this call to [`Self::end_idling`].
+    pub fn start_idling(&self) {
+        let (settings, in_block) = (self.state.settings.borrow(), self.status() != TransactionStatus::Idle);
+        let timeout = if in_block { settings.idle_in_transaction_timeout } else { settings.idle_timeout };
+        self.state.handle.deadlines.start_idling(in_block, timeout);
+    }
+
+    pub fn end_idling(&self) {
+        self.state.handle.deadlines.end_idling();
+    }
+
+    /// The timeout that has ended the session, if one has.
+    pub fn timed_out(&self) -> Option<Error> {
+        self.state.handle.deadlines.passed.get().cloned()
+    }
+
     pub fn sync(&self) -> Result<()> {
         self.state.catching(State::end_implicit)
     }
@@ -218,14 +282,9 @@ impl Session {
     }
 
     fn guarded<T>(&self, work: impl FnOnce(&State) -> Result<T>) -> Result<T> {
-        let State { handle, statement_start, settings, .. } = &*self.state;
-        statement_start.set(datetime::now());
+        let handle = &self.state.handle;
         handle.interrupt.clear();
-        let timeout = settings.borrow().statement_timeout;
-        handle.running_since.store(statement_start.get(), Relaxed);
-        handle
-            .deadline
-            .store(timeout.map_or(0, |timeout| statement_start.get() + timeout.as_micros() as i64), Relaxed);
+        self.state.start_clock();
         let result = self.state.catching(|state| handle.interrupt.check().and_then(|()| work(state)));
         handle.running_since.store(0, Relaxed);
         handle.deadline.store(0, Relaxed);
@@ -236,6 +295,8 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         self.state.rollback();
+        self.state.close_cursors();
+        self.state.advisory_locks.take();
         self.state.instance.unregister(self.id());
     }
 }
@@ -253,6 +314,20 @@ impl State {
         result.inspect_err(|_| self.fail())
     }
 
+    #[inline]
+    fn start_clock(&self) {
+        let now = datetime::now();
+        self.statement_start.set(now);
+        self.handle.running_since.store(now, Relaxed);
+        self.start_timeout(now);
+    }
+
+    #[inline]
+    fn start_timeout(&self, now: i64) {
+        let timeout = self.settings.borrow().statement_timeout;
+        self.handle.deadline.store(timeout.map_or(0, |timeout| now + timeout.as_micros() as i64), Relaxed);
+    }
+
     /// Returns the last statement's completion, which must wait for the commit.
     fn run_text(&self, sql: &str, client: &mut dyn Client) -> Result<Completion> {
         let statements = twill_syntax::parse(sql, self.dialect)?;
@@ -265,6 +340,7 @@ impl State {
         for (place, statement) in statements.iter().enumerate() {
             if place > 0 {
                 client.complete(last)?;
+                self.start_timeout(datetime::now());
             }
             if statements.len() > 1 && self.block.get() == Block::None {
                 self.block.set(Block::Implicit);
@@ -290,6 +366,11 @@ impl State {
 
     pub fn use_settings(&self, settings: Rc<Settings>) {
         self.client.set_lock_timeout(settings.lock_timeout);
+        if settings.transaction_timeout != self.settings.borrow().transaction_timeout
+            && self.open.borrow().is_some()
+        {
+            self.handle.deadlines.limit_transaction(settings.transaction_timeout);
+        }
 
         if !self.settings.replace(settings).plans_alike(&self.settings.borrow()) {
             self.invalidate_plans();

@@ -27,7 +27,7 @@ impl Client for Fragile {
         Ok(())
     }
 
-    fn start_copy_in(&mut self, _: usize) -> Result<()> {
+    fn start_copy_in(&mut self, _: usize, _: bool) -> Result<()> {
         no_copy()
     }
 
@@ -35,7 +35,7 @@ impl Client for Fragile {
         no_copy()
     }
 
-    fn start_copy_out(&mut self, _: usize) -> Result<()> {
+    fn start_copy_out(&mut self, _: usize, _: bool) -> Result<()> {
         no_copy()
     }
 

@@ -9,6 +9,7 @@ use twill_syntax::ast::{self, Statement, StatementKind, TransactionModes};
 use twill_txn::{Isolation, Transaction};
 use twill_types::{Result, bail, error};
 
+use crate::agenda::{Agenda, Mark};
 use crate::portal::Suspended;
 use crate::schema::SchemaChanges;
 use crate::session::State;
@@ -48,6 +49,7 @@ pub(crate) struct Open {
     /// The tables that it has written, where that matters at its commit.
     pub written: Vec<Arc<Table>>,
     pub portals: Vec<Weak<Suspended>>,
+    pub agenda: Agenda,
     /// Present once SET has run.
     settings: Option<SettingsAtEnd>,
     savepoints: Vec<Savepoint>,
@@ -64,6 +66,7 @@ struct Savepoint {
     rows: twill_txn::Savepoint,
     schema_changes: usize,
     portals: usize,
+    agenda: Mark,
     read_only: bool,
     settings: (Rc<Settings>, Option<SettingsAtEnd>),
 }
@@ -91,6 +94,9 @@ impl State {
                 let settings = self.settings.borrow();
                 let (isolation, level) =
                     isolation_named(settings.isolation).expect("the setting was checked");
+                if let Some(timeout) = settings.transaction_timeout {
+                    self.handle.deadlines.limit_transaction(Some(timeout));
+                }
                 Open {
                     txn: self.client.begin(level),
                     start: self.statement_start.get(),
@@ -103,6 +109,7 @@ impl State {
                     added_rows: Vec::new(),
                     written: Vec::new(),
                     portals: Vec::new(),
+                    agenda: Agenda::default(),
                     settings: None,
                     savepoints: Vec::new(),
                 }
@@ -159,10 +166,15 @@ impl State {
         let mut open = self.open.take()?;
         self.last_modes.set(Some((open.isolation, open.read_only)));
         close_portals(std::mem::take(&mut open.portals));
+        self.close_declared(&open.agenda.items, true);
+        self.handle.deadlines.end_transaction();
         Some(open)
     }
 
     pub fn commit(&self) -> Result<()> {
+        if self.open.borrow().as_ref().is_some_and(|open| !open.agenda.items.is_empty()) {
+            self.prepare_commit().inspect_err(|_| self.rollback())?;
+        }
         let Some(mut open) = self.take_open() else { return Ok(()) };
         let written = std::mem::take(&mut open.written);
         if !written.is_empty() && open.txn.spans_shards() {
@@ -207,6 +219,10 @@ impl State {
     }
 
     fn finish(&self, open: Open, committed: bool) {
+        match committed {
+            true if !open.agenda.items.is_empty() => self.exchange_notifications(open.agenda.items),
+            _ => self.close_declared(&open.agenda.items, false),
+        }
         if let Some(settings) = open.settings {
             self.use_settings(if committed { settings.committed } else { settings.rolled_back });
         }
@@ -235,8 +251,11 @@ impl State {
         open.savepoints.truncate(place + 1);
         let kept = open.savepoints[place].portals;
         let portals = open.portals.split_off(kept);
+        let mark = open.savepoints[place].agenda;
+        let undone = open.agenda.cut(mark);
         drop(open);
         close_portals(portals);
+        self.close_declared(&undone, false);
 
         let mut open = self.transaction();
         let Open { txn, savepoints, schema, read_only, settings, .. } = &mut *open;
@@ -341,6 +360,7 @@ impl State {
                     rows: open.txn.savepoint(),
                     schema_changes: open.schema.savepoint(),
                     portals: open.portals.len(),
+                    agenda: open.agenda.mark(),
                     read_only: open.read_only,
                     settings: (self.settings(), open.settings.clone()),
                 };

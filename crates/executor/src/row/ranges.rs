@@ -68,6 +68,11 @@ impl Run<'_> {
         frame: &mut Frame,
         [start, end]: [&mut Vec<u8>; 2],
     ) -> Result<bool> {
+        if access.is_null {
+            let order = index.columns[access.equal.len()].order;
+            key::encode(&Value::Null, order, start);
+            key::encode(&Value::Null, order, end);
+        }
         if access.low.is_none() && access.high.is_none() {
             end.push(AFTER_ALL);
             return Ok(true);

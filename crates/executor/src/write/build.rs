@@ -6,7 +6,7 @@ use twill_functions::Environment;
 use twill_txn::Statement;
 use twill_types::{Error, PartitionId, Result, error};
 
-use super::{Encoded, Entry, Locator, Stored, TableWriter, describe_key};
+use super::{Encoded, Entry, Locator, Stored, TableWriter};
 use crate::row::SortKeys;
 
 /// Gathers entries for the secondary index at a place in [`Table::indexes`].
@@ -56,6 +56,9 @@ impl IndexLoader {
     }
 
     pub fn push(&mut self, writer: &TableWriter, key: &[u8], row: &[u8]) -> Result<()> {
+        if !writer.has_entry(&writer.table.indexes[self.place], row)? {
+            return Ok(());
+        }
         let mut address = writer.statement.scratch();
         let home = writer.route(writer.table.partitioning(), key, row, &mut address)?;
         for &row_partition in writer.copies(&home) {
@@ -115,9 +118,8 @@ impl SortedRun {
 }
 
 impl TableWriter<'_> {
-    fn duplicated(&self, index: &Index, row: Option<&[u8]>) -> Error {
-        let key = row
-            .map(|row| format!("Key {}", describe_key(self.table, index.positions(), row, self.environment)));
+    pub fn duplicated(&self, index: &Index, row: Option<&[u8]>) -> Error {
+        let key = row.map(|row| format!("Key {}", self.describe_entry(index, row)));
         error!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name)
             .detail(format!("{} is duplicated.", key.as_deref().unwrap_or("A key")))
             .table(&self.table.name)

@@ -10,6 +10,7 @@
 //! of the last kind belongs to one row, whose lock covers it, and is written without a read.
 
 mod build;
+mod computed;
 mod entry;
 mod errors;
 mod route;
@@ -94,7 +95,10 @@ impl<'a> TableWriter<'a> {
     #[inline]
     fn encode_columns(&self, index: &Index, row: &[u8], out: &mut Vec<u8>) -> Result<bool> {
         let start = out.len();
-        let has_null = index.encode_key(self.table.layout(), row, out);
+        let has_null = match index.expressions.is_empty() {
+            true => index.encode_key(self.table.layout(), row, out),
+            false => self.encode_computed(index, row, out)?,
+        };
         let (size, name) = (out.len() - start, self.table.name_of(index));
         if size > MAX_KEY_BYTES {
             let error = error!(
@@ -105,7 +109,7 @@ impl<'a> TableWriter<'a> {
                 .hint("Index a shorter value, such as a hash of this one.")
                 .table(&self.table.name));
         }
-        Ok(index.is_unique() && !has_null)
+        Ok(index.is_unique() && (!has_null || index.nulls_not_distinct))
     }
 
     #[inline]
@@ -135,6 +139,9 @@ impl<'a> TableWriter<'a> {
     }
 
     fn add_entry(&self, place: usize, stored: Stored) -> Result<()> {
+        if !self.has_entry(&self.table.indexes[place], stored.row)? {
+            return Ok(());
+        }
         let Encoded { partition, key, value, is_unique } = self.encode_entry(place, stored)?;
         match is_unique {
             _ if !self.touches(partition) => Ok(()),
@@ -145,6 +152,9 @@ impl<'a> TableWriter<'a> {
     }
 
     fn remove_entry(&self, place: usize, stored: Stored) -> Result<()> {
+        if !self.has_entry(&self.table.indexes[place], stored.row)? {
+            return Ok(());
+        }
         let Encoded { partition, key, value, .. } = self.encode_entry(place, stored)?;
         if self.touches(partition) {
             self.statement.replace(partition, &key, Some(&value), None)
@@ -248,10 +258,11 @@ impl<'a> TableWriter<'a> {
             (SmallVec::<[usize; 8]>::new(), Strength::NoKeyUpdate, false);
         for (place, index) in table.indexes.iter().enumerate().skip(1) {
             let is_rekeyed = index.positions().any(differs);
-            if is_rekeyed && index.is_unique() {
+            if is_rekeyed && index.is_key() {
                 strength = Strength::Update;
             }
             if is_rekeyed
+                || (index.is_computed() && index.computed_from().any(is_altered))
                 || (is_readdressed && index.is_global())
                 || table.facts(place).covered.iter().copied().any(is_altered)
             {

@@ -2,12 +2,11 @@
 
 use smallvec::SmallVec;
 use twill_catalog::{PartitionKey, Partitioning, Placement};
-use twill_functions::Context;
-use twill_plan::Frame;
-use twill_planner::key_expression;
+
 use twill_types::{Error, PartitionId, Result, Type, Value, error, quote_identifier};
 
 use super::TableWriter;
+use super::computed::compute;
 use super::errors::{show, with_failing_row};
 
 type KeyValues = SmallVec<[Value; 4]>;
@@ -42,14 +41,7 @@ impl TableWriter<'_> {
                 PartitionKey::Column(position) => layout.get(row, *position),
                 PartitionKey::RowKey => Value::Bytes(key.into()),
                 PartitionKey::Expression(expression) => {
-                    let mut frame =
-                        Frame { columns: vec![Value::Null; self.table.columns.len()], params: Vec::new() };
-                    source
-                        .positions()
-                        .iter()
-                        .for_each(|position| frame.columns[*position] = layout.get(row, *position));
-                    key_expression(self.table, expression)?
-                        .eval(&mut frame, &Context::without_host(self.environment))?
+                    compute(self.table, expression, row, self.environment)?
                 }
             });
         }

@@ -8,12 +8,11 @@ use twill_catalog::Index;
 use twill_types::key::AFTER_ALL;
 use twill_types::{Error, PartitionId, Result, Value, error};
 
-use super::{Entry, Locator, TableWriter, describe_key, missing_row};
+use super::{Entry, Locator, TableWriter, missing_row};
 
 impl TableWriter<'_> {
-    pub(super) fn duplicate(&self, index: &Index, row: &[u8]) -> Error {
-        let (name, key) =
-            (self.table.name_of(index), describe_key(self.table, index.positions(), row, self.environment));
+    pub fn duplicate(&self, index: &Index, row: &[u8]) -> Error {
+        let (name, key) = (self.table.name_of(index), self.describe_entry(index, row));
         error!(UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"{name}\"")
             .detail(format!("Key {key} already exists."))
             .table(&self.table.name)
@@ -88,7 +87,7 @@ impl TableWriter<'_> {
     pub(crate) fn find_conflict(&self, place: usize, row: &[u8], locator: &mut Vec<u8>) -> Result<bool> {
         let (table, index) = (self.table, &self.table.indexes[place]);
         let (mut key, mut value) = (self.statement.scratch(), self.statement.scratch());
-        if !self.encode_columns(index, row, &mut key)? {
+        if !self.has_entry(index, row)? || !self.encode_columns(index, row, &mut key)? {
             return Ok(false);
         }
         let own = [self.route(table.partitioning_of(index), &[], row, &mut value)?];

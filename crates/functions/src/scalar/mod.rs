@@ -10,6 +10,7 @@ pub mod like;
 mod math;
 pub mod regex;
 mod session;
+mod signals;
 pub mod string;
 
 use std::cell::RefCell;
@@ -30,6 +31,7 @@ pub fn all() -> Vec<Function> {
         math::functions,
         regex::functions,
         session::functions,
+        signals::functions,
         string::functions,
         crate::template::functions,
     ];

@@ -135,7 +135,9 @@ impl Session<'_> {
     }
 
     pub(super) fn subquery(&mut self, query: &ast::Query) -> Result<Relation> {
-        if let clause @ (Clause::Check | Clause::Default | Clause::PartitionKey) = self.level().clause {
+        if let clause @ (Clause::Check | Clause::Default | Clause::PartitionKey | Clause::RowExpression) =
+            self.level().clause
+        {
             bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {}", clause.name());
         }
         self.settled_query(query)

@@ -179,6 +179,7 @@ impl Session<'_> {
             access: Access::default(),
             filter: Vec::new(),
         };
+        self.note_origin(binding, ids);
         TableItem { plan: Plan::new(Op::Scan(Box::new(scan))), item, locator }
     }
 
@@ -213,6 +214,7 @@ impl Session<'_> {
             lockable: relation.lockable.clone(),
             ..self.row_item(binding, alias, &relation.ids())
         };
+        self.note_origin(binding, relation.ids());
         Ok((relation.plan, item))
     }
 

@@ -3,6 +3,7 @@
 //! This is where a dialect ends: everything it decides (coercions, overloads, what may be grouped) is
 //! spelled out in the plan.
 
+mod arbiter;
 mod call;
 mod coerce;
 mod compare;
@@ -90,6 +91,8 @@ struct Session<'a> {
     stored_depth: usize,
     /// When and where the stored text at hand was written.
     written: Option<Environment>,
+    /// The relations that the statement names, each with its columns by position.
+    origins: Vec<(ObjectId, Vec<ColumnId>)>,
 }
 
 /// A bound query.
@@ -159,6 +162,7 @@ impl<'a> Session<'a> {
             bindings: Vec::new(),
             stored_depth: 0,
             written: None,
+            origins: Vec::new(),
         }
     }
 
@@ -175,7 +179,11 @@ impl<'a> Session<'a> {
             bail!(INDETERMINATE_DATATYPE, "could not determine data type of parameter ${}", number + 1);
         }
         Ok(Bound {
-            outputs: relation.outputs.iter().map(Target::output).collect(),
+            outputs: relation
+                .outputs
+                .iter()
+                .map(|target| OutputColumn { origin: self.origin_of(target.id()), ..target.output() })
+                .collect(),
             parameters: self.parameters,
             lifted: self.lifted,
             relations: self.relations,
@@ -207,6 +215,18 @@ impl<'a> Session<'a> {
         Ok(Relation { plan: relation.plan.project(projection), ..relation })
     }
 
+    fn note_origin(&mut self, binding: usize, ids: Vec<ColumnId>) {
+        if self.stored_depth == 0 {
+            self.origins.push((self.bindings[binding].object, ids));
+        }
+    }
+
+    fn origin_of(&self, column: ColumnId) -> Option<(ObjectId, usize)> {
+        self.origins
+            .iter()
+            .find_map(|(object, ids)| Some((*object, ids.iter().position(|id| *id == column)?)))
+    }
+
     fn note_relation(&mut self, id: ObjectId, writes: bool) {
         match self.relations.iter_mut().find(|(known, _)| *known == id) {
             Some((_, known)) => *known |= writes,
@@ -217,7 +237,7 @@ impl<'a> Session<'a> {
 
 impl Target {
     fn output(&self) -> OutputColumn {
-        OutputColumn { id: self.id(), name: self.name.clone(), ty: self.expr.ty }
+        OutputColumn { id: self.id(), name: self.name.clone(), ty: self.expr.ty, origin: None }
     }
 
     fn id(&self) -> ColumnId {

@@ -1,4 +1,4 @@
-//! Binds the expressions that tables are partitioned by.
+//! Binds the expressions that tables are partitioned by, and those of indexes.
 
 use twill_catalog::{Catalog, KeyExpression, Table};
 use twill_functions::{Environment, Volatility};
@@ -18,14 +18,7 @@ impl Binder<'_> {
         let mut session = Session::new(self, Parameters::None);
         session.bindings.push(table_binding(vec![table.name.clone()], table));
         let expr = session.partition_key(&source.node, table)?;
-        if expr.any(&mut |part| {
-            part.own_volatility() != Volatility::Immutable || matches!(part.kind, ExprKind::Subquery(_))
-        }) {
-            bail!(
-                INVALID_OBJECT_DEFINITION,
-                "functions in partition key expression must be marked IMMUTABLE"
-            );
-        }
+        check_immutable(&expr, "partition key expression")?;
         if expr.columns().is_empty() {
             bail!(INVALID_OBJECT_DEFINITION, "cannot use constant expression as partition key");
         }
@@ -34,6 +27,43 @@ impl Binder<'_> {
             ty: expr.ty,
             bound: Default::default(),
         })
+    }
+}
+
+fn check_immutable(expr: &Expr, what: &str) -> Result<()> {
+    if expr.any(&mut |part| {
+        part.own_volatility() != Volatility::Immutable || matches!(part.kind, ExprKind::Subquery(_))
+    }) {
+        bail!(INVALID_OBJECT_DEFINITION, "functions in {what} must be marked IMMUTABLE");
+    }
+    Ok(())
+}
+
+impl Binder<'_> {
+    /// An expression over one row that always gives the same value. `what` names its use in errors.
+    pub fn store_row_expression(
+        self,
+        source: &Sourced<ast::Expr>,
+        table: &Table,
+        what: &str,
+    ) -> Result<KeyExpression> {
+        let mut session = Session::new(self, Parameters::None);
+        session.bindings.push(table_binding(vec![table.name.clone()], table));
+        let row = session.row_columns(table, &table.name);
+        let item = session.row_item(0, &table.name, &row);
+        let expr = session.in_level(vec![item], |this| {
+            this.in_clause(Clause::RowExpression, |this| this.expr(&source.node))
+        })?;
+        let expr = session.typed(expr)?;
+        check_immutable(&expr, what)?;
+        let stored = KeyExpression {
+            sql: self.stored(source.text.clone(), session.bindings),
+            ty: expr.ty,
+            bound: Default::default(),
+        };
+        // Writers bind it again without a catalog.
+        key_expression(table, &stored)?;
+        Ok(stored)
     }
 }
 

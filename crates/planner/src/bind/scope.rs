@@ -50,6 +50,7 @@ pub(super) enum Clause {
     Check,
     Default,
     PartitionKey,
+    RowExpression,
 }
 
 impl Clause {
@@ -71,6 +72,7 @@ impl Clause {
             Self::Check => "check constraints",
             Self::Default => "DEFAULT expressions",
             Self::PartitionKey => "partition key expressions",
+            Self::RowExpression => "index and generation expressions",
         }
     }
 

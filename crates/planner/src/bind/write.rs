@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Identity, IndexKind, Object, Table};
+use twill_catalog::{Identity, Object, Table};
 use twill_plan::{
     ColumnId, ConflictUpdate, Delete, Expr, Insert, OnConflict, Op, Plan, SubqueryKind, Update,
 };
-use twill_syntax::ast::{self, ConflictAction, ConflictTarget, ExprKind as Ast, Overriding, QueryBody};
+use twill_syntax::ast::{self, ConflictAction, ExprKind as Ast, Overriding, QueryBody};
 use twill_types::{Error, Result, bail, error};
 
 use super::from::TableItem;
@@ -55,6 +55,7 @@ impl Session<'_> {
     fn touches_foreign_key(&self, table: &Table, changes: &dyn Fn(&usize) -> bool) -> bool {
         let mut incoming = self.binder.namespace.catalog.references_to(table.id);
         table.has_child_constraints()
+            || table.deferrable_keys().any(|index| index.positions().any(|position| changes(&position)))
             || table.foreign_keys.iter().any(|key| key.columns.iter().any(changes))
             || incoming.any(|(_, key)| key.referenced_columns.iter().any(changes))
     }
@@ -71,6 +72,7 @@ impl Session<'_> {
         let (ref table, binding) = self.target_table(&insert.table)?;
         let alias = insert.alias.as_ref().map_or(&insert.table.name, |alias| &alias.text);
         let row = self.row_columns(table, alias);
+        self.note_origin(binding, row.clone());
         let input = self.in_level(Vec::new(), |this| this.inserted_rows(insert, table, &row))?;
         let on_conflict = insert
             .on_conflict
@@ -80,7 +82,7 @@ impl Session<'_> {
         let assignments =
             on_conflict.iter().flat_map(|clause| &clause.update).flat_map(|update| &update.assignments);
         let updated: Vec<_> = assignments.map(|(position, _)| *position).collect();
-        let observed = !table.foreign_keys.is_empty()
+        let observed = table.checks_new_rows_later()
             || self.touches_foreign_key(table, &|position| updated.contains(position));
         let (checks, item) = (self.checks(table, &row)?, self.row_item(binding, alias, &row));
         let plan = Plan::new(Op::Insert(Box::new(Insert {
@@ -188,7 +190,7 @@ impl Session<'_> {
         alias: &str,
         proposed: &[ColumnId],
     ) -> Result<OnConflict> {
-        let arbiters = arbiters(clause, table)?;
+        let arbiters = self.arbiters(clause, table, alias)?;
         let ConflictAction::Update { assignments, filter } = &clause.action else {
             return Ok(OnConflict { arbiters, update: None });
         };
@@ -320,36 +322,4 @@ impl Session<'_> {
             this.returning(plan, &delete.returning)
         })
     }
-}
-
-/// The unique indexes that an ON CONFLICT clause names.
-fn arbiters(clause: &ast::OnConflict, table: &Table) -> Result<Vec<usize>> {
-    let unique = table.indexes.iter().enumerate().filter(|(_, index)| index.is_unique());
-    let (places, missing): (Vec<_>, _) = match &clause.target {
-        None => return Ok(unique.map(|(place, _)| place).collect()),
-        Some(ConflictTarget::Constraint(name)) => (
-            unique
-                .filter(|(_, index)| table.name_of(index) == name.text && index.kind != IndexKind::Unique)
-                .map(|(place, _)| place)
-                .collect(),
-            error!(UNDEFINED_OBJECT, "constraint \"{name}\" for table \"{}\" does not exist", table.name),
-        ),
-        Some(ConflictTarget::Columns(names)) => {
-            let named = names
-                .iter()
-                .map(|name| position_of(table, name))
-                .collect::<Result<std::collections::BTreeSet<_>>>()?;
-            (
-                unique
-                    .filter(|(_, index)| named == index.positions().collect())
-                    .map(|(place, _)| place)
-                    .collect(),
-                error!(
-                    INVALID_COLUMN_REFERENCE,
-                    "there is no unique or exclusion constraint matching the ON CONFLICT specification"
-                ),
-            )
-        }
-    };
-    if places.is_empty() { Err(missing) } else { Ok(places) }
 }

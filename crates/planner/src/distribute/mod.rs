@@ -229,8 +229,11 @@ fn writes_locally(write: &Op, spread: &Spread) -> bool {
     let is_local = |table: &Table, changes: &dyn Fn(usize) -> bool| {
         let reaches_out = |place: usize| {
             let (index, facts) = (&table.indexes[place], table.facts(place));
-            let mut in_entry =
-                index.positions().chain(facts.covered.iter().copied()).chain(table.clustered().positions());
+            let mut in_entry = index
+                .positions()
+                .chain(index.computed_from())
+                .chain(facts.covered.iter().copied())
+                .chain(table.clustered().positions());
             (index.is_global() || (adds_keys && facts.is_checked_everywhere)) && in_entry.any(changes)
         };
         !matches!(table.partitioning().root, twill_catalog::Placement::Broadcast(_))

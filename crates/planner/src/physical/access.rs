@@ -6,12 +6,16 @@ use twill_types::{Type, Value};
 
 use super::cost::{CROSSING, Cost, Goal, Physical, Rates, SEEK};
 use super::estimate::Estimator;
-use super::pruning::{key_limits, reach};
+use super::partial_index::{has_all_rows, predicate_of};
+use super::pruning::{in_scan, key_limits, reach};
 use super::{Mode, Optimizer, runs_on_columns};
 use crate::rewrite::may_fail;
 
 /// The most key ranges that IN lists on several columns may multiply into.
 const MAX_RANGES: usize = 100_000;
+
+/// The rows that one bound on an indexed expression is taken to keep.
+const BOUNDED_EXPRESSION_SHARE: f64 = 0.2;
 
 struct Candidate {
     access: Access,
@@ -33,12 +37,16 @@ impl Optimizer<'_> {
                 && (scan.table.slice.is_none() || access.index == 0)
                 && access.limits.iter().all(|limit| limit.only_value().is_some())
         };
-        let by_key = matches.iter().position(|(access, _)| is_lookup(access));
-        let is_single = matches.iter().any(|(access, _)| is_single_row(&scan, access));
+        let is_usable = |index: usize| has_all_rows(&scan, index, &conditions);
+        let by_key = matches.iter().position(|(access, _)| is_lookup(access) && is_usable(access.index));
+        let is_single =
+            matches.iter().any(|(access, _)| is_single_row(&scan, access) && is_usable(access.index));
         let rows = if is_single { 1.0 } else { self.scan_rows(&scan, &conditions) };
         let whole_table = Access { limits: matches[0].0.limits.clone(), ..Access::default() };
-        let candidates =
-            matches.into_iter().enumerate().filter(|(index, _)| by_key.is_none_or(|key| key == *index));
+        let candidates = matches
+            .into_iter()
+            .enumerate()
+            .filter(|(index, _)| by_key.is_none_or(|key| key == *index) && is_usable(*index));
         // A global index cannot tell one partition's rows from the others'.
         let candidates = candidates
             .filter(|(index, _)| scan.table.slice.is_none() || !scan.table.indexes[*index].is_global());
@@ -61,8 +69,13 @@ impl Optimizer<'_> {
                 Mode::Rows => false,
                 // A small table is read as columns too, since they are what the joins above want.
                 Mode::Mixed => {
-                    let Access { equal, low, high, .. } = &best.access;
-                    let is_whole_table = equal.is_empty() && low.is_none() && high.is_none() && !best.ordered;
+                    let Access { equal, low, high, is_null, index, .. } = &best.access;
+                    let is_whole_table = !is_null
+                        && scan.table.indexes[*index].predicate.is_none()
+                        && equal.is_empty()
+                        && low.is_none()
+                        && high.is_none()
+                        && !best.ordered;
                     is_whole_table
                         || goal.effort(cost(), rows, false, Engine::Column)
                             < effort(&best) + rows.min(goal.rows) * CROSSING
@@ -168,21 +181,38 @@ pub(crate) fn rows_read(estimator: &Estimator, scan: &Scan, access: &Access) -> 
     if index.is_unique() && access.equal.len() == index.columns.len() {
         return access.equal.iter().map(Vec::len).product::<usize>() as f64;
     }
-    let mut columns = index.positions().map_while(|position| column_at(scan, position));
+    let mut keys = index_keys(scan, index);
     let mut rows = estimator.table_rows(&scan.table) * reach(estimator, scan, access).share;
-    for (values, column) in access.equal.iter().zip(&mut columns) {
-        rows *= values
-            .iter()
-            .map(|value| estimator.share_equal(column, estimator.peek(value).as_ref()))
-            .sum::<f64>()
-            .min(1.0);
+    if let Some(predicate) = predicate_of(scan, index) {
+        rows *= estimator.selectivity(&predicate);
+    }
+    for (values, key) in access.equal.iter().zip(&mut keys) {
+        let share = |value: &Expr| match key.as_column() {
+            Some(column) => estimator.share_equal(column, estimator.peek(value).as_ref()),
+            None => estimator.selectivity([&Expr::compare(CompareOp::Eq, key.clone(), value.clone())]),
+        };
+        rows *= values.iter().map(share).sum::<f64>().min(1.0);
     }
     let [low, high] =
         [&access.low, &access.high].map(|bound| bound.as_ref().map(|bound| (&bound.value, bound.inclusive)));
-    if let Some(column) = columns.next().filter(|_| low.or(high).is_some()) {
-        rows *= estimator.share_in_range(column, low, high);
+    if (access.is_null || low.or(high).is_some())
+        && let Some(key) = keys.next()
+    {
+        rows *= match key.as_column() {
+            _ if access.is_null => estimator.selectivity([&key.null_test()]),
+            Some(column) => estimator.share_in_range(column, low, high),
+            None => [low, high].iter().flatten().map(|_| BOUNDED_EXPRESSION_SHARE).product(),
+        };
     }
     rows.max(1.0)
+}
+
+/// An index's leading columns and expressions, as far as the scan has what they are made of.
+fn index_keys<'a>(scan: &'a Scan, index: &'a Index) -> impl Iterator<Item = Expr> + 'a {
+    index.positions().map_while(|position| match index.expression(position) {
+        Some(expression) => in_scan(scan, expression),
+        None => Some(Expr::column(column_at(scan, position)?, scan.table.columns[position].ty)),
+    })
 }
 
 pub(super) fn column_at(scan: &Scan, position: usize) -> Option<ColumnId> {
@@ -193,8 +223,7 @@ pub(super) fn column_at(scan: &Scan, position: usize) -> Option<ColumnId> {
 fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<usize>) {
     let mut access = Access { index, limits: key_limits(scan, index, conditions), ..Access::default() };
     let (mut ensured, mut ranges) = (Vec::new(), 1);
-    for column in scan.table.indexes[index].positions().map_while(|position| column_at(scan, position)) {
-        let key = &Expr::column(column, Type::Unknown);
+    for ref key in index_keys(scan, &scan.table.indexes[index]) {
         let lists = conditions
             .iter()
             .enumerate()
@@ -218,10 +247,13 @@ fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<u
         if access.low.is_none()
             && access.high.is_none()
             && let Some([low, high]) =
-                conditions.iter().find_map(|condition| like_prefix_range(condition, column))
+                conditions.iter().find_map(|condition| like_prefix_range(condition, key))
         {
             (access.low, access.high) = (Some(low), Some(high));
         }
+        let is_null_test =
+            |condition: &Expr| matches!(&condition.kind, ExprKind::IsNull(input) if is_key(input, key));
+        access.is_null = access.low.is_none() && access.high.is_none() && conditions.iter().any(is_null_test);
         break;
     }
     (access, ensured)
@@ -254,7 +286,11 @@ fn is_key(expr: &Expr, key: &Expr) -> bool {
 }
 
 /// Reads a condition as `key op value`, where the value is known before the scan starts.
-fn comparison_of<'e>(scan: &Scan, condition: &'e Expr, key: &Expr) -> Option<(CompareOp, &'e Expr)> {
+pub(super) fn comparison_of<'e>(
+    scan: &Scan,
+    condition: &'e Expr,
+    key: &Expr,
+) -> Option<(CompareOp, &'e Expr)> {
     let ExprKind::Compare(op, pair) = &condition.kind else { return None };
     let (op, value) = match pair.each_ref().map(|side| is_key(side, key)) {
         [true, false] => (*op, &pair[1]),
@@ -284,9 +320,9 @@ pub(super) fn allowed_values(scan: &Scan, condition: &Expr, key: &Expr) -> Optio
 }
 
 /// `name LIKE 'ab%'` can match only from `ab` up to `ac`.
-fn like_prefix_range(condition: &Expr, column: ColumnId) -> Option<[Bound; 2]> {
+fn like_prefix_range(condition: &Expr, key: &Expr) -> Option<[Bound; 2]> {
     let ExprKind::Call(function, arguments) = &condition.kind else { return None };
-    if function.signature.name != "~~" || arguments[0].as_column() != Some(column) {
+    if function.signature.name != "~~" || !is_key(&arguments[0], key) {
         return None;
     }
     let Value::Text(pattern) = arguments[1].as_constant()? else { return None };
@@ -323,7 +359,7 @@ fn direction_for(scan: &Scan, access: &Access, order: &[SortKey]) -> Option<bool
         let bounded = place < access.equal.len() + usize::from(access.low.is_some() || access.high.is_some());
         let nulls_agree = (key.order.nulls_first != column.order.nulls_first) == backwards
             || bounded
-            || scan.table.columns[column.position].not_null;
+            || scan.table.columns.get(column.position).is_some_and(|column| column.not_null);
         if column_at(scan, column.position) != Some(key.column)
             || !nulls_agree
             || *reverse.get_or_insert(backwards) != backwards

@@ -238,7 +238,7 @@ impl Optimizer<'_> {
             Op::Scan(scan) => {
                 let id_at =
                     |position| scan.columns.iter().find(|(_, own)| *own == position).map(|(id, _)| *id);
-                let unique = scan.table.indexes.iter().filter(|index| index.is_unique());
+                let unique = scan.table.indexes.iter().filter(|index| index.is_key());
                 (
                     self.estimator.table_rows(&scan.table),
                     unique.filter_map(|index| index.positions().map(id_at).collect()).collect(),

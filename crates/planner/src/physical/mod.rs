@@ -10,6 +10,7 @@ mod estimate;
 mod join_graph;
 mod join_order;
 mod operators;
+mod partial_index;
 mod pruning;
 
 pub(crate) use access::{is_single_row, rows_read};

@@ -1,6 +1,6 @@
 //! Reads from a scan's conditions what its partition keys may be, and estimates what that saves.
 
-use twill_catalog::{Division, PartitionKey, Placement, equals_are_identical};
+use twill_catalog::{Division, KeyExpression, PartitionKey, Placement, equals_are_identical};
 use twill_plan::{Access, Expr, ExprKind, KeyLimit, Scan};
 
 use super::Estimator;
@@ -46,6 +46,13 @@ fn limit_of(scan: &Scan, key: Option<Expr>, conditions: &[&Expr]) -> KeyLimit {
         note_bound(scan, condition, &key, [&mut limit.low, &mut limit.high]);
     }
     KeyLimit { key: Some(key), ..limit }
+}
+
+/// A stored expression in terms of a scan's columns, if it has them all.
+pub(super) fn in_scan(scan: &Scan, stored: &KeyExpression) -> Option<Expr> {
+    let column =
+        |position: usize| Some(Expr::column(column_at(scan, position)?, scan.table.columns[position].ty));
+    with_columns(key_expression(&scan.table, stored).ok()?, &column)
 }
 
 /// An expression over positions, with something else in place of each.

@@ -89,6 +89,8 @@ impl State {
                 "A broadcast table is written on every shard.".to_owned(),
                 vec![self.altering(table, "REMOVE PARTITIONING")],
             )
+        } else if index.is_computed() || index.kind == twill_catalog::IndexKind::Deferrable {
+            (format!("The global index \"{name}\" is on other shards than its rows."), vec![None])
         } else if index.is_unique() {
             let reason =
                 format!("The unique key \"{name}\" is global, as it does not contain the partition key.");

@@ -1,5 +1,6 @@
-//! COPY to and from the client, in PostgreSQL's text and CSV formats.
+//! COPY to and from the client, in PostgreSQL's text, CSV and binary formats.
 
+mod binary;
 mod options;
 mod reader;
 mod writer;
@@ -52,7 +53,9 @@ impl State {
         let columns = &planned.query.outputs;
         let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
         let format = Format::new(options, &names, false)?;
-        client.start_copy_out(columns.len())?;
+        client.start_copy_out(columns.len(), format.binary)?;
+        // The header goes out with what follows it, as clients that read row by row expect.
+        let mut bytes = binary::header();
         let mut line = writer::Line::new(&format, columns.len());
         if format.header != Header::None {
             client.write_copy(line.header(&names))?;
@@ -60,8 +63,18 @@ impl State {
         let settings = self.settings();
         let rows = self.run_query(&planned.query, compiled.command, Vec::new(), None, &mut |frame| {
             let values = columns.iter().map(|column| (&frame.columns[column.id], column.ty));
-            client.write_copy(line.row(values, &settings.time_zone)).map(|()| Flow::More)
+            if !format.binary {
+                return client.write_copy(line.row(values, &settings.time_zone)).map(|()| Flow::More);
+            }
+            binary::append_row(values, &settings.time_zone, &mut bytes);
+            client.write_copy(&bytes)?;
+            bytes.clear();
+            Ok(Flow::More)
         })?;
+        if format.binary {
+            bytes.extend(binary::TRAILER);
+            client.write_copy(&bytes)?;
+        }
         client.end_copy_out().map(|()| rows)
     }
 
@@ -83,7 +96,7 @@ impl State {
         let positions = target_positions(&table, columns)?;
         let names: Vec<_> = positions.iter().map(|position| table.columns[*position].name.as_str()).collect();
         let format = Format::new(options, &names, true)?;
-        client.start_copy_in(positions.len())?;
+        client.start_copy_in(positions.len(), format.binary)?;
         let mut records = Records::new(&format);
         let rows =
             self.load(&table, &positions, &format, &mut records, client).map_err(|error| {
@@ -115,8 +128,40 @@ impl State {
         let writer = TableWriter::new(&statement, table, &environment);
         let mut frame = Frame { columns: vec![Value::Null; exprs.column_count], params: Vec::new() };
         let (mut fields, mut row, mut changes, mut count) = (Fields::default(), Vec::new(), Vec::new(), 0);
+        let is_checked_later = table.checks_new_rows_later();
         let refers_to_itself = table.foreign_keys.iter().any(|key| key.referenced_table == table.id);
 
+        let mut store = |frame: &mut Frame, in_line: &dyn Fn(Error) -> Error| -> Result<()> {
+            for position in &defaulted {
+                frame.columns[*position] = exprs.defaults[*position].eval(frame, &context)?;
+            }
+            table.layout().encode(&frame.columns[..table.columns.len()], &mut row);
+            twill_executor::check_constraints(table, &exprs.checks, &row, frame, &context)
+                .map_err(in_line)?;
+            writer.insert(&row).map_err(in_line)?;
+            count += 1;
+            if is_checked_later {
+                changes.push(RowChange { table: table.clone(), old: None, new: Some(row.clone()) });
+                if changes.len() == CHECKED_TOGETHER && !refers_to_itself {
+                    self.check_loaded(table, std::mem::take(&mut changes))?;
+                }
+            }
+            Ok(())
+        };
+        if format.binary {
+            let mut reader = binary::Reader::default();
+            reader.read_header(client)?;
+            while reader.start_row(positions.len(), client)? {
+                self.handle.interrupt.check()?;
+                records.line += 1;
+                for &position in positions {
+                    frame.columns[position] =
+                        reader.field(table.columns[position].ty, &environment.time_zone, client)?;
+                }
+                store(&mut frame, &|error| error)?;
+            }
+            return self.check_loaded(table, changes).map(|()| count);
+        }
         if format.header != Header::None
             && let Some((_, record)) = records.next(client)?
             && format.header == Header::Match
@@ -154,20 +199,7 @@ impl State {
                     }
                 };
             }
-            for position in &defaulted {
-                frame.columns[*position] = exprs.defaults[*position].eval(&mut frame, &context)?;
-            }
-            table.layout().encode(&frame.columns[..table.columns.len()], &mut row);
-            twill_executor::check_constraints(table, &exprs.checks, &row, &mut frame, &context)
-                .map_err(in_line)?;
-            writer.insert(&row).map_err(in_line)?;
-            count += 1;
-            if !table.foreign_keys.is_empty() || table.has_child_constraints() {
-                changes.push(RowChange { table: table.clone(), old: None, new: Some(row.clone()) });
-                if changes.len() == CHECKED_TOGETHER && !refers_to_itself {
-                    self.check_loaded(table, std::mem::take(&mut changes))?;
-                }
-            }
+            store(&mut frame, &in_line)?;
         }
         self.check_loaded(table, changes).map(|()| count)
     }

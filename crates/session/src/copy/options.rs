@@ -15,6 +15,7 @@ pub(super) enum Header {
 
 pub(super) struct Format {
     pub csv: bool,
+    pub binary: bool,
     pub delimiter: u8,
     pub quote: u8,
     pub escape: u8,
@@ -66,14 +67,15 @@ impl Format {
     pub fn new(options: &[NamedOption], columns: &[&str], reading: bool) -> Result<Self> {
         let named = |name: &str| options.iter().find(|option| option.name.text == name);
         let csv = match named("format").map(text_of).transpose()? {
-            None | Some("text") => false,
+            None | Some("text" | "binary") => false,
             Some("csv") => true,
-            Some("binary") => return Err(Error::unsupported("binary COPY")),
+
             Some(other) => bail!(INVALID_PARAMETER_VALUE, "COPY format \"{other}\" not recognized"),
         };
         let quote = named("quote").map_or(Ok(b'"'), byte_of)?;
         let mut format = Self {
             csv,
+            binary: named("format").map(text_of).transpose()? == Some("binary"),
             delimiter: if csv { b',' } else { b'\t' },
             quote,
             escape: quote,
@@ -99,6 +101,12 @@ impl Format {
         match name {
             "quote" | "escape" | "force_quote" | "force_not_null" | "force_null" if !self.csv => {
                 bail!(FEATURE_NOT_SUPPORTED, "COPY {} requires CSV mode", name.to_uppercase())
+            }
+            "delimiter" | "null" if self.binary => {
+                bail!(SYNTAX_ERROR, "cannot specify {} in BINARY mode", name.to_uppercase())
+            }
+            "header" if self.binary && !is("false") && !is("off") => {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot specify HEADER in BINARY mode")
             }
             "format" | "quote" => {}
             "delimiter" => self.delimiter = byte_of(option)?,

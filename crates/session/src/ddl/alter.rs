@@ -42,6 +42,12 @@ impl State {
                 .or_else(|error| self.skip_or_fail(if_exists, error))?;
             return self.check_role(role);
         }
+        if let [Action::RenameColumn { from, to }] = actions
+            && self.actual_kind(ObjectKind::Table, name)? == ObjectKind::View
+        {
+            let found = self.find_locked(ObjectKind::View, name, if_exists, TableLock::Exclusive)?;
+            return found.map_or(Ok(()), |view| self.rename_view_column(view, from, to));
+        }
         let Some(object) = self.find_locked(ObjectKind::Table, name, if_exists, TableLock::Exclusive)? else {
             return Ok(());
         };
@@ -128,7 +134,10 @@ impl State {
             Action::ResetOptions(names) if names.iter().any(|name| name.text == "columnar") => {
                 self.edit_table(id, |table| table.columnar = Columnar::Auto)
             }
-            Action::ResetOptions(_) => Ok(()),
+            Action::ResetOptions(_) | Action::Tune(None) => Ok(()),
+            Action::Tune(Some(column)) => position_of(&table, column).map(drop),
+            Action::ValidateConstraint(name) => self.validate_constraint(&table, name),
+            Action::AlterConstraint { name, timing } => self.alter_constraint(&table, name, *timing),
             Action::OwnerTo(role) => self.check_role(role),
         }
     }
@@ -211,7 +220,7 @@ impl State {
         )
     }
 
-    fn alter_column(&self, table: &Table, position: usize, change: &ColumnChange) -> Result<()> {
+    pub(super) fn alter_column(&self, table: &Table, position: usize, change: &ColumnChange) -> Result<()> {
         let column = &table.columns[position];
         let subject = format!("column \"{}\" of relation \"{}\"", column.name, table.name);
         let update = |change: &dyn Fn(&mut Column)| {
@@ -237,7 +246,10 @@ impl State {
                 if *not_null && !column.not_null {
                     self.validate_not_null(table, position)?;
                 }
-                update(&|column| column.not_null = *not_null)
+                update(&|column| {
+                    column.not_null = *not_null;
+                    column.not_null_name.take_if(|_| !not_null);
+                })
             }
             ColumnChange::Type { type_name, using } => self.change_type(
                 table,
@@ -253,6 +265,12 @@ impl State {
             }
             ColumnChange::AddIdentity(identity) => {
                 self.change_table(table.id, |table| self.add_identity(table, position, identity))
+            }
+            ColumnChange::SetIdentity { .. } if column.identity.is_none() => {
+                bail!(OBJECT_NOT_READY, "{subject} is not an identity column")
+            }
+            ColumnChange::SetIdentity { always, options } => {
+                self.set_identity(table, position, *always, options)
             }
             ColumnChange::DropIdentity { if_exists } if column.identity.is_none() => {
                 self.skip_or_fail(*if_exists, error!(OBJECT_NOT_READY, "{subject} is not an identity column"))
@@ -297,6 +315,7 @@ impl State {
         let mut changed = table.clone();
         changed.columns[position].ty = ty;
         changed.columns[position].set_missing(twill_types::Value::Null);
+        super::index::retype_expressions(&mut changed)?;
         // The default and the checks must bind with the new type too.
         let conversion = self.with_binder(|binder| {
             binder.table_exprs(&changed).and_then(|_| binder.conversion(table, position, ty, using))
@@ -324,9 +343,11 @@ impl State {
             for (own, referenced) in key.columns.iter().zip(&key.referenced_columns) {
                 check_comparable(&key.name, child.columns[*own].ty, parent.columns[*referenced].ty)?;
             }
-            self.validate_foreign_key(child, key, &parent)?;
+            if !key.not_valid {
+                self.validate_foreign_key(child, key, &parent)?;
+            }
         }
-        Ok(())
+        table.deferrable_keys().try_for_each(|index| self.validate_deferrable_key(&table, index))
     }
 
     fn rename_constraint(&self, table: &Table, from: &Name, to: &Name) -> Result<()> {
@@ -334,6 +355,10 @@ impl State {
             bail!(UNDEFINED_OBJECT, "constraint \"{from}\" for table \"{}\" does not exist", table.name);
         }
         check_constraint_name(table, to)?;
+        if let Some(position) = super::constraint::not_null_named(table, &from.text) {
+            return self
+                .edit_table(table.id, |table| table.columns[position].not_null_name = Some(to.text.clone()));
+        }
         if table.indexes.iter().any(|index| index.name == from.text) {
             self.claim_name(table.schema, &to.text, false)?;
         }

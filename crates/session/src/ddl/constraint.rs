@@ -2,7 +2,7 @@
 
 use twill_catalog::{
     Check, ForeignKey, Index, IndexColumn, IndexKind, Locality, Object, ObjectId, Placement,
-    ReferentialAction, Table,
+    ReferentialAction, Table, Timing,
 };
 use twill_planner::position_of;
 use twill_syntax::ast::{self, ConstraintKind, Name, Sourced};
@@ -17,13 +17,54 @@ use crate::session::State;
 const MAX_INDEX_COLUMNS: usize = 32;
 
 pub(super) fn is_constraint(index: &Index) -> bool {
-    matches!(index.kind, IndexKind::Primary | IndexKind::UniqueConstraint)
+    matches!(index.kind, IndexKind::Primary | IndexKind::UniqueConstraint | IndexKind::Deferrable)
 }
 
 pub(super) fn has_constraint(table: &Table, name: &str) -> bool {
     table.checks.iter().any(|check| check.child.is_none() && check.name == name)
         || table.foreign_keys.iter().any(|key| key.child.is_none() && key.name == name)
         || table.indexes.iter().any(|index| is_constraint(index) && index.name == name)
+        || not_null_named(table, name).is_some()
+}
+
+pub(super) fn not_null_named(table: &Table, name: &str) -> Option<usize> {
+    table
+        .live_columns()
+        .map(|(position, _)| position)
+        .find(|position| table.not_null_name(*position).as_deref() == Some(name))
+}
+
+pub(super) fn timing_of(written: ast::Timing) -> Timing {
+    [Timing::NotDeferrable, Timing::InitiallyImmediate, Timing::InitiallyDeferred][written as usize]
+}
+
+/// The index that a primary or unique key asks for.
+pub(super) fn key_index(
+    table: &Table,
+    constraint: &ast::Constraint,
+    names: &[Name],
+    kind: IndexKind,
+) -> Result<Index> {
+    let columns = twill_planner::target_positions(table, names)?
+        .into_iter()
+        .map(|position| IndexColumn { position, order: Order::default() });
+    let name = constraint.name.as_ref().map(|name| name.text.clone()).unwrap_or_default();
+    let timing = timing_of(constraint.timing);
+    Ok(Index {
+        included: constraint
+            .key
+            .include
+            .iter()
+            .map(|name| position_of(table, name))
+            .collect::<Result<_>>()?,
+        nulls_not_distinct: constraint.key.nulls_not_distinct,
+        timing,
+        ..Index::new(
+            name,
+            if timing == Timing::NotDeferrable { kind } else { IndexKind::Deferrable },
+            columns.collect(),
+        )
+    })
 }
 
 pub(super) fn check_constraint_name(table: &Table, name: &Name) -> Result<()> {
@@ -48,7 +89,7 @@ fn constraint_name(table: &Table, given: Option<&Name>, positions: &[usize], lab
 
 /// Whether an index makes exactly these columns unique, in any order.
 pub(super) fn is_key_on(index: &Index, positions: &[usize]) -> bool {
-    index.is_unique()
+    index.is_key()
         && index.kind != IndexKind::Guard
         && index.columns.len() == positions.len()
         && index.positions().all(|position| positions.contains(&position))
@@ -67,7 +108,9 @@ fn check_index_columns(table: &Table, index: &Index) -> Result<()> {
     if index.columns.len() + index.included.len() > MAX_INDEX_COLUMNS {
         bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_INDEX_COLUMNS} columns in an index");
     }
-    index.positions().try_for_each(|position| check_indexable(table.columns[position].ty))
+    index.positions().try_for_each(|position| {
+        check_indexable(index.expression(position).map_or_else(|| table.columns[position].ty, |own| own.ty))
+    })
 }
 
 pub(super) fn check_comparable(name: &str, own: Type, referenced: Type) -> Result<()> {
@@ -114,22 +157,16 @@ impl State {
             )
             .hint("Create a local index, which every shard then has in full."));
         }
-        let column = |column: &ast::IndexColumn| {
-            let order = Order { descending: column.descending, nulls_first: column.nulls_first };
-            Ok(IndexColumn { position: position_of(&table, &column.name)?, order })
-        };
-        let columns = create.columns.iter().map(column).collect::<Result<_>>()?;
+        let mut index = self.index_as_written(&table, create)?;
         if let Some(name) = &create.name
             && !self.claim_name(table.schema, &name.text, create.if_not_exists)?
         {
             return Ok(());
         }
-        let kind = if create.unique { IndexKind::Unique } else { IndexKind::Plain };
         let locality = create
             .global
             .map_or(Locality::Unsaid, |global| if global { Locality::Global } else { Locality::Local });
-        let name = create.name.as_ref().map(|name| name.text.clone()).unwrap_or_default();
-        let index = Index { included, locality, ..Index::new(name, kind, columns) };
+        (index.included, index.locality) = (included, locality);
         let Some(child) = child else {
             self.add_index(&table, index, create.partition_by.as_deref(), false)?;
             return self.tidy_children(table.id, false);
@@ -148,11 +185,14 @@ impl State {
 
     /// Chooses a name for an index that has none.
     pub(super) fn name_index(&self, table: &Table, index: &mut Index) -> Result<()> {
-        let positions: Vec<_> = index.positions().chain(index.included.iter().copied()).collect();
+        let positions = index.positions().chain(index.included.iter().copied());
+        let names: Vec<_> =
+            positions.map(|position| super::index::label_of(table, index, position)).collect();
+        let named: Vec<_> = names.iter().map(String::as_str).collect();
         let (label, named) = match index.kind {
             IndexKind::Primary => ("pkey", Vec::new()),
-            IndexKind::UniqueConstraint => ("key", column_names(table, &positions)),
-            _ => ("idx", column_names(table, &positions)),
+            IndexKind::UniqueConstraint | IndexKind::Deferrable => ("key", named),
+            _ => ("idx", named),
         };
         if index.name.is_empty() {
             index.name = choose_name(&table.name, &named, label, |name| {
@@ -186,7 +226,8 @@ impl State {
         }
         partition_by.map_or(Ok(()), |by| self.lay_out_index(&mut changed, place, by))?;
         self.arrange(&mut changed)?;
-        if self.can_build_online() && self.row_count(table) > 0 {
+        let is_deferrable = changed.indexes[place].kind == IndexKind::Deferrable;
+        if !is_deferrable && self.can_build_online() && self.row_count(table) > 0 {
             let task = Task {
                 action: "CREATE INDEX",
                 target: &changed.indexes[place].name.clone(),
@@ -198,7 +239,8 @@ impl State {
         self.lock(table.id, TableLock::Share)?;
         let table = self.allocate(changed, true)?;
         self.put(Object::Table(table.clone()));
-        twill_executor::build_index(&self.txn().latest_statement()?, &table, place, &self.environment())
+        twill_executor::build_index(&self.txn().latest_statement()?, &table, place, &self.environment())?;
+        if is_deferrable { self.validate_deferrable_key(&table, &table.indexes[place]) } else { Ok(()) }
     }
 
     /// `is_new` says that the table is still being created, and so has no rows.
@@ -210,8 +252,13 @@ impl State {
     ) -> Result<()> {
         let (table, name) = (self.table(id), constraint.name.as_ref());
         let (names, kind) = match &constraint.kind {
-            ConstraintKind::Check(condition) => return self.add_check(&table, None, name, condition, is_new),
-            ConstraintKind::ForeignKey(key) => return self.add_foreign_key(&table, None, name, key, is_new),
+            ConstraintKind::Check(condition) => {
+                return self.add_check(&table, None, constraint, condition, is_new);
+            }
+            ConstraintKind::NotNull(column) => return self.add_not_null(&table, name, column),
+            ConstraintKind::ForeignKey(key) => {
+                return self.add_foreign_key(&table, None, constraint, key, is_new);
+            }
             ConstraintKind::PrimaryKey(_) if table.primary_key().is_some() => {
                 let message = error!(
                     INVALID_TABLE_DEFINITION,
@@ -222,17 +269,18 @@ impl State {
             ConstraintKind::PrimaryKey(names) => (names, IndexKind::Primary),
             ConstraintKind::Unique(names) => (names, IndexKind::UniqueConstraint),
         };
-        let positions = twill_planner::target_positions(&table, names)?;
+        if let Some(index) = &constraint.key.index {
+            return self.adopt_index(&table, constraint, index, kind);
+        }
+        let index = key_index(&table, constraint, names, kind)?;
+        let is_repeated = |other: &Index| other.serves(&index) && other.timing == index.timing;
         if let Some(name) = name {
             self.claim_name(table.schema, &name.text, false)?;
             check_constraint_name(&table, name)?;
-        } else if is_new && table.indexes.iter().any(|index| index.positions().eq(positions.iter().copied()))
-        {
+        } else if is_new && table.indexes.iter().any(is_repeated) {
             return Ok(());
         }
-        let columns = positions.into_iter().map(|position| IndexColumn { position, order: Order::default() });
-        let name = name.map(|name| name.text.clone()).unwrap_or_default();
-        self.add_index(&table, Index::new(name, kind, columns.collect()), None, is_new)
+        self.add_index(&table, index, None, is_new)
     }
 
     /// With `child`, here and below, the constraint holds for only that child, whose rows `table` is.
@@ -240,23 +288,34 @@ impl State {
         &self,
         table: &Table,
         child: Option<ObjectId>,
-        name: Option<&Name>,
+        constraint: &ast::Constraint,
         condition: &Sourced<ast::Expr>,
         is_new: bool,
     ) -> Result<()> {
         let condition = self.store_sql(|binder| binder.store_check(condition, table))?;
         let used = &condition.bindings[0].used;
-        let name = constraint_name(table, name, if used.len() == 1 { used } else { &[] }, "check")?;
-        self.edit_table(table.id, |table| table.checks.push(Check { name, condition, child }))?;
+        let name = constraint_name(
+            table,
+            constraint.name.as_ref(),
+            if used.len() == 1 { used } else { &[] },
+            "check",
+        )?;
+        let not_valid = constraint.not_valid && !is_new;
+        self.edit_table(table.id, |table| {
+            table.checks.push(Check { name, condition, not_valid, comment: None, child })
+        })?;
         match child {
-            _ if is_new => Ok(()),
+            _ if is_new || not_valid => Ok(()),
             Some(child) => self.validate_checks(&self.schema().catalog.checked_scope(table.id, child)),
             None => self.validate_checks(&self.table(table.id)),
         }
     }
 
     pub(super) fn validate_checks(&self, table: &Table) -> Result<()> {
-        let exprs = self.with_binder(|binder| binder.table_exprs(table))?;
+        let mut exprs = self.with_binder(|binder| binder.table_exprs(table))?;
+        exprs
+            .checks
+            .retain(|bound| table.checks.iter().any(|check| check.name == bound.name && !check.not_valid));
         self.for_each_row(table, exprs.column_count, &mut |frame, context| {
             for check in &exprs.checks {
                 if check.condition.eval(frame, context)? == Value::Bool(false) {
@@ -277,7 +336,7 @@ impl State {
         &self,
         table: &Table,
         child: Option<ObjectId>,
-        name: Option<&Name>,
+        constraint: &ast::Constraint,
         written: &ast::ForeignKey,
         is_new: bool,
     ) -> Result<()> {
@@ -294,6 +353,14 @@ impl State {
             }
         };
         if !parent.indexes.iter().any(|index| is_key_on(index, &referenced_columns)) {
+            if parent.deferrable_keys().any(|index| index.positions().eq(referenced_columns.iter().copied()))
+            {
+                bail!(
+                    OBJECT_NOT_READY,
+                    "cannot use a deferrable unique constraint for referenced table \"{}\"",
+                    parent.name
+                );
+            }
             bail!(
                 INVALID_FOREIGN_KEY,
                 "there is no unique constraint matching given keys for referenced table \"{}\"",
@@ -306,7 +373,7 @@ impl State {
                 "number of referencing and referenced columns for foreign key disagree"
             );
         }
-        let name = constraint_name(table, name, &columns, "fkey")?;
+        let name = constraint_name(table, constraint.name.as_ref(), &columns, "fkey")?;
         for (own, referenced) in columns.iter().zip(&referenced_columns) {
             check_comparable(&name, table.columns[*own].ty, parent.columns[*referenced].ty)?;
         }
@@ -314,6 +381,14 @@ impl State {
             use ReferentialAction::*;
             [NoAction, Restrict, Cascade, SetNull, SetDefault][action as usize]
         });
+        let set_columns = positions(table, &written.set_columns)?;
+        if let Some(stray) = set_columns.iter().find(|position| !columns.contains(position)) {
+            bail!(
+                INVALID_COLUMN_REFERENCE,
+                "column \"{}\" referenced in ON DELETE SET action must be part of foreign key",
+                table.columns[*stray].name
+            );
+        }
         let key = ForeignKey {
             name,
             columns,
@@ -322,9 +397,13 @@ impl State {
             match_full: written.match_full,
             on_delete,
             on_update,
+            set_columns,
+            timing: timing_of(constraint.timing),
+            not_valid: constraint.not_valid && !is_new,
+            comment: None,
             child,
         };
-        if !is_new {
+        if !is_new && !key.not_valid {
             self.validate_foreign_key(table, &key, &parent)?;
         }
         self.edit_table(table.id, |table| table.foreign_keys.push(key))
@@ -346,6 +425,9 @@ impl State {
                     "constraint \"{name}\" of relation \"{}\" does not exist", table.name
                 ),
             );
+        }
+        if let Some(position) = not_null_named(&table, &name.text) {
+            return self.alter_column(&table, position, &ast::ColumnChange::NotNull(false));
         }
         self.drop_indexes(id, &|index| is_constraint(index) && index.name == name.text, cascade)?;
         self.edit_table(id, |table| table.remove_constraint(None, &name.text))

@@ -79,6 +79,7 @@ impl State {
     pub(super) fn create_schema(&self, name: &Name, if_not_exists: bool) -> Result<()> {
         if self.claim_schema_name(name, if_not_exists)? {
             self.put(Object::Schema(Arc::new(Schema {
+                comment: None,
                 id: self.new_id()?,
                 database: self.handle.database,
                 name: name.text.clone(),

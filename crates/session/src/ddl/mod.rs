@@ -1,9 +1,11 @@
 //! Statements that change the schema. Each works on the transaction's own copy of the catalog.
 
 mod alter;
+mod amend;
 mod constraint;
 mod database;
 mod drop;
+mod index;
 pub(crate) mod layout;
 mod rewrite;
 mod sequence;
@@ -42,7 +44,8 @@ fn command_of(ddl: &Ddl) -> &'static str {
             _ => "ALTER TABLE",
         },
         Ddl::AlterSequence { .. } => "ALTER SEQUENCE",
-        Ddl::Rename { kind, .. } | Ddl::OwnerTo { kind, .. } => {
+        Ddl::Comment { .. } => "COMMENT",
+        Ddl::SetSchema { kind, .. } | Ddl::Rename { kind, .. } | Ddl::OwnerTo { kind, .. } => {
             ["ALTER SCHEMA", "ALTER TABLE", "ALTER INDEX", "ALTER VIEW", "ALTER SEQUENCE"][*kind as usize]
         }
         Ddl::Drop { kind, .. } => {
@@ -119,6 +122,10 @@ impl State {
             Ddl::Job { target, job, .. } => self.run_job(target, job),
             Ddl::AlterLayout { target, change, .. } => self.alter_layout(target, change),
             Ddl::CreateIndex(create) => self.create_index(create),
+            Ddl::Comment { target, text } => self.comment(target, text.clone()),
+            Ddl::SetSchema { kind, name, if_exists, schema } => {
+                self.set_schema(*kind, name, *if_exists, schema)
+            }
             Ddl::CreateView(create) => self.create_view(create),
             Ddl::CreateSequence { name, if_not_exists, options } => {
                 self.create_sequence(name, *if_not_exists, options)
@@ -199,6 +206,9 @@ impl State {
             };
             return self.skip_or_fail(if_exists, missing).map(|()| None);
         };
+        if mode == TableLock::Exclusive {
+            self.check_nothing_deferred(&object)?;
+        }
         if expected != if object.name() == own { object.kind() } else { "index" } {
             bail!(
                 WRONG_OBJECT_TYPE,
@@ -247,13 +257,7 @@ impl State {
     }
 
     fn rename(&self, kind: ObjectKind, name: &ObjectName, if_exists: bool, to: &ast::Name) -> Result<()> {
-        // ALTER TABLE renames any relation.
-        let kind = match self.with_binder(|binder| binder.namespace.find(name).map(|found| found.cloned()))? {
-            Some(object) if kind == ObjectKind::Table && object.name() != name.name => ObjectKind::Index,
-            Some(Object::View(_)) if kind == ObjectKind::Table => ObjectKind::View,
-            Some(Object::Sequence(_)) if kind == ObjectKind::Table => ObjectKind::Sequence,
-            _ => kind,
-        };
+        let kind = self.actual_kind(kind, name)?;
         let Some(mut object) = self.find_locked(kind, name, if_exists, TableLock::Exclusive)? else {
             return Ok(());
         };

@@ -115,7 +115,7 @@ impl State {
     ) -> Result<()> {
         let mut ordered: Vec<_> = constraints.iter().collect();
         ordered.sort_by_key(|constraint| match constraint.kind {
-            ConstraintKind::PrimaryKey(_) => 0,
+            ConstraintKind::NotNull(_) | ConstraintKind::PrimaryKey(_) => 0,
             ConstraintKind::Unique(_) | ConstraintKind::Check(_) => 1,
             ConstraintKind::ForeignKey(_) => 2,
         });

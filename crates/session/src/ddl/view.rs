@@ -61,7 +61,19 @@ impl State {
             self.claim_name(schema, &name.name, false)?;
             self.new_id()?
         };
-        self.put(Object::View(Arc::new(View { id, schema, name: name.name.clone(), columns, query })));
+        let (comment, column_comments) = match self.schema().catalog.get(id) {
+            Some(Object::View(old)) => (old.comment.clone(), old.column_comments.clone()),
+            _ => Default::default(),
+        };
+        self.put(Object::View(Arc::new(View {
+            id,
+            schema,
+            name: name.name.clone(),
+            columns,
+            query,
+            comment,
+            column_comments,
+        })));
         Ok(())
     }
 }

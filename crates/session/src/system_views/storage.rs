@@ -66,7 +66,14 @@ pub(crate) fn topology_columns() -> Vec<OutputColumn> {
     let shown =
         ["index_name", "partition_name", "parent_name", "method", "bound", "table_group", "shard", "rows"];
     let columns = PARTITIONS.columns.iter().enumerate().filter(|(_, (name, _))| shown.contains(name));
-    columns.map(|(id, (name, ty))| OutputColumn { id, name: twill_types::Text::new(name), ty: *ty }).collect()
+    columns
+        .map(|(id, (name, ty))| OutputColumn {
+            id,
+            origin: None,
+            name: twill_types::Text::new(name),
+            ty: *ty,
+        })
+        .collect()
 }
 
 fn method_of(placement: &Placement) -> &'static str {

@@ -79,6 +79,17 @@ pub enum Ddl {
         if_exists: bool,
         cascade: bool,
     },
+    /// `None` removes it.
+    Comment {
+        target: CommentTarget,
+        text: Option<String>,
+    },
+    SetSchema {
+        kind: ObjectKind,
+        name: ObjectName,
+        if_exists: bool,
+        schema: Name,
+    },
     Truncate {
         tables: Vec<ObjectName>,
         restart_identity: bool,
@@ -138,6 +149,10 @@ pub struct Identity {
 pub struct Constraint {
     pub name: Option<Name>,
     pub kind: ConstraintKind,
+    pub timing: Timing,
+    /// The rows that are already there are not checked.
+    pub not_valid: bool,
+    pub key: KeyOptions,
     pub offset: usize,
 }
 
@@ -147,6 +162,7 @@ pub enum ConstraintKind {
     Unique(Vec<Name>),
     Check(Sourced<Expr>),
     ForeignKey(ForeignKey),
+    NotNull(Name),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -158,6 +174,8 @@ pub struct ForeignKey {
     pub match_full: bool,
     pub on_delete: ReferentialAction,
     pub on_update: ReferentialAction,
+    /// Those that ON DELETE sets to NULL or their default. Empty for all.
+    pub set_columns: Vec<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -176,6 +194,9 @@ pub struct CreateIndex {
     pub unique: bool,
     pub table: ObjectName,
     pub columns: Vec<IndexColumn>,
+    pub is_hash: bool,
+    pub nulls_not_distinct: bool,
+    pub predicate: Option<Sourced<Expr>>,
     pub include: Vec<Name>,
     /// Whether it said GLOBAL or LOCAL, if either.
     pub global: Option<bool>,
@@ -185,7 +206,9 @@ pub struct CreateIndex {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct IndexColumn {
-    pub name: Name,
+    /// A column or any other expression.
+    pub source: Sourced<Expr>,
+    pub operator_class: Option<String>,
     pub descending: bool,
     pub nulls_first: bool,
 }
@@ -217,13 +240,41 @@ pub enum SequenceOption {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum AlterTableAction {
-    AddColumn { column: ColumnDefinition, constraints: Vec<Constraint>, if_not_exists: bool },
-    DropColumn { name: Name, if_exists: bool, cascade: bool },
-    AlterColumn { name: Name, change: ColumnChange },
+    AddColumn {
+        column: ColumnDefinition,
+        constraints: Vec<Constraint>,
+        if_not_exists: bool,
+    },
+    DropColumn {
+        name: Name,
+        if_exists: bool,
+        cascade: bool,
+    },
+    AlterColumn {
+        name: Name,
+        change: ColumnChange,
+    },
     AddConstraint(Constraint),
-    DropConstraint { name: Name, if_exists: bool, cascade: bool },
-    RenameColumn { from: Name, to: Name },
-    RenameConstraint { from: Name, to: Name },
+    DropConstraint {
+        name: Name,
+        if_exists: bool,
+        cascade: bool,
+    },
+    ValidateConstraint(Name),
+    AlterConstraint {
+        name: Name,
+        timing: Timing,
+    },
+    /// A setting of the heap or of replication, which changes no answer. It may be for one column.
+    Tune(Option<Name>),
+    RenameColumn {
+        from: Name,
+        to: Name,
+    },
+    RenameConstraint {
+        from: Name,
+        to: Name,
+    },
     SetOptions(Vec<NamedOption>),
     ResetOptions(Vec<Name>),
     OwnerTo(Name),
@@ -239,7 +290,60 @@ pub enum ColumnChange {
         using: Option<Sourced<Expr>>,
     },
     AddIdentity(Identity),
+    /// `always` is from SET GENERATED.
+    SetIdentity {
+        always: Option<bool>,
+        options: Vec<SequenceOption>,
+    },
     DropIdentity {
         if_exists: bool,
     },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CommentTarget {
+    Object(ObjectKind, ObjectName),
+    Database(Name),
+    Column(ObjectName, Name),
+    Constraint(ObjectName, Name),
+}
+
+/// When a constraint is checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    NotDeferrable,
+    InitiallyImmediate,
+    InitiallyDeferred,
+}
+
+/// What a primary or unique key says besides its columns.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KeyOptions {
+    pub include: Vec<Name>,
+    pub nulls_not_distinct: bool,
+    /// `USING INDEX`, in place of columns.
+    pub index: Option<Name>,
+}
+
+impl Constraint {
+    pub fn new(name: Option<Name>, kind: ConstraintKind, offset: usize) -> Self {
+        Self {
+            name,
+            kind,
+            timing: Timing::NotDeferrable,
+            not_valid: false,
+            key: KeyOptions::default(),
+            offset,
+        }
+    }
+}
+
+impl IndexColumn {
+    /// `None` for an expression.
+    pub fn name(&self) -> Option<&Name> {
+        match &self.source.node.kind {
+            super::ExprKind::Column(names) if names.len() == 1 => names.first(),
+            _ => None,
+        }
+    }
 }

@@ -200,7 +200,7 @@ pub struct OnConflict {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ConflictTarget {
-    Columns(Vec<Name>),
+    Columns(Vec<super::IndexColumn>, Option<Expr>),
     Constraint(Name),
 }
 

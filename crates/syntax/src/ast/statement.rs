@@ -29,6 +29,30 @@ pub enum StatementKind {
         analyze: bool,
     },
     Checkpoint,
+    Declare(Box<Declare>),
+    /// MOVE is the same without the rows.
+    Fetch {
+        cursor: Name,
+        motion: Motion,
+        returns_rows: bool,
+    },
+    Close(Option<Name>),
+    Lock {
+        tables: Vec<ObjectName>,
+        mode: LockMode,
+        nowait: bool,
+    },
+    Listen(Name),
+    Unlisten(Option<Name>),
+    Notify {
+        channel: Name,
+        payload: String,
+    },
+    /// No names means all.
+    SetConstraints {
+        names: Vec<ObjectName>,
+        deferred: bool,
+    },
     /// No values means DEFAULT. Special forms arrive under their setting's name: `SET TIME ZONE` is
     /// `timezone`, `SET NAMES` is `client_encoding`, and `SET SCHEMA` is `search_path`.
     Set {
@@ -114,4 +138,34 @@ pub enum CopyDirection {
     },
     /// `COPY t (a, b) TO` arrives as `SELECT a, b FROM t`.
     To(RowStatement),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declare {
+    pub name: Name,
+    /// Whether it said SCROLL or NO SCROLL, if either.
+    pub scroll: Option<bool>,
+    pub hold: bool,
+    pub query: RowStatement,
+}
+
+/// Negative numbers count backwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motion {
+    /// Over so many rows. ALL is the largest number.
+    Through(i64),
+    Absolute(i64),
+    Relative(i64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LockMode {
+    AccessShare,
+    RowShare,
+    RowExclusive,
+    ShareUpdateExclusive,
+    Share,
+    ShareRowExclusive,
+    Exclusive,
+    AccessExclusive,
 }

@@ -132,18 +132,21 @@ impl Parser<'_> {
         let name = (if_not_exists || !self.at("on")).then(|| self.name()).transpose()?;
         self.expect("on")?;
         let table = self.relation()?;
-        if self.eat("using") && !self.eat("btree") {
+        // A B-tree answers all that a hash index would.
+        let is_hash = self.eat("using hash");
+        if is_hash && unique {
+            return Err(self.unsupported("a unique hash index"));
+        }
+        if !is_hash && self.eat("using") && !self.eat("btree") {
             return Err(self.unsupported(format_args!("index method \"{}\"", self.peek())));
         }
         let columns = self.parenthesized_list(Self::index_column)?;
         let include = if self.eat("include") || self.eat("covering") { self.names()? } else { Vec::new() };
-        self.nulls_distinct()?;
+        let nulls_not_distinct = self.nulls_not_distinct();
         let options = self.after("with", Self::options)?.unwrap_or_default();
         let partition_by = self.after("partition by", Self::partition_by)?;
-        self.refuse(&["tablespace"])?;
-        if self.at("where") {
-            return Err(self.unsupported("a partial index"));
-        }
+        self.after("tablespace", Self::default_tablespace)?;
+        let predicate = self.after("where", |parser| parser.sourced(Self::expr))?;
         Ok(Ddl::CreateIndex(CreateIndex {
             name,
             if_not_exists,
@@ -152,29 +155,44 @@ impl Parser<'_> {
             columns,
             include,
             global,
+            is_hash,
+            nulls_not_distinct,
+            predicate,
             partition_by,
             options,
         }))
     }
 
-    pub(super) fn nulls_distinct(&mut self) -> Result<()> {
-        self.eat("nulls distinct");
-        self.refuse(&["nulls not distinct"])
+    pub(super) fn nulls_not_distinct(&mut self) -> bool {
+        !self.eat("nulls distinct") && self.eat("nulls not distinct")
     }
 
     pub(super) fn index_column(&mut self) -> Result<IndexColumn> {
-        if self.at("(") || matches!(self.peek_at(1), "(" | ".") {
-            return Err(self.unsupported("an index on an expression"));
+        let mut source = if self.at("(") {
+            self.parenthesized(|parser| parser.sourced(Self::expr))?
+        } else if matches!(self.peek_at(1), "(" | ".") {
+            self.sourced(Self::primary)?
+        } else {
+            self.sourced(|parser| {
+                parser.name().map(|name| Expr { offset: name.offset, kind: ExprKind::Column(vec![name]) })
+            })?
+        };
+        if let ExprKind::Collate(inner, _) = &source.node.kind
+            && matches!(inner.kind, ExprKind::Column(_))
+        {
+            source.node = Expr::clone(inner);
         }
-        let name = self.name()?;
         if self.at("collate") {
             self.collation()?;
         }
-        if self.is_name() && !self.at("nulls") {
-            return Err(self.unsupported("an operator class"));
-        }
+        let operator_class = (self.is_name() && !self.at("nulls")).then(|| self.object_name()).transpose()?;
         let (descending, nulls_first) = self.direction()?;
-        Ok(IndexColumn { name, descending, nulls_first })
+        Ok(IndexColumn {
+            source,
+            operator_class: operator_class.map(|class| class.name),
+            descending,
+            nulls_first,
+        })
     }
 
     pub(super) fn sequence_options(&mut self) -> Result<Vec<SequenceOption>> {
@@ -192,7 +210,7 @@ impl Parser<'_> {
         Ok(options)
     }
 
-    fn sequence_option(&mut self) -> Result<SequenceOption> {
+    pub(super) fn sequence_option(&mut self) -> Result<SequenceOption> {
         type Rule<'a> = fn(&mut Parser<'a>) -> Result<SequenceOption>;
         let rules: [(&str, Rule); 15] = [
             ("as", |parser| parser.type_name().map(SequenceOption::As)),

@@ -5,6 +5,7 @@
 
 mod alter;
 mod call;
+mod command;
 mod copy;
 mod create;
 mod data_type;

@@ -8,35 +8,25 @@ use crate::ast::*;
 use crate::lexer::Kind;
 
 /// How PostgreSQL's other statements start.
-const UNSUPPORTED: [&str; 28] = [
+const UNSUPPORTED: &[&str] = &[
     "call",
-    "close",
     "cluster",
-    "comment on",
     "commit prepared",
-    "declare",
     "do",
-    "fetch",
     "grant",
     "import foreign schema",
-    "listen",
     "load",
-    "lock",
-    "move",
-    "notify",
     "reassign owned",
     "refresh materialized view",
     "reindex",
     "revoke",
     "rollback prepared",
     "security label",
-    "set constraints",
     "set role",
     "set local role",
     "set session role",
     "set session authorization",
     "set transaction snapshot",
-    "unlisten",
 ];
 
 /// Settings that have a phrase of their own.
@@ -82,7 +72,7 @@ impl Parser<'_> {
         if self.at_rows() {
             return self.rows_or_select_into();
         }
-        self.refuse(&UNSUPPORTED)?;
+        self.refuse(UNSUPPORTED)?;
         if let Some(transaction) = self.transaction()? {
             return Ok(StatementKind::Transaction(transaction));
         }
@@ -99,6 +89,16 @@ impl Parser<'_> {
                 parser.maintenance().map(|(tables, analyze)| StatementKind::Vacuum { tables, analyze })
             },
             "checkpoint" => |_| Ok(StatementKind::Checkpoint),
+            "comment" => |parser| parser.comment().map(ddl),
+            "declare" => Self::declare,
+            "fetch" => |parser| parser.fetch_rows(true),
+            "move" => |parser| parser.fetch_rows(false),
+            "close" => |parser| parser.name_unless("all").map(StatementKind::Close),
+            "lock" => Self::lock_tables,
+            "listen" => |parser| parser.name().map(StatementKind::Listen),
+            "unlisten" => |parser| parser.name_unless("*").map(StatementKind::Unlisten),
+            "notify" => Self::notify,
+            "set" if self.at("set constraints") => Self::set_constraints,
             "set" => Self::set,
             "show" if self.at("show topology from") => |parser| {
                 parser.expect("topology from")?;

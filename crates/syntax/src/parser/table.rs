@@ -56,7 +56,8 @@ impl Parser<'_> {
         self.eat("without oids");
         let with = self.after("with", Self::options)?.unwrap_or_default();
         self.eat("on commit preserve rows");
-        self.refuse(&["inherits", "using", "on commit", "tablespace"])?;
+        self.refuse(&["inherits", "using", "on commit"])?;
+        self.after("tablespace", Self::default_tablespace)?;
         if layout == Layout::Automatic {
             layout = self.layout()?;
         }
@@ -75,6 +76,13 @@ impl Parser<'_> {
             let mut conflict = None;
             if let Some(not_null) = self.choose(&[("not null", true), ("null", false)]) {
                 self.refuse(&["no inherit"])?;
+                if not_null && name.is_some() {
+                    constraints.push(Constraint::new(
+                        name,
+                        ConstraintKind::NotNull(column.name.clone()),
+                        offset,
+                    ));
+                }
                 conflict = (declared_not_null.replace(not_null) == Some(!not_null))
                     .then_some("conflicting NULL/NOT NULL declarations");
             } else if self.eat("default") {
@@ -88,7 +96,7 @@ impl Parser<'_> {
             } else if self.at("collate") {
                 self.collation()?;
             } else {
-                constraints.push(Constraint { name, kind: self.constraint(Some(&column.name))?, offset });
+                constraints.push(self.constraint(name, offset, Some(&column.name))?);
             }
             if column.identity.is_some() && column.default.is_some() {
                 conflict = Some("both default and identity specified");
@@ -125,48 +133,88 @@ impl Parser<'_> {
     pub(super) fn table_constraint(&mut self) -> Result<Constraint> {
         let (offset, name) = (self.offset(), self.after("constraint", Self::name)?);
         self.refuse(&["exclude"])?;
-        if self.at("not null") {
-            return Err(self.unsupported("NOT NULL as a table constraint"));
+        if self.eat("not null") {
+            let kind = ConstraintKind::NotNull(self.name()?);
+            self.refuse(&["no inherit", "not valid"])?;
+            return Ok(Constraint::new(name, kind, offset));
         }
-        Ok(Constraint { name, kind: self.constraint(None)?, offset })
+        self.constraint(name, offset, None)
     }
 
     /// A constraint that is written on a column names no columns of its own.
-    fn constraint(&mut self, column: Option<&Name>) -> Result<ConstraintKind> {
-        let columns = |parser: &mut Self| {
-            parser.refuse(&["using index"])?;
-            column.map_or_else(|| parser.names(), |name| Ok(vec![name.clone()]))
-        };
+    fn constraint(&mut self, name: Option<Name>, offset: usize, column: Option<&Name>) -> Result<Constraint> {
+        let mut key = KeyOptions::default();
         let kind = if self.eat("check") {
             ConstraintKind::Check(self.parenthesized(|parser| parser.sourced(Self::expr))?)
         } else if self.eat("unique") {
-            self.nulls_distinct()?;
-            ConstraintKind::Unique(columns(self)?)
+            key.nulls_not_distinct = self.nulls_not_distinct();
+            ConstraintKind::Unique(self.key_columns(column, &mut key)?)
         } else if self.eat("primary") {
             self.expect("key")?;
-            ConstraintKind::PrimaryKey(columns(self)?)
+            ConstraintKind::PrimaryKey(self.key_columns(column, &mut key)?)
         } else {
-            if column.is_none() {
-                self.expect("foreign key")?;
-            }
-            let columns = columns(self)?;
+            let columns = match column {
+                Some(column) => vec![column.clone()],
+                None => self.expect("foreign key").and_then(|()| self.names())?,
+            };
             ConstraintKind::ForeignKey(self.references(columns)?)
         };
-        while self.eat("not deferrable") || self.eat("initially immediate") {}
-        if matches!(kind, ConstraintKind::Check(_) | ConstraintKind::ForeignKey(_)) {
+        let mut not_valid = column.is_none() && self.eat("not valid");
+        let timing = self.timing()?;
+        let is_key = matches!(kind, ConstraintKind::PrimaryKey(_) | ConstraintKind::Unique(_));
+        if !is_key {
             self.eat("enforced");
         }
-        self.refuse(&[
-            "deferrable",
-            "initially deferred",
-            "not valid",
-            "not enforced",
-            "no inherit",
-            "include",
-            "with (",
-            "using index",
-        ])?;
-        Ok(kind)
+        not_valid |= column.is_none() && self.eat("not valid");
+        self.refuse(&["not enforced", "no inherit"])?;
+        match kind {
+            _ if is_key && not_valid => Err(self.unsupported("a key that is NOT VALID")),
+            ConstraintKind::Check(_) if timing != Timing::NotDeferrable => Err(match column {
+                Some(_) => error!(SYNTAX_ERROR, "misplaced DEFERRABLE clause").at(offset),
+                None => self.unsupported("a deferrable check"),
+            }),
+            ConstraintKind::PrimaryKey(_) if timing != Timing::NotDeferrable => {
+                Err(self.unsupported("a deferrable primary key"))
+            }
+            _ => Ok(Constraint { name, kind, timing, not_valid, key, offset }),
+        }
+    }
+
+    fn key_columns(&mut self, column: Option<&Name>, key: &mut KeyOptions) -> Result<Vec<Name>> {
+        if column.is_none() && self.eat("using index") {
+            key.index = Some(self.name()?);
+            return Ok(Vec::new());
+        }
+        let columns = column.map_or_else(|| self.names(), |name| Ok(vec![name.clone()]))?;
+        key.include = self.after("include", Self::names)?.unwrap_or_default();
+        self.after("with", Self::options)?;
+        if self.eat("using index") {
+            self.expect("tablespace")?;
+            self.default_tablespace()?;
+        }
+        Ok(columns)
+    }
+
+    pub(super) fn default_tablespace(&mut self) -> Result<()> {
+        match self.name()? {
+            name if name.text == "pg_default" => Ok(()),
+            name => Err(error!(UNDEFINED_OBJECT, "tablespace \"{name}\" does not exist")),
+        }
+    }
+
+    pub(super) fn timing(&mut self) -> Result<Timing> {
+        let choices = [("deferrable", true), ("not deferrable", false)];
+        let early = self.choose(&choices);
+        let deferred = self.choose(&[("initially deferred", true), ("initially immediate", false)]);
+        match (early.or_else(|| self.choose(&choices)), deferred) {
+            (Some(false), Some(true)) => {
+                Err(error!(SYNTAX_ERROR, "constraint declared INITIALLY DEFERRED must be DEFERRABLE")
+                    .at(self.offset()))
+            }
+            (_, Some(true)) => Ok(Timing::InitiallyDeferred),
+            (Some(true), _) => Ok(Timing::InitiallyImmediate),
+            _ => Ok(Timing::NotDeferrable),
+        }
     }
 
     fn references(&mut self, columns: Vec<Name>) -> Result<ForeignKey> {
@@ -176,15 +224,17 @@ impl Parser<'_> {
         let match_full = !self.eat("match simple") && self.eat("match full");
         let early_update = self.action("on update")?;
         let on_delete = self.action("on delete")?.unwrap_or(ReferentialAction::NoAction);
+        let sets = matches!(on_delete, ReferentialAction::SetNull | ReferentialAction::SetDefault);
+        let set_columns = if sets { self.optional_names()? } else { Vec::new() };
         let on_update = if early_update.is_some() { early_update } else { self.action("on update")? };
         let on_update = on_update.unwrap_or(ReferentialAction::NoAction);
-        Ok(ForeignKey { columns, table, referenced_columns, match_full, on_delete, on_update })
+        Ok(ForeignKey { columns, table, referenced_columns, match_full, on_delete, on_update, set_columns })
     }
 
     fn action(&mut self, event: &str) -> Result<Option<ReferentialAction>> {
         self.after(event, |parser| {
-            if parser.at("set null (") || parser.at("set default (") {
-                return Err(parser.unsupported("a column list in a referential action"));
+            if event == "on update" && (parser.at("set null (") || parser.at("set default (")) {
+                return Err(parser.unsupported("a column list in an ON UPDATE action"));
             }
             parser.expect_one(&[
                 ("no action", ReferentialAction::NoAction),

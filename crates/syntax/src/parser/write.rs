@@ -59,10 +59,7 @@ impl Parser<'_> {
         self.expect("on conflict")?;
         let target = if self.at("(") {
             let columns = self.parenthesized_list(Self::index_column)?;
-            if self.at("where") {
-                return Err(self.unsupported("a partial index"));
-            }
-            Some(ConflictTarget::Columns(columns.into_iter().map(|column| column.name).collect()))
+            Some(ConflictTarget::Columns(columns, self.after("where", Self::expr)?))
         } else {
             self.after("on constraint", Self::name)?.map(ConflictTarget::Constraint)
         };

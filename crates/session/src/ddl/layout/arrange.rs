@@ -48,7 +48,10 @@ impl State {
     pub(super) fn keyed_by_own_columns(&self, index: &Index) -> Home {
         let mut keys = Vec::new();
         for position in index.positions() {
-            PartitionKey::Column(position).place_in(&mut keys);
+            match index.expression(position) {
+                Some(expression) => keys.push(PartitionKey::Expression(expression.clone().into())),
+                None => _ = PartitionKey::Column(position).place_in(&mut keys),
+            }
         }
         if keys.is_empty() {
             keys.push(PartitionKey::RowKey);
@@ -109,6 +112,9 @@ impl State {
     /// Whether a key starts with a rising generated number, which the writer can check without a global index.
     fn is_generated(&self, table: &Table, key: &Index) -> bool {
         let (first, schema) = (key.columns[0], self.schema());
+        if key.is_computed() || key.nulls_not_distinct {
+            return false;
+        }
         let column = &table.columns[first.position];
         let mut sources = column.default.iter().flat_map(|default| &default.bindings);
         column.ty.is_integer()

@@ -111,7 +111,17 @@ impl<'a> Renumbering<'a> {
     }
 
     fn index(&self, index: &mut Index) {
-        self.all(index.columns.iter_mut().map(|column| &mut column.position).chain(&mut index.included));
+        let columns = index.columns.iter_mut().map(|column| &mut column.position);
+        self.all(
+            columns
+                .filter(|position| **position < twill_catalog::IndexColumn::FIRST_EXPRESSION)
+                .chain(&mut index.included),
+        );
+        index
+            .expressions
+            .iter_mut()
+            .chain(&mut index.predicate)
+            .for_each(|own| self.expression(&mut own.sql));
         index.home = Home::Local(Arc::default());
     }
 }
@@ -183,6 +193,7 @@ impl State {
         let defaults = source.live_columns().map(|(position, column)| (position, column.default.clone()));
         let (id, name) = (source.id, source.name.clone());
         let own = Child {
+            comment: None,
             id,
             schema: source.schema,
             name,
@@ -394,7 +405,13 @@ impl State {
         named().cloned().chain(inherited).try_for_each(|index| {
             let is_second = index.holds_rows() && std::mem::replace(&mut has_primary_key, true);
             let kind = if is_second { IndexKind::UniqueConstraint } else { index.kind };
-            let index = Index { included: index.included, ..Index::new(index.name, kind, index.columns) };
+            let index = Index {
+                id: 0,
+                kind,
+                home: Home::Local(Arc::default()),
+                locality: twill_catalog::Locality::Unsaid,
+                ..index
+            };
             self.add_index(&self.table(child.id), index, None, true)
         })
     }

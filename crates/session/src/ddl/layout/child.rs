@@ -109,6 +109,7 @@ impl State {
         };
         let (id, name, table) = (self.new_id()?, create.name.name.clone(), parent.table.id);
         self.put(Object::Child(Arc::new(Child {
+            comment: None,
             id,
             schema,
             name,
@@ -240,8 +241,10 @@ impl State {
             });
         })?;
         wanted.into_iter().try_for_each(|index| {
-            let names: Vec<_> =
-                index.positions().map(|position| table.columns[position].name.as_str()).collect();
+            let names: Vec<_> = index
+                .positions()
+                .map(|position| crate::ddl::index::label_of(&table, index, position))
+                .collect();
             let name = format!("({})", names.join(", "));
             let shared = Index {
                 id: 0,

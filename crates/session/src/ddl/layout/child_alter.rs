@@ -3,13 +3,13 @@
 //! Its checks and foreign keys hold for exactly its rows. Its plain indexes are served by an index on
 //! the whole table, which changes no answer. A unique key must be one that the table has too.
 
-use twill_catalog::{Child, ChildIndex, Index, IndexColumn, IndexKind, Object, ObjectId, Table};
-use twill_planner::{position_of, target_positions};
+use twill_catalog::{Child, ChildIndex, Index, IndexKind, Object, ObjectId, Table};
+use twill_planner::position_of;
 use twill_syntax::ast::{
     self, AlterTableAction as Action, ColumnChange, ConstraintKind, Name, NamedOption, ObjectKind, ObjectName,
 };
 use twill_txn::TableLock;
-use twill_types::key::Order;
+
 use twill_types::{Error, Result, SqlState, bail, error};
 
 use crate::ddl::constraint::{check_constraint_name, has_constraint, is_constraint};
@@ -24,7 +24,9 @@ pub(super) fn lone(what: &str, child: &str, table: &Table) -> Error {
 
 /// Refuses a unique key that the table does not enforce.
 pub(super) fn check_served(table: &Table, child: &str, index: &Index) -> Result<()> {
-    if index.is_unique() && !table.named_indexes().any(|own| own.serves(index)) {
+    if (index.is_unique() || index.kind == IndexKind::Deferrable)
+        && !table.named_indexes().any(|own| own.serves(index))
+    {
         return Err(lone("a unique key", child, table));
     }
     if index.holds_rows() && index.positions().any(|position| !table.columns[position].not_null) {
@@ -123,7 +125,10 @@ impl State {
                 Err(Error::unsupported("renaming a constraint of one partition"))
             }
             Action::SetOptions(options) => self.check_child_options(&table, options),
-            Action::ResetOptions(_) => Ok(()),
+            Action::ResetOptions(_) | Action::Tune(_) => Ok(()),
+            Action::ValidateConstraint(_) | Action::AlterConstraint { .. } => {
+                Err(Error::unsupported("changing a constraint of one partition"))
+            }
             Action::OwnerTo(role) => self.check_role(role),
         }
     }
@@ -146,10 +151,19 @@ impl State {
         let rows = self.seen_by(&child);
         let (names, kind) = match &constraint.kind {
             ConstraintKind::Check(condition) => {
-                return self.add_check(&rows, Some(id), name, condition, false);
+                return self.add_check(&rows, Some(id), constraint, condition, false);
             }
             ConstraintKind::ForeignKey(key) => {
-                return self.add_foreign_key(&rows, Some(id), name, key, false);
+                return self.add_foreign_key(&rows, Some(id), constraint, key, false);
+            }
+            ConstraintKind::NotNull(column) if rows.columns[position_of(&rows, column)?].not_null => {
+                return Ok(());
+            }
+            ConstraintKind::NotNull(_) => {
+                return Err(lone("NOT NULL", &child.name, &self.table(child.table)));
+            }
+            _ if constraint.key.index.is_some() => {
+                return Err(Error::unsupported("USING INDEX on one partition"));
             }
             ConstraintKind::PrimaryKey(_) if child.indexes.iter().any(|own| own.index.holds_rows()) => {
                 bail!(
@@ -165,13 +179,7 @@ impl State {
             self.claim_name(child.schema, &name.text, false)?;
             check_constraint_name(&rows, name)?;
         }
-        let columns = target_positions(&rows, names)?
-            .into_iter()
-            .map(|position| IndexColumn { position, order: Order::default() });
-        self.add_child_index(
-            id,
-            Index::new(name.map(|name| name.text.clone()).unwrap_or_default(), kind, columns.collect()),
-        )
+        self.add_child_index(id, crate::ddl::constraint::key_index(&rows, constraint, names, kind)?)
     }
 
     pub(in crate::ddl) fn add_child_index(&self, id: ObjectId, mut index: Index) -> Result<()> {

@@ -1,0 +1,95 @@
+//! What CREATE INDEX says of an index's keys: columns, expressions, operator classes and a predicate.
+
+use twill_catalog::{Index, IndexColumn, IndexKind, KeyExpression, Table};
+use twill_planner::position_of;
+use twill_syntax::Dialect;
+use twill_syntax::ast::{self, ExprKind};
+use twill_types::key::Order;
+use twill_types::{Result, Type, bail};
+
+use crate::session::State;
+
+/// What a key adds to an index's name.
+pub(super) fn label_of(table: &Table, index: &Index, position: usize) -> String {
+    fn label(expr: &ast::Expr) -> Option<String> {
+        match &expr.kind {
+            ExprKind::Call(call) => Some(call.name.name.clone()),
+            ExprKind::Column(names) => names.last().map(|name| name.text.clone()),
+            ExprKind::Cast(input, to) => label(input).or_else(|| Some(to.name.clone())),
+            _ => None,
+        }
+    }
+    let Some(stored) = index.expression(position) else { return table.columns[position].name.clone() };
+    let parsed = twill_syntax::parse_expr(&stored.sql.text, Dialect::Postgres).ok();
+    parsed.as_ref().and_then(label).unwrap_or_else(|| "expr".to_owned())
+}
+
+/// Text sorts by code point, so the pattern classes order as the default ones do.
+fn check_operator_class(class: &str, ty: Type) -> Result<()> {
+    let family = class.strip_suffix("_ops").unwrap_or_default();
+    let fits = match family.strip_suffix("_pattern").unwrap_or(family) {
+        "text" | "varchar" | "bpchar" => ty.is_string(),
+        _ => {
+            let parsed = ast::TypeName { name: family.to_owned(), modifiers: Vec::new(), offset: 0 };
+            let Ok(own) = twill_planner::resolve_type(&parsed) else {
+                bail!(
+                    UNDEFINED_OBJECT,
+                    "operator class \"{class}\" does not exist for access method \"btree\""
+                )
+            };
+            own.base() == ty.base()
+        }
+    };
+    if !fits {
+        bail!(DATATYPE_MISMATCH, "operator class \"{class}\" does not accept data type {}", ty.base());
+    }
+    Ok(())
+}
+
+impl State {
+    pub(super) fn index_as_written(&self, table: &Table, create: &ast::CreateIndex) -> Result<Index> {
+        let name = create.name.as_ref().map(|name| name.text.clone()).unwrap_or_default();
+        let mut index =
+            Index::new(name, if create.unique { IndexKind::Unique } else { IndexKind::Plain }, Vec::new());
+        (index.is_hash, index.nulls_not_distinct) = (create.is_hash, create.nulls_not_distinct);
+        let store = |source, what| -> Result<KeyExpression> {
+            self.with_binder(|binder| binder.store_row_expression(source, table, what))
+        };
+        for (place, column) in create.columns.iter().enumerate() {
+            let (position, ty) = match column.name() {
+                Some(name) => {
+                    position_of(table, name).map(|position| (position, table.columns[position].ty))?
+                }
+                None => {
+                    let stored = store(&column.source, "index expression")?;
+                    let key = (IndexColumn::FIRST_EXPRESSION + index.expressions.len(), stored.ty);
+                    index.expressions.push(stored);
+                    key
+                }
+            };
+            if let Some(class) = &column.operator_class {
+                check_operator_class(class, ty)?;
+                index.operator_classes.insert(place, class.clone());
+            }
+            let order = Order { descending: column.descending, nulls_first: column.nulls_first };
+            index.columns.push(IndexColumn { position, order });
+        }
+        index.predicate =
+            create.predicate.as_ref().map(|source| store(source, "index predicate")).transpose()?;
+        if let Some(predicate) = index.predicate.as_ref().filter(|predicate| predicate.ty != Type::Bool) {
+            bail!(DATATYPE_MISMATCH, "argument of WHERE must be type boolean, not type {}", predicate.ty);
+        }
+        Ok(index)
+    }
+}
+
+/// Brings the types of indexed expressions up to date after a column's has changed.
+pub(super) fn retype_expressions(table: &mut Table) -> Result<()> {
+    let current = table.clone();
+    for index in &mut table.indexes {
+        for stored in index.expressions.iter_mut().chain(&mut index.predicate) {
+            stored.ty = twill_planner::key_expression(&current, &stored.clone())?.ty;
+        }
+    }
+    Ok(())
+}
