@@ -136,7 +136,7 @@ impl Shape {
             (Repr::Int, _) => (Form::Int, Bounds::ALL),
             (Repr::Float, _) => (Form::Float, Bounds::ALL),
             (Repr::Text, _) => (Form::Text, Bounds::ALL),
-            (Repr::Decimal | Repr::Bytes | Repr::Interval, _) => (Form::Any, Bounds::ALL),
+            (Repr::Decimal | Repr::Bytes | Repr::Interval | Repr::Nested, _) => (Form::Any, Bounds::ALL),
         };
         Self::new(form, bounds, true)
     }

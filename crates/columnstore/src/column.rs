@@ -79,7 +79,7 @@ impl Column {
             Data::Floats(floats) => size_of_val(&floats[..]),
             Data::Text(strings) => strings.bytes(),
             Data::Values(values) => {
-                let outside = |value: &Value| if let Value::Bytes(bytes) = value { bytes.len() } else { 0 };
+                let outside = Value::outside_bytes;
                 size_of_val(&values[..]) + values.iter().map(outside).sum::<usize>()
             }
         };
@@ -112,7 +112,9 @@ impl ColumnBuilder {
             }
             Storage::Float32 | Storage::Float64 => Plain::Floats(Vec::new()),
             Storage::Text => Plain::Text(Strings::default()),
-            Storage::Interval | Storage::Decimal | Storage::Bytes => Plain::Values(Vec::new()),
+            Storage::Interval | Storage::Decimal | Storage::Bytes | Storage::Nested => {
+                Plain::Values(Vec::new())
+            }
         };
         Self { storage, plain, nulls: Vec::new() }
     }

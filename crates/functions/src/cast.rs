@@ -3,7 +3,7 @@
 //! A cast converts to the target's base type, then fits the result to its length or precision.
 
 use twill_types::datetime::{self, MICROS_PER_DAY};
-use twill_types::{Decimal, Error, Interval, Result, Type, Value, bail, binary, fit, json, text};
+use twill_types::{Decimal, Error, Interval, Result, Type, Value, bail, binary, fit, text};
 
 use crate::scalar::arithmetic::narrow_float;
 use crate::{Environment, Volatility};
@@ -31,6 +31,23 @@ pub fn coercion(from: Type, to: Type) -> Option<Coercion> {
         _ if from == to || from == Type::Unknown || (from.is_string() && to.is_string()) => {
             Some(Coercion::Implicit)
         }
+        (Type::SingleChar | Type::NodeTree, Type::Text) => Some(Coercion::Implicit),
+        (Type::Text | Type::Varchar(_), Type::Reg(twill_types::Reg::Class)) => Some(Coercion::Implicit),
+        (_, Type::SingleChar) if from.is_string() => Some(Coercion::Assignment),
+        (Type::SingleChar, Type::Int4) | (Type::Int4, Type::SingleChar) => Some(Coercion::Explicit),
+        (Type::Json, Type::Jsonb) | (Type::Jsonb, Type::Json) => Some(Coercion::Assignment),
+        (Type::Oid, Type::Reg(_)) | (Type::Reg(_), Type::Oid) => Some(Coercion::Implicit),
+        _ if from.is_integer() && to.is_oid() => Some(Coercion::Implicit),
+        (_, Type::Int4 | Type::Int8) if from.is_oid() => Some(Coercion::Assignment),
+        (_, Type::Array(to)) if let Some(from) = from.element() => coercion(from, *to.get()),
+        (Type::Record(_), Type::Record(_)) if from.is_anonymous_record() || to.is_anonymous_record() => {
+            // Fields convert as in an assignment, which asks for no more than the row's own cast.
+            let pairs = from.fields().iter().zip(to.fields());
+            let most = pairs
+                .map(|(from, to)| coercion(from.1, to.1))
+                .try_fold(Coercion::Implicit, |most, own| Some(most.max(own?)));
+            most.filter(|_| from.fields().len() == to.fields().len())
+        }
         _ if to.is_string() => Some(Coercion::Assignment),
         _ if from.is_string() => Some(Coercion::Explicit),
         (Type::Timestamp(_) | Type::TimestampTz(_), Type::Time(_)) => Some(Coercion::Assignment),
@@ -44,6 +61,10 @@ pub fn coercion(from: Type, to: Type) -> Option<Coercion> {
 /// Stable where the session's time zone or the clock can matter.
 pub fn cast_volatility(from: Type, to: Type) -> Volatility {
     let (from, to) = (from.base(), to.base());
+    if [from, to].iter().any(|ty| ty.element().is_some() || !ty.fields().is_empty()) {
+        let is_timed = |ty: Type| ty.contains(&|ty| ty.category() == 'D');
+        return if is_timed(from) || is_timed(to) { Volatility::Stable } else { Volatility::Immutable };
+    }
     let reads_time =
         (from.is_string() || from == Type::Unknown) && (MOMENTS.contains(&to) || to == Type::TIME);
     let crosses_zones = from != to && (from == Type::TIMESTAMPTZ || to == Type::TIMESTAMPTZ);
@@ -58,6 +79,10 @@ pub fn cast_is_noop(from: Type, to: Type) -> bool {
             true
         }
         (Type::Char(Some(_)), Type::Char(None)) => false,
+        (_, Type::Name) => false,
+        (Type::Name | Type::SingleChar | Type::NodeTree, Type::Text) => true,
+        _ if from.is_oid() && to.is_oid() => true,
+        (Type::Array(from), Type::Array(to)) => cast_is_noop(*from.get(), *to.get()),
         (Type::Unknown | Type::Text | Type::Varchar(_) | Type::Char(Some(_)), _)
             if to.is_string() && to == to.base() =>
         {
@@ -70,12 +95,11 @@ pub fn cast_is_noop(from: Type, to: Type) -> bool {
     }
 }
 
-/// Also takes any type to `jsonb`. Only an explicit cast reads text as JSON: another quotes it.
 #[inline]
 pub fn cast(value: Value, from: Type, to: Type, explicit: bool, environment: &Environment) -> Result<Value> {
     let converted = match (&value, to) {
         (Value::Null, _) => return Ok(value),
-        (&Value::Int(number), Type::Int2 | Type::Int4 | Type::Int8) => {
+        (&Value::Int(number), Type::Int2 | Type::Int4 | Type::Int8) if to != Type::Int4 || !from.is_oid() => {
             return narrow_integer(Some(number), to);
         }
         (&Value::Int(number), Type::Numeric(_)) => Value::Decimal(number.into()),
@@ -89,15 +113,31 @@ fn convert(value: Value, from: Type, to: Type, explicit: bool, environment: &Env
     let zone = &environment.time_zone;
     Ok(match (&value, from, to) {
         (_, Type::Char(Some(_)), Type::Char(None)) => Value::text(text::to_string(&value, from, zone)),
+        (Value::List(list), _, Type::Array(_) | Type::Record(_)) => {
+            let mut fields = from.fields().iter().zip(to.fields()).map(|(from, to)| (from.1, to.1));
+            list.map(|item| match fields.next().or(from.element().zip(to.element())) {
+                Some((from, to)) => cast(item.clone(), from, to, explicit, environment),
+                None => bail!(CANNOT_COERCE, "cannot cast type {from} to {to}"),
+            })?
+        }
         _ if from.base() == to.base() => value,
         (Value::Text(text), Type::Char(None), _) if to.is_string() => Value::text(text.trim_end_matches(' ')),
         (Value::Text(_), ..) if to.is_string() => value,
         (&Value::Bool(truth), ..) if to.is_string() => Value::text(if truth { "true" } else { "false" }),
         _ if to.is_string() => Value::Text(text::to_string(&value, from, zone).into()),
-        (.., Type::Jsonb) if from != Type::Unknown && !(explicit && from.is_string()) => {
-            to_json(value, from, environment)?
+        (Value::Jsonb(json), _, Type::Json) => Value::text(json),
+        (Value::Jsonb(json), ..) => from_json(json, to, environment)?,
+        (Value::Text(text), Type::SingleChar, Type::Int4) => {
+            Value::Int((text::single_char_byte(text) as i8).into())
         }
-        (Value::Text(json), Type::Jsonb, _) => from_json(json, to, environment)?,
+        (&Value::Int(number), _, Type::SingleChar) => {
+            text::single_char(i8::try_from(number).map_err(|_| Error::out_of_range(to))? as u8)
+        }
+        (&Value::Int(number), Type::Int8, _) if to.is_oid() && u32::try_from(number).is_err() => {
+            bail!(NUMERIC_OUT_OF_RANGE, "OID out of range")
+        }
+        (&Value::Int(number), ..) if to.is_oid() => Value::Int((number as u32).into()),
+        (&Value::Int(number), _, Type::Int4) => Value::Int((number as i32).into()),
         (Value::Text(text), ..) => text::parse_at(text, to.base(), zone, &|| environment.transaction_start)?,
         (&Value::Bool(truth), _, Type::Int4) => Value::Int(truth.into()),
         (&Value::Int(number), Type::Int4, Type::Bool) => Value::Bool(number != 0),
@@ -190,28 +230,4 @@ fn from_json(json: &str, to: Type, environment: &Environment) -> Result<Value> {
         }
         _ => bail!(INVALID_PARAMETER_VALUE, "cannot cast this jsonb value to type {to}"),
     }
-}
-
-/// Numbers and booleans stay what they are, and everything else becomes a string.
-pub fn to_json(value: Value, ty: Type, environment: &Environment) -> Result<Value> {
-    let mut printed = match value {
-        Value::Bool(truth) => return Ok(Value::text(truth.to_string())),
-        _ if value.is_null() || ty == Type::Jsonb => return Ok(value),
-        _ => text::to_string(&value, ty, &environment.time_zone),
-    };
-    if ty.is_number() && printed.ends_with(|c: char| c.is_ascii_digit()) {
-        return Ok(Value::Text(json::canonical(&printed)?.into()));
-    }
-    if matches!(ty, Type::Timestamp(_) | Type::TimestampTz(_))
-        && datetime::is_finite_timestamp(value.as_int())
-    {
-        printed = printed.replacen(' ', "T", 1);
-        let end = printed.trim_end_matches(" BC").len();
-        if matches!(printed.as_bytes()[end - 3], b'+' | b'-') {
-            printed.insert_str(end, ":00");
-        }
-    }
-    let mut quoted = String::new();
-    json::write_string(&printed, &mut quoted);
-    Ok(Value::Text(quoted.into()))
 }

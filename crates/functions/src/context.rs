@@ -1,6 +1,6 @@
 //! What a function may know of the session that calls it.
 
-use twill_types::{Error, Result, TimeZone, Value};
+use twill_types::{Error, Reg, Result, TimeZone, Value};
 
 /// Plain data that is fixed for a statement, so any thread can read it.
 #[derive(Clone, Debug)]
@@ -26,7 +26,10 @@ pub trait Host {
     /// Also answers for `current_user`, `current_database`, `current_schema`, `version` and `backend_pid`.
     fn setting(&self, name: &str) -> Option<String>;
     fn set_setting(&self, name: &str, value: &str, local: bool) -> Result<()>;
-    fn relation_id(&self, name: &str) -> Result<i64>;
+    /// The id of the object that the text of a `reg*` value names.
+    fn object_id(&self, kind: Reg, name: &str) -> Result<i64>;
+    /// The inverse, if there is such an object.
+    fn object_name(&self, kind: Reg, id: i64) -> Result<Option<String>>;
     fn check_interrupt(&self) -> Result<()>;
     /// Returns false if it would have to wait and may not.
     fn advisory_lock(&self, lock: AdvisoryLock) -> Result<bool>;

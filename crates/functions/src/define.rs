@@ -12,7 +12,7 @@
 
 use std::marker::PhantomData;
 
-use twill_types::{Decimal, Interval, Result, Text, Type, Value};
+use twill_types::{Decimal, Interval, List, Reg, Result, Text, Type, Value};
 
 use crate::{Context, Function, Param, Signature, Volatility};
 
@@ -52,6 +52,21 @@ pub struct Printed<'a>(pub &'a str);
 /// Any value, as canonical JSON.
 pub struct Json<'a>(pub &'a str);
 pub struct Jsonb(pub String);
+pub struct Oid(pub i64);
+#[allow(dead_code)]
+pub struct RegClass(pub i64);
+#[allow(dead_code)]
+pub struct Name<'a>(pub &'a str);
+pub struct Uuid(pub u128);
+/// `anyelement`. An `anyarray` is taken as a [`List`], and returned as an [`Array`].
+#[derive(Clone, Copy)]
+pub struct Element<'a>(pub &'a Value);
+pub struct Array(pub Value);
+/// An array of one type.
+pub struct Elements<'a, T>(pub &'a List, PhantomData<T>);
+/// Any value, which may be NULL, with its type.
+#[derive(Clone, Copy)]
+pub struct Typed<'a>(pub &'a Value, pub Type);
 /// One or more arguments, which may be NULL.
 pub struct Rest<'a, T>(pub &'a [Value], PhantomData<T>);
 
@@ -88,6 +103,22 @@ arguments! {
     Printed<'a>: Param::Printed, |value| Printed(value.as_str());
     Json<'a>: Param::Json, |value| Json(value.as_str());
     &'a Value: Param::Any, |value| value;
+    Oid: Param::Exact(Type::Oid), |value| Oid(value.as_int());
+    RegClass: Param::Exact(Type::Reg(Reg::Class)), |value| RegClass(value.as_int());
+    Name<'a>: Param::Exact(Type::Name), |value| Name(value.as_str());
+    Uuid: Param::Exact(Type::Uuid), |value| Uuid(value.as_bytes().iter().fold(0, |bits, byte| bits << 8 | u128::from(*byte)));
+    Element<'a>: Param::Exact(Type::AnyElement), |value| Element(value);
+    &'a List: Param::Exact(Type::AnyArray), |value| value.as_list();
+    Elements<'a, i32>: Param::Exact(Type::INT4_ARRAY), |value| Elements(value.as_list(), PhantomData);
+    Elements<'a, f64>: Param::Exact(Type::FLOAT8_ARRAY), |value| Elements(value.as_list(), PhantomData);
+    Elements<'a, &'a str>: Param::Exact(Type::TEXT_ARRAY), |value| Elements(value.as_list(), PhantomData);
+    Typed<'a>: Param::Typed, |value| Typed(&value.as_list().items[0], Type::from_value(&value.as_list().items[1]));
+}
+
+impl<'a, T: Argument<'a>> Elements<'a, T> {
+    pub fn iter(&self) -> impl Iterator<Item = Option<T>> + use<'a, T> {
+        self.0.items.chunks(1).map(Option::read)
+    }
 }
 
 impl<'a, T: Argument<'a>> Argument<'a> for Option<T> {
@@ -145,8 +176,22 @@ outputs! {
     Timestamp: Some(Type::TIMESTAMP), |Timestamp(micros)| Value::Int(micros);
     TimestampTz: Some(Type::TIMESTAMPTZ), |TimestampTz(micros)| Value::Int(micros);
     Interval: Some(Type::Interval), |interval| Value::Interval(interval);
-    Jsonb: Some(Type::Jsonb), |Jsonb(text)| Value::Text(text.into());
+    Jsonb: Some(Type::Jsonb), |Jsonb(text)| Value::Jsonb(text.into());
     Value: None, |value| value;
+    Oid: Some(Type::Oid), |Oid(id)| Value::Int(id);
+    RegClass: Some(Type::Reg(Reg::Class)), |RegClass(id)| Value::Int(id);
+    Name<'_>: Some(Type::Name), |Name(name)| Value::text(name);
+    Uuid: Some(Type::Uuid), |Uuid(bits)| Value::Bytes(bits.to_be_bytes().into());
+    Element<'_>: Some(Type::AnyElement), |Element(value)| value.clone();
+    Array: Some(Type::AnyArray), |Array(value)| value;
+    Vec<i32>: Some(Type::INT4_ARRAY), |items| array(items);
+    Vec<Oid>: Some(Type::OID_ARRAY), |items| array(items);
+    Vec<String>: Some(Type::TEXT_ARRAY), |items| array(items);
+    Vec<Option<&str>>: Some(Type::TEXT_ARRAY), |items| array(items);
+}
+
+fn array(items: Vec<impl Output>) -> Value {
+    Value::array(items.into_iter().map(Output::into_value).collect())
 }
 
 impl<T: Output> Output for Option<T> {

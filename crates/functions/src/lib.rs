@@ -4,16 +4,22 @@ mod aggregate;
 mod cast;
 mod context;
 mod define;
+mod internal;
 mod registry;
 mod scalar;
 mod series;
 mod signature;
 mod template;
+mod to_json;
 
 pub use aggregate::average;
-pub use cast::{Coercion, cast, cast_is_noop, cast_volatility, coercion, to_json};
+pub use cast::{Coercion, cast, cast_is_noop, cast_volatility, coercion};
 pub use context::{AdvisoryKey, AdvisoryLock, Context, Environment, Host};
-pub use registry::{aggregates, functions, is_unsupported, table_functions};
+pub use internal::{IN_STEP, internal};
+pub use registry::{
+    aggregates, function_number, functions, is_unsupported, signatures, table_function_number,
+    table_functions,
+};
 pub use scalar::arithmetic::{float_add, float_div, float_mul, float_sub};
 pub use scalar::like::LikePattern;
 pub use scalar::string::substring;

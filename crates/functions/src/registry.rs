@@ -41,6 +41,35 @@ pub fn table_functions(name: &str) -> &'static [TableFunction] {
     TABLE_FUNCTIONS.named(name)
 }
 
+/// Every overload, with its letter in `pg_proc.prokind`, whether it returns a set, and its volatility.
+pub fn signatures() -> impl Iterator<Item = (&'static Signature, char, bool, crate::Volatility)> {
+    let immutable = crate::Volatility::Immutable;
+    let scalars =
+        FUNCTIONS.entries.iter().map(|function| (&function.signature, 'f', false, function.volatility));
+    scalars
+        .chain(AGGREGATES.entries.iter().map(move |function| (&function.signature, 'a', false, immutable)))
+        .chain(
+            TABLE_FUNCTIONS.entries.iter().map(move |function| (&function.signature, 'f', true, immutable)),
+        )
+}
+
+/// Lets one function be passed to another. The number is never stored.
+pub fn function_number(function: &Function) -> i32 {
+    FUNCTIONS.entries.element_offset(function).expect("a registered function") as i32
+}
+
+pub fn table_function_number(function: &TableFunction) -> i32 {
+    TABLE_FUNCTIONS.entries.element_offset(function).expect("a registered function") as i32
+}
+
+pub(crate) fn function_at(number: i64) -> &'static Function {
+    &FUNCTIONS.entries[number as usize]
+}
+
+pub(crate) fn table_function_at(number: i64) -> &'static TableFunction {
+    &TABLE_FUNCTIONS.entries[number as usize]
+}
+
 /// Whether a name that has no overloads here belongs to PostgreSQL, and so is refused, not unknown.
 pub fn is_unsupported(name: &str) -> bool {
     const PREFIXES: &str =
@@ -64,7 +93,8 @@ mod tests {
     const SAMPLES: &str = "0|1|-1|2|7|0.5|-2.5|32767|-32768|2147483647|-2147483648|9223372036854775807|\
         -9223372036854775808|1e308|1e-300|NaN|infinity|-infinity||é%_\\|(a|b)*|%2$s %L|year|week|epoch|\
         utc|hex|base64|FMDay YYYY-MM-DD HH24|S99,990.9|t|\\x00ff|4714-11-24 BC|294276-12-31 23:59:59|\
-        5874897-12-31|2031-03-30 02:30|24:00|178000000 years|-2147483648 days|9223372036854775807 us";
+        5874897-12-31|2031-03-30 02:30|24:00|178000000 years|-2147483648 days|9223372036854775807 us|\
+        {}|{1,NULL,-1}|{{1,2},{3,4}}|[-3:-2]={0,1}|[1, {\"a\": null}]|{\"a\": {\"0\": []}}|0190a6d2-3c4e-7abc-8def-0123456789ab";
 
     fn samples(ty: Type) -> Vec<Value> {
         SAMPLES
@@ -83,10 +113,19 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(4);
         for function in &FUNCTIONS.entries {
             let Signature { params, returns, .. } = &function.signature;
-            let pool = |param: &Param| samples(if let Param::Exact(ty) = param { *ty } else { Type::Text });
+            let typed = |value| Value::record(vec![value, Type::INT4_ARRAY.to_value()]);
+            let pool = |param: &Param| match *param {
+                Param::Exact(Type::AnyArray) => samples(Type::INT4_ARRAY),
+                Param::Exact(Type::AnyElement) => samples(Type::Int4),
+                Param::Exact(ty) => samples(ty),
+                Param::Json => samples(Type::Json),
+                Param::Typed => samples(Type::INT4_ARRAY).into_iter().map(typed).collect(),
+                Param::Any | Param::Printed => samples(Type::Text),
+            };
             let mut pools: Vec<_> = params.iter().map(pool).collect();
             if !function.strict {
-                pools.iter_mut().for_each(|pool| pool.push(Value::Null));
+                let nullable = pools.iter_mut().zip(params).filter(|(_, param)| **param != Param::Typed);
+                nullable.for_each(|(pool, _)| pool.push(Value::Null));
             }
             let is_slow = params.contains(&Param::Exact(Type::NUMERIC));
             for _ in 0..if is_slow { 40 } else { 300 } {

@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
-use twill_types::{Decimal, Interval, Result, TimeZone, Value, bail};
+use twill_types::{Decimal, Interval, List, Result, TimeZone, Value, bail};
 
 use crate::TableFunction;
-use crate::define::{Argument, Timestamp, TimestampTz, read_arguments, signature};
-use crate::scalar::{datetime, regex};
+use crate::define::{Argument, Element, Output, Timestamp, TimestampTz, read_arguments, signature};
+use crate::scalar::{array, datetime, regex};
 use crate::signature::Values;
 
 macro_rules! table_functions {
@@ -14,7 +14,8 @@ macro_rules! table_functions {
         vec![$(TableFunction {
             signature: signature::<$output>($name, &[$(<$ty as Argument>::PARAMETER),*]),
             body: |values, _context| {
-                if values.iter().any(Value::is_null) {
+                let takes_null: &[bool] = &[$(<$ty as Argument>::PARAMETER.takes_null),*];
+                if values.iter().zip(takes_null).any(|(value, takes_null)| value.is_null() && !takes_null) {
                     return Ok(Box::new(std::iter::empty()));
                 }
                 read_arguments!(values, 0; $($argument: $ty,)*);
@@ -39,15 +40,26 @@ pub fn all() -> Vec<TableFunction> {
             timestamps(start.0, stop.0, step, None);
         "generate_series"(start: TimestampTz, stop: TimestampTz, step: Interval) [context] -> TimestampTz =
             timestamps(start.0, stop.0, step, Some(datetime::zone(context).clone()));
+        "unnest"(array: &List) -> Element = listed(array.items.iter().cloned());
+        "generate_subscripts"(array: &List, n: i32) -> i32 = subscripts(array, n, false);
+        "generate_subscripts"(array: &List, n: i32, reverse: bool) -> i32 = subscripts(array, n, reverse);
+        "string_to_table"(text: &str, separator: Option<&str>) -> String = listed(array::split(text, separator, None));
+        "string_to_table"(text: &str, separator: Option<&str>, null: Option<&str>) -> String =
+            listed(array::split(text, separator, null));
         "regexp_split_to_table"(text: &str, pattern: &str) -> String =
-            texts(regex::split(text, pattern, "")?);
+            listed(regex::split(text, pattern, "")?);
         "regexp_split_to_table"(text: &str, pattern: &str, flags: &str) -> String =
-            texts(regex::split(text, pattern, flags)?);
+            listed(regex::split(text, pattern, flags)?);
     }
 }
 
-fn texts(parts: Vec<&str>) -> Result<Values> {
-    Ok(Box::new(parts.into_iter().map(Value::text).collect::<Vec<_>>().into_iter().map(Ok)))
+pub fn listed(items: impl IntoIterator<Item = impl Output>) -> Result<Values> {
+    Ok(Box::new(items.into_iter().map(|item| Ok(item.into_value())).collect::<Vec<_>>().into_iter()))
+}
+
+fn subscripts(array: &List, n: i32, reverse: bool) -> Result<Values> {
+    let (lower, upper) = array::dimension(array, n).map_or((1, 0), |own| (own.lower.into(), own.upper()));
+    if reverse { integers(upper, lower, -1) } else { integers(lower, upper, 1) }
 }
 
 /// `direction` is the step's sign. `next` gives `None` where the type's range ends.

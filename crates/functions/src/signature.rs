@@ -16,6 +16,8 @@ pub enum Param {
     Printed,
     /// Any type, as JSON.
     Json,
+    /// Any type, as a row of the value and its type.
+    Typed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -76,6 +76,25 @@ pub(crate) fn builtin(name: &str, arguments: Vec<Expr>) -> Expr {
     Expr::new(ExprKind::Call(function, arguments), ty)
 }
 
+/// A call of one of the functions that special syntax runs on.
+pub(crate) fn internal(name: &str, arguments: Vec<Expr>, ty: Type) -> Expr {
+    Expr::new(ExprKind::Call(twill_functions::internal(name), arguments), ty)
+}
+
+pub(crate) fn integer(value: i32) -> Expr {
+    Expr::constant(twill_types::Value::Int(value.into()), Type::Int4)
+}
+
+/// The operands of `value = ANY (array)`.
+pub(crate) fn equals_any(expr: &Expr) -> Option<(&Expr, &Expr)> {
+    match &expr.kind {
+        ExprKind::Call(function, operands) if function.signature.name == "= ANY" => {
+            Some((&operands[0], &operands[1]))
+        }
+        _ => None,
+    }
+}
+
 type NewId<'a> = &'a dyn Fn(ColumnId) -> ColumnId;
 
 fn rename_node(expr: &mut Expr, new_id: NewId) {

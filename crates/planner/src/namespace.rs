@@ -76,6 +76,10 @@ impl<'a> Namespace<'a> {
         self.system_views.iter().find(|view| view.schema == schema && view.name == name.name)
     }
 
+    pub fn resolve_type(&self, name: &twill_syntax::ast::TypeName) -> Result<Type> {
+        crate::resolve_type(name)
+    }
+
     /// The schema in which an object of this name is created.
     pub fn target_schema(&self, name: &ObjectName) -> Result<ObjectId> {
         self.check_database(name)?;

@@ -340,10 +340,9 @@ fn read_execute(mut fields: Fields) -> Result<(String, Option<u64>)> {
 }
 
 fn parameter_type(oid: u32) -> Result<Type> {
-    const NAME_OID: u32 = 19;
     match oid {
-        0 => Ok(Type::Unknown),
-        NAME_OID => Ok(Type::Text),
+        // A type that a user made is inferred from the parameter's use.
+        0 | 16_384.. => Ok(Type::Unknown),
         _ => Type::from_oid(oid)
             .ok_or_else(|| Error::unsupported(format_args!("a parameter of type OID {oid}"))),
     }

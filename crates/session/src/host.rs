@@ -5,7 +5,7 @@ use std::sync::Arc;
 use twill_catalog::{Object, Sequence};
 use twill_functions::Host;
 use twill_txn::TableLock;
-use twill_types::{Error, Result, Value, bail, error};
+use twill_types::{Error, Reg, Result, Type, Value, bail, error};
 
 use crate::session::State;
 use crate::settings::{self, SERVER_VERSION, on_or_off};
@@ -94,8 +94,28 @@ impl Host for State {
         Ok(())
     }
 
-    fn relation_id(&self, name: &str) -> Result<i64> {
-        self.relation_named(name).map(|object| object.id().cast_signed())
+    fn object_id(&self, kind: Reg, name: &str) -> Result<i64> {
+        match kind {
+            Reg::Class => self.relation_named(name).map(|object| object.id().cast_signed()),
+            Reg::Type => {
+                let name = twill_syntax::parse_type_name(name, self.dialect);
+                let ty =
+                    name.and_then(|name| self.with_binder(|binder| binder.namespace.resolve_type(&name)));
+                Ok(ty.map_err(Error::without_position)?.oid().into())
+            }
+            _ => Err(Error::unsupported(format_args!("a name as input for type {}", Type::Reg(kind)))),
+        }
+    }
+
+    fn object_name(&self, kind: Reg, id: i64) -> Result<Option<String>> {
+        Ok(match kind {
+            Reg::Type => Type::from_oid(id as u32).map(|ty| ty.to_string()),
+            _ => self
+                .schema()
+                .catalog
+                .get(id.cast_unsigned())
+                .map(|object| twill_types::quote_identifier(object.name()).into()),
+        })
     }
 
     fn setting(&self, name: &str) -> Option<String> {

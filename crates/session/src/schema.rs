@@ -140,6 +140,7 @@ impl State {
         work(Binder {
             namespace,
             environment: &environment,
+            host: Some(self),
             time_zone_name: settings.get("timezone").unwrap_or_default(),
             dialect: self.dialect,
         })

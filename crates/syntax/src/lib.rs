@@ -45,3 +45,7 @@ pub fn parse_object_name(sql: &str, dialect: Dialect) -> Result<ast::ObjectName>
         parser.object_name_from(first)
     })
 }
+
+pub fn parse_type_name(text: &str, dialect: Dialect) -> Result<ast::TypeName> {
+    Parser::run(text, dialect, |parser| parser.type_name())
+}

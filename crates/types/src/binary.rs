@@ -3,7 +3,9 @@
 use num_bigint::BigInt;
 
 use crate::datetime::{self, MICROS_PER_DAY};
-use crate::{Decimal, Error, Interval, Result, TimeZone, Type, Value, bail, error, fit, text};
+use crate::{
+    Decimal, Dimension, Error, Interval, List, Result, TimeZone, Type, Value, bail, error, fit, text,
+};
 
 const JSONB_VERSION: u8 = 1;
 
@@ -46,7 +48,13 @@ pub fn parse(mut bytes: &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
         Type::Jsonb if take(input)? != [JSONB_VERSION] => {
             bail!(INVALID_BINARY, "unsupported jsonb version number")
         }
-        Type::Jsonb | Type::Text | Type::Varchar(_) | Type::Char(_) | Type::Unknown | Type::Void => {
+        Type::Oid | Type::Xid | Type::Reg(_) => Value::Int(u32::from_be_bytes(take(input)?).into()),
+        Type::SingleChar => text::single_char(u8::from_be_bytes(take(input)?)),
+        Type::Uuid => Value::Bytes(take::<16>(input)?.into()),
+        Type::Record(_) if !ty.is_anonymous_record() => parse_record(input, ty, zone)?,
+        _ if let Some(element) = ty.element() => parse_array(input, element, zone)?,
+        Type::Record(_) | Type::AnyRecord => return text::parse("", ty, zone),
+        _ => {
             return text::parse(text::from_utf8(bytes)?, ty, zone);
         }
     };
@@ -63,13 +71,18 @@ pub fn format(value: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
         &Value::Bool(truth) => out.push(truth.into()),
         &Value::Int(number) => match ty {
             Type::Int2 => out.extend((number as i16).to_be_bytes()),
-            Type::Int4 | Type::Date => out.extend((number as i32).to_be_bytes()),
+            Type::Enum(_) => text::format(value, ty, zone, out),
+            Type::Int4 | Type::Date | Type::Oid | Type::Xid | Type::Reg(_) => {
+                out.extend((number as i32).to_be_bytes())
+            }
             _ => out.extend(number.to_be_bytes()),
         },
         &Value::Float(number) if ty == Type::Float4 => out.extend((number as f32).to_be_bytes()),
         Value::Float(number) => out.extend(number.to_be_bytes()),
         Value::Decimal(number) => write_numeric(number, out),
-        Value::Text(_) => {
+        Value::List(list) => write_list(list, ty, zone, out),
+        Value::Text(text) if ty == Type::SingleChar => out.push(text::single_char_byte(text)),
+        Value::Text(_) | Value::Jsonb(_) => {
             out.extend((ty == Type::Jsonb).then_some(JSONB_VERSION));
             text::format(value, ty, zone, out);
         }
@@ -89,6 +102,80 @@ fn take<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {
         .ok_or_else(|| error!(PROTOCOL_VIOLATION, "insufficient data left in message"))?;
     *input = rest;
     Ok(*head)
+}
+
+fn take_int(input: &mut &[u8]) -> Result<i32> {
+    take(input).map(i32::from_be_bytes)
+}
+
+/// An element or field: its length, which is -1 for NULL, and its bytes.
+fn parse_item(input: &mut &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
+    match take_int(input)? {
+        -1 => Ok(Value::Null),
+        length => match usize::try_from(length).ok().and_then(|length| input.split_off(..length)) {
+            Some(bytes) => parse(bytes, ty, zone),
+            None => bail!(INVALID_BINARY, "insufficient data left in message"),
+        },
+    }
+}
+
+fn check_oid(input: &mut &[u8], ty: Type) -> Result<()> {
+    match Type::from_oid(take_int(input)? as u32) {
+        Some(found) if found != ty.base() && ty.definition().is_none() => {
+            bail!(DATATYPE_MISMATCH, "binary data has type {found} instead of expected {}", ty.base())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The number of dimensions, whether there is a NULL, the element type, each dimension, and the elements.
+fn parse_array(input: &mut &[u8], element: Type, zone: &TimeZone) -> Result<Value> {
+    let (depth @ 0.., 0..=1) = (take_int(input)?, take_int(input)?) else {
+        bail!(INVALID_BINARY, "invalid array header");
+    };
+    check_oid(input, element)?;
+    let dimension = |_| Ok(Dimension { length: take_int(input)? as u32 as usize, lower: take_int(input)? });
+    let dimensions = (0..depth).map(dimension).collect::<Result<Vec<_>>>()?;
+    let items = (0..Dimension::count(&dimensions)?).map(|_| parse_item(input, element, zone));
+    Ok(Value::shaped(items.collect::<Result<_>>()?, dimensions))
+}
+
+/// The number of fields, then each with its type.
+fn parse_record(input: &mut &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
+    let (count, expected) = (take_int(input)?, ty.fields().len());
+    if count != expected as i32 {
+        bail!(DATATYPE_MISMATCH, "wrong number of columns: {count}, expected {expected}");
+    }
+    let field = |(_, ty): &(_, Type)| check_oid(input, *ty).and_then(|()| parse_item(input, *ty, zone));
+    ty.fields().iter().map(field).collect::<Result<_>>().map(Value::record)
+}
+
+fn write_item(item: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend((-1_i32).to_be_bytes());
+    if !item.is_null() {
+        format(item, ty, zone, out);
+        let length = (out.len() - start - 4) as u32;
+        out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+    }
+}
+
+fn write_list(list: &List, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
+    if let Some(element) = ty.element() {
+        let header =
+            [list.dimensions.len() as u32, list.items.iter().any(Value::is_null).into(), element.oid()];
+        let bounds = list.dimensions.iter().flat_map(|own| [own.length as u32, own.lower as u32]);
+        out.extend(header.into_iter().chain(bounds).flat_map(u32::to_be_bytes));
+        list.items.iter().for_each(|item| write_item(item, element, zone, out));
+    } else if let Type::Reg(_) = ty {
+        format(&list.items[0], ty, zone, out);
+    } else {
+        out.extend((list.items.len() as u32).to_be_bytes());
+        for (item, (_, ty)) in list.items.iter().zip(ty.fields()) {
+            out.extend(ty.oid().to_be_bytes());
+            write_item(item, *ty, zone, out);
+        }
+    }
 }
 
 /// A count, the weight of the first digit, the sign and the scale, then digits in base 10,000.

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Definition, DefinitionHandle, TypeHandle, quote_identifier};
+
 /// The `(precision, scale)` of a declared `numeric`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Digits {
@@ -37,10 +39,50 @@ pub enum Type {
     Timestamp(Option<u8>),
     TimestampTz(Option<u8>),
     Interval,
-    /// Held as its canonical text. Queries can return it, but not store or compare it.
     Jsonb,
+    /// Held as the text that was given.
+    Json,
     /// The result of a function that is called for its effect, held as empty text.
     Void,
+    Oid,
+    Xid,
+    /// An object's id. On its way to being shown, it is a row of the id and the object's name.
+    Reg(Reg),
+    /// Text of at most 63 bytes.
+    Name,
+    /// `"char"`, one byte, held as its text.
+    SingleChar,
+    NodeTree,
+    AclItem,
+    /// Held as 16 bytes.
+    Uuid,
+    /// Of this element type, with any number of dimensions.
+    Array(TypeHandle),
+    Int2Vector,
+    OidVector,
+    Enum(DefinitionHandle),
+    /// A composite type, a table's row type, or a `record` whose fields are known.
+    Record(DefinitionHandle),
+    /// These three stand in signatures, for the types that a call gives them.
+    AnyElement,
+    AnyArray,
+    AnyRecord,
+}
+
+/// The kind of object whose id a `reg*` type holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Reg {
+    Class,
+    Type,
+    Proc,
+    Procedure,
+    Namespace,
+    Role,
+    Oper,
+    Operator,
+    Collation,
+    Config,
+    Dictionary,
 }
 
 /// Which variant of [`crate::Value`] holds a type's values.
@@ -53,6 +95,8 @@ pub enum Repr {
     Text,
     Bytes,
     Interval,
+    /// A list or `jsonb`.
+    Nested,
 }
 
 impl Type {
@@ -69,8 +113,14 @@ impl Type {
             Self::Float4 | Self::Float8 => Repr::Float,
             Self::Numeric(_) => Repr::Decimal,
             Self::Text | Self::Varchar(_) | Self::Char(_) => Repr::Text,
-            Self::Unknown | Self::Jsonb | Self::Void => Repr::Text,
-            Self::Bytea => Repr::Bytes,
+            Self::Unknown | Self::Json | Self::Void => Repr::Text,
+            Self::Name | Self::SingleChar | Self::NodeTree | Self::AclItem => Repr::Text,
+            Self::Oid | Self::Xid | Self::Reg(_) | Self::Enum(_) => Repr::Int,
+            Self::Jsonb | Self::Array(_) | Self::Int2Vector | Self::OidVector | Self::Record(_) => {
+                Repr::Nested
+            }
+            Self::AnyElement | Self::AnyArray | Self::AnyRecord => Repr::Nested,
+            Self::Bytea | Self::Uuid => Repr::Bytes,
             Self::Interval => Repr::Interval,
         }
     }
@@ -85,6 +135,7 @@ impl Type {
             Self::Time(_) => Self::TIME,
             Self::Timestamp(_) => Self::TIMESTAMP,
             Self::TimestampTz(_) => Self::TIMESTAMPTZ,
+            Self::Array(element) if element.get().modifier() >= 0 => element.get().base().array(),
             other => other,
         }
     }
@@ -98,7 +149,62 @@ impl Type {
     }
 
     pub fn is_string(self) -> bool {
-        matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_))
+        matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name)
+    }
+
+    pub fn is_oid(self) -> bool {
+        matches!(self, Self::Oid | Self::Reg(_))
+    }
+
+    /// The array of this type. That of an array is itself.
+    #[must_use]
+    pub fn array(self) -> Self {
+        if matches!(self, Self::Array(_)) { self } else { Self::Array(TypeHandle::new(self)) }
+    }
+
+    pub fn element(self) -> Option<Self> {
+        match self {
+            Self::Array(element) => Some(*element.get()),
+            Self::Int2Vector => Some(Self::Int2),
+            Self::OidVector => Some(Self::Oid),
+            _ => None,
+        }
+    }
+
+    /// A row type that has no name.
+    pub fn record(fields: impl IntoIterator<Item = (impl ToString, Self)>) -> Self {
+        let fields = fields.into_iter().map(|(name, ty)| (name.to_string(), ty)).collect();
+        let name = "record".to_owned();
+        Self::Record(DefinitionHandle::new(Definition {
+            oid: 2249,
+            array_oid: 2287,
+            name,
+            fields,
+            labels: Vec::new(),
+        }))
+    }
+
+    pub fn is_anonymous_record(self) -> bool {
+        matches!(self, Self::Record(_)) && self.oid() == Self::AnyRecord.oid()
+    }
+
+    pub fn definition(self) -> Option<&'static Definition> {
+        if let Self::Enum(handle) | Self::Record(handle) = self { Some(handle.get()) } else { None }
+    }
+
+    pub fn fields(self) -> &'static [(String, Self)] {
+        self.definition().map_or(&[], |definition| &definition.fields)
+    }
+
+    pub fn labels(self) -> &'static [(i64, String)] {
+        self.definition().map_or(&[], |definition| &definition.labels)
+    }
+
+    /// Whether the test holds for it, or for an element or field at any depth.
+    pub fn contains(self, test: &impl Fn(Self) -> bool) -> bool {
+        test(self)
+            || self.element().is_some_and(|element| element.contains(test))
+            || self.fields().iter().any(|(_, field)| field.contains(test))
     }
 }
 
@@ -126,8 +232,12 @@ impl fmt::Display for Type {
             Self::Timestamp(n) => write!(f, "timestamp{} without time zone", digits(n)),
             Self::TimestampTz(n) => write!(f, "timestamp{} with time zone", digits(n)),
             Self::Interval => f.write_str("interval"),
-            Self::Jsonb => f.write_str("jsonb"),
-            Self::Void => f.write_str("void"),
+            Self::SingleChar => f.write_str("\"char\""),
+            Self::Array(element) => write!(f, "{}[]", element.get()),
+            Self::Enum(handle) | Self::Record(handle) => f.write_str(&quote_identifier(&handle.get().name)),
+            other => f.write_str(other.internal_name()),
         }
     }
 }
+
+const _: () = assert!(size_of::<Type>() <= 12 && size_of::<crate::Value>() <= 32);

@@ -20,7 +20,7 @@ pub fn check_size(bytes: usize) -> Result<usize> {
 pub fn fit(value: Value, ty: Type, explicit: bool) -> Result<Value> {
     Ok(match (ty, &value) {
         (Type::Numeric(Some(digits)), Value::Decimal(number)) => Value::Decimal(number.fit(digits)?),
-        (Type::Varchar(Some(_)) | Type::Char(Some(_)), Value::Text(text)) => {
+        (Type::Varchar(Some(_)) | Type::Char(Some(_)) | Type::Name, Value::Text(text)) => {
             let fitted = fit_text(text, ty, explicit)?;
             if fitted.len() == text.len() { value } else { Value::text(fitted) }
         }
@@ -39,6 +39,7 @@ pub(crate) fn fit_text(text: &str, ty: Type, explicit: bool) -> Result<&str> {
     match ty {
         Type::Varchar(Some(length)) => cut(text, length, ty, explicit),
         Type::Char(Some(length)) => Ok(cut(text, length, ty, explicit)?.trim_end_matches(' ')),
+        Type::Name => Ok(&text[..text.floor_char_boundary(63)]),
         _ => Ok(text),
     }
 }

@@ -3,6 +3,7 @@
 
 use std::fmt::Write;
 
+pub use crate::json_view::{Kind, Node};
 use crate::{Decimal, Error, Result, bail, error};
 
 const MAX_DEPTH: usize = 1000;
@@ -46,15 +47,22 @@ pub fn object<T: AsRef<str>>(mut members: Vec<(T, T)>) -> String {
 }
 
 pub fn canonical(text: &str) -> Result<String> {
-    let mut reader = Reader { rest: text };
-    let value = reader.value(0)?;
-    if reader.skip_space().is_empty() { Ok(value) } else { Err(invalid()) }
+    Reader { rest: text, only_checks: false }.whole()
+}
+
+/// Checks the text of a `json` value, which may hold numbers and escapes that `jsonb` cannot.
+pub fn check(text: &str) -> Result<()> {
+    Reader { rest: text, only_checks: true }.whole().map(drop)
+}
+
+pub(crate) fn unquote(text: &str) -> Result<String> {
+    Reader { rest: text, only_checks: false }.string()
 }
 
 /// The text that a scalar has as an object's key.
 pub fn to_key(value: &str) -> Result<String> {
     match value.as_bytes().first() {
-        Some(b'"') => Reader { rest: value }.string(),
+        Some(b'"') => unquote(value),
         Some(b'[' | b'{') => {
             bail!(INVALID_PARAMETER_VALUE, "key value must be scalar, not array, composite, or json")
         }
@@ -68,9 +76,15 @@ fn invalid() -> Error {
 
 struct Reader<'a> {
     rest: &'a str,
+    only_checks: bool,
 }
 
 impl<'a> Reader<'a> {
+    fn whole(mut self) -> Result<String> {
+        let value = self.value(0)?;
+        if self.skip_space().is_empty() { Ok(value) } else { Err(invalid()) }
+    }
+
     fn skip_space(&mut self) -> &'a str {
         self.rest = self.rest.trim_start_matches([' ', '\t', '\n', '\r']);
         self.rest
@@ -130,7 +144,10 @@ impl<'a> Reader<'a> {
         {
             return Err(invalid());
         }
-        Ok(Decimal::parse(text)?.to_string())
+        if text.parse::<f64>().is_err() {
+            return Err(invalid());
+        }
+        Ok(if self.only_checks { String::new() } else { Decimal::parse(text)?.to_string() })
     }
 
     fn next_char(&mut self) -> Result<char> {
@@ -168,6 +185,9 @@ impl<'a> Reader<'a> {
 
     fn unicode_escape(&mut self) -> Result<char> {
         let first = self.code_unit()?;
+        if self.only_checks {
+            return Ok(char::REPLACEMENT_CHARACTER);
+        }
         if first == 0 {
             bail!(UNTRANSLATABLE_CHARACTER, "unsupported Unicode escape sequence");
         }

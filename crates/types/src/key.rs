@@ -12,6 +12,8 @@
 //! | decimal  | a class tag, the exponent as an integer, ASCII digits and `00`               |
 //! | text     | `80`, the bytes with `00` as `00 FF`, then `00 01`                           |
 //! | interval | `80`, then its span in 16 bytes                                              |
+//! | list     | `80`, each item and then each dimension after `02`, with `01` after each part |
+//! | jsonb    | its sort key, as text                                                        |
 //!
 //! A descending column has its bytes inverted. No encoding starts with [`AFTER_ALL`].
 
@@ -77,6 +79,8 @@ pub fn encode(value: &Value, order: Order, out: &mut Vec<u8>) {
                 }
             }
         }
+        Value::List(list) => encode_list(list, out),
+        Value::Jsonb(_) => encode_bytes(&value.as_json().sort_key(), out),
         Value::Interval(interval) => {
             out.push(PRESENT);
             out.extend((interval.span() ^ i128::MIN).to_be_bytes());
@@ -85,6 +89,21 @@ pub fn encode(value: &Value, order: Order, out: &mut Vec<u8>) {
     if order.descending {
         invert(&mut out[start..]);
     }
+}
+
+fn encode_list(list: &crate::List, out: &mut Vec<u8>) {
+    out.push(PRESENT);
+    for item in &list.items {
+        out.push(2);
+        encode(item, Order::default(), out);
+    }
+    out.push(1);
+    for dimension in &list.dimensions {
+        out.push(2);
+        encode_int(dimension.length as i64, out);
+        encode_int(dimension.lower.into(), out);
+    }
+    out.push(1);
 }
 
 /// Appends an ascending integer column.

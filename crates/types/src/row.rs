@@ -12,7 +12,7 @@
 
 use num_bigint::BigInt;
 
-use crate::{Decimal, Digits, Interval, Type, Value};
+use crate::{Decimal, Digits, Interval, Repr, Type, Value, list};
 
 const HEADER_BYTES: usize = 2;
 
@@ -34,6 +34,8 @@ pub enum Storage {
     Decimal,
     Text,
     Bytes,
+    /// A list or `jsonb`, in a form that describes itself.
+    Nested,
 }
 
 impl Storage {
@@ -50,10 +52,12 @@ impl Storage {
             }
             Type::Numeric(_) => Self::Decimal,
             Type::Interval => Self::Interval,
-            Type::Bytea => Self::Bytes,
-            Type::Text | Type::Varchar(_) | Type::Char(_) | Type::Unknown | Type::Jsonb | Type::Void => {
-                Self::Text
-            }
+            _ => match ty.repr() {
+                Repr::Int => Self::Int64,
+                Repr::Bytes => Self::Bytes,
+                Repr::Text => Self::Text,
+                _ => Self::Nested,
+            },
         }
     }
 
@@ -61,14 +65,14 @@ impl Storage {
         match self {
             Self::Bool => 1,
             Self::Int16 => 2,
-            Self::Int32 | Self::Float32 | Self::Decimal | Self::Text | Self::Bytes => 4,
+            Self::Int32 | Self::Float32 | Self::Decimal | Self::Text | Self::Bytes | Self::Nested => 4,
             Self::Int64 | Self::Float64 | Self::Scaled(_) => 8,
             Self::Interval => 16,
         }
     }
 
     fn is_variable(self) -> bool {
-        matches!(self, Self::Decimal | Self::Text | Self::Bytes)
+        matches!(self, Self::Decimal | Self::Text | Self::Bytes | Self::Nested)
     }
 }
 
@@ -175,6 +179,7 @@ impl RowLayout {
             Storage::Text => {
                 Value::text(str::from_utf8(self.raw_bytes(row, position)).expect("stored text is UTF-8"))
             }
+            Storage::Nested => list::decode(&mut self.raw_bytes(row, position)),
             Storage::Bytes => Value::Bytes(self.raw_bytes(row, position).into()),
         }
     }
@@ -240,6 +245,7 @@ impl RowLayout {
             }
             (Storage::Decimal, _) => encode_decimal(value.as_decimal(), out),
             (Storage::Text, _) => out.extend_from_slice(value.as_str().as_bytes()),
+            (Storage::Nested, _) => list::encode(value, out),
             (Storage::Bytes, _) => out.extend_from_slice(value.as_bytes()),
         }
         if slot.storage.is_variable() {
@@ -270,7 +276,7 @@ fn close_variable(slot: &Slot, row: &mut [u8]) {
 }
 
 /// A special value is its class alone. A number is its scale, then its mantissa in two's complement.
-fn encode_decimal(decimal: &Decimal, out: &mut Vec<u8>) {
+pub(crate) fn encode_decimal(decimal: &Decimal, out: &mut Vec<u8>) {
     if let Some((mantissa, scale)) = decimal.small() {
         let significant_bits = 129 - (mantissa ^ (mantissa >> 127)).leading_zeros() as usize;
         out.extend(scale.to_le_bytes());
@@ -283,7 +289,7 @@ fn encode_decimal(decimal: &Decimal, out: &mut Vec<u8>) {
     }
 }
 
-fn decode_decimal(bytes: &[u8]) -> Decimal {
+pub(crate) fn decode_decimal(bytes: &[u8]) -> Decimal {
     let Some((scale, mantissa)) = bytes.split_first_chunk() else {
         let specials = [Decimal::NEG_INFINITY, Decimal::INFINITY];
         return specials

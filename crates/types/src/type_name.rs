@@ -1,37 +1,83 @@
 //! How PostgreSQL names and numbers types.
 
-use crate::{Digits, Error, Result, Type, bail, error};
+use crate::{Digits, Error, Reg, Result, Type, bail, error};
 
-/// Each type with its OID, its internal name and its size in bytes (negative if that varies).
-const TYPES: [(Type, u32, &str, i16); 19] = [
-    (Type::Int4, 23, "int4", 4),
-    (Type::Int8, 20, "int8", 8),
-    (Type::Text, 25, "text", -1),
-    (Type::NUMERIC, 1700, "numeric", -1),
-    (Type::Varchar(None), 1043, "varchar", -1),
-    (Type::Char(None), 1042, "bpchar", -1),
-    (Type::Bool, 16, "bool", 1),
-    (Type::Int2, 21, "int2", 2),
-    (Type::Float4, 700, "float4", 4),
-    (Type::Float8, 701, "float8", 8),
-    (Type::Bytea, 17, "bytea", -1),
-    (Type::Date, 1082, "date", 4),
-    (Type::TIME, 1083, "time", 8),
-    (Type::TIMESTAMP, 1114, "timestamp", 8),
-    (Type::TIMESTAMPTZ, 1184, "timestamptz", 8),
-    (Type::Interval, 1186, "interval", 16),
-    (Type::Jsonb, 3802, "jsonb", -1),
-    (Type::Void, 2278, "void", 4),
-    (Type::Unknown, 705, "unknown", -2),
+/// A type as `pg_type` lists it. Its array, if it has one, is named `_` and its own name.
+#[derive(Debug)]
+pub struct BuiltInType {
+    pub ty: Type,
+    pub oid: u32,
+    pub name: &'static str,
+    /// In bytes, and negative if that varies.
+    pub size: i16,
+    pub category: char,
+    /// 0 if it has no array.
+    pub array_oid: u32,
+}
+
+const fn built_in(
+    ty: Type,
+    oid: u32,
+    name: &'static str,
+    size: i16,
+    category: char,
+    array_oid: u32,
+) -> BuiltInType {
+    BuiltInType { ty, oid, name, size, category, array_oid }
+}
+
+pub static BUILT_IN_TYPES: &[BuiltInType] = &[
+    built_in(Type::Int4, 23, "int4", 4, 'N', 1007),
+    built_in(Type::Int8, 20, "int8", 8, 'N', 1016),
+    built_in(Type::Text, 25, "text", -1, 'S', 1009),
+    built_in(Type::NUMERIC, 1700, "numeric", -1, 'N', 1231),
+    built_in(Type::Varchar(None), 1043, "varchar", -1, 'S', 1015),
+    built_in(Type::Char(None), 1042, "bpchar", -1, 'S', 1014),
+    built_in(Type::Bool, 16, "bool", 1, 'B', 1000),
+    built_in(Type::Int2, 21, "int2", 2, 'N', 1005),
+    built_in(Type::Float4, 700, "float4", 4, 'N', 1021),
+    built_in(Type::Float8, 701, "float8", 8, 'N', 1022),
+    built_in(Type::Bytea, 17, "bytea", -1, 'U', 1001),
+    built_in(Type::Date, 1082, "date", 4, 'D', 1182),
+    built_in(Type::TIME, 1083, "time", 8, 'D', 1183),
+    built_in(Type::TIMESTAMP, 1114, "timestamp", 8, 'D', 1115),
+    built_in(Type::TIMESTAMPTZ, 1184, "timestamptz", 8, 'D', 1185),
+    built_in(Type::Interval, 1186, "interval", 16, 'T', 1187),
+    built_in(Type::Jsonb, 3802, "jsonb", -1, 'U', 3807),
+    built_in(Type::Json, 114, "json", -1, 'U', 199),
+    built_in(Type::Uuid, 2950, "uuid", 16, 'U', 2951),
+    built_in(Type::Oid, 26, "oid", 4, 'N', 1028),
+    built_in(Type::Name, 19, "name", 64, 'S', 1003),
+    built_in(Type::SingleChar, 18, "char", 1, 'Z', 1002),
+    built_in(Type::Xid, 28, "xid", 4, 'U', 1011),
+    built_in(Type::NodeTree, 194, "pg_node_tree", -1, 'Z', 0),
+    built_in(Type::AclItem, 1033, "aclitem", 16, 'U', 1034),
+    built_in(Type::Int2Vector, 22, "int2vector", -1, 'A', 1006),
+    built_in(Type::OidVector, 30, "oidvector", -1, 'A', 1013),
+    built_in(Type::Reg(Reg::Class), 2205, "regclass", 4, 'N', 2210),
+    built_in(Type::Reg(Reg::Type), 2206, "regtype", 4, 'N', 2211),
+    built_in(Type::Reg(Reg::Proc), 24, "regproc", 4, 'N', 1008),
+    built_in(Type::Reg(Reg::Procedure), 2202, "regprocedure", 4, 'N', 2207),
+    built_in(Type::Reg(Reg::Namespace), 4089, "regnamespace", 4, 'N', 4090),
+    built_in(Type::Reg(Reg::Role), 4096, "regrole", 4, 'N', 4097),
+    built_in(Type::Reg(Reg::Oper), 2203, "regoper", 4, 'N', 2208),
+    built_in(Type::Reg(Reg::Operator), 2204, "regoperator", 4, 'N', 2209),
+    built_in(Type::Reg(Reg::Collation), 4191, "regcollation", 4, 'N', 4192),
+    built_in(Type::Reg(Reg::Config), 3734, "regconfig", 4, 'N', 3735),
+    built_in(Type::Reg(Reg::Dictionary), 3769, "regdictionary", 4, 'N', 3770),
+    built_in(Type::Void, 2278, "void", 4, 'P', 0),
+    built_in(Type::Unknown, 705, "unknown", -2, 'X', 0),
+    built_in(Type::AnyRecord, 2249, "record", -1, 'P', 2287),
+    built_in(Type::AnyElement, 2283, "anyelement", 4, 'P', 0),
+    built_in(Type::AnyArray, 2277, "anyarray", -1, 'P', 0),
 ];
 
 /// PostgreSQL's other built-in types.
-const UNSUPPORTED: &str = "aclitem bit box char cid cidr circle cstring datemultirange daterange inet \
-    int2vector int4multirange int4range int8multirange int8range json jsonpath line lseg macaddr macaddr8 \
-    money name nummultirange numrange oid oidvector path pg_lsn pg_snapshot point polygon record refcursor \
-    regclass regcollation regconfig regdictionary regnamespace regoper regoperator regproc regprocedure \
-    regrole regtype tid timetz tsmultirange tsquery tsrange tstzmultirange tstzrange tsvector \
-    txid_snapshot uuid varbit xid xid8 xml";
+const UNSUPPORTED: &str = "bit box cid cidr circle cstring datemultirange daterange inet \
+    int4multirange int4range int8multirange int8range jsonpath line lseg macaddr macaddr8 \
+    money nummultirange numrange path pg_lsn pg_snapshot point polygon refcursor \
+    tid timetz tsmultirange tsquery tsrange tstzmultirange tstzrange tsvector \
+    txid_snapshot varbit xid8 xml";
 
 const MAX_LENGTH: i32 = 10_485_760;
 const MAX_PRECISION: i32 = 1000;
@@ -39,26 +85,52 @@ const MAX_PRECISION: i32 = 1000;
 const HEADER_BYTES: i32 = 4;
 
 impl Type {
-    fn entry(self) -> &'static (Type, u32, &'static str, i16) {
+    fn entry(self) -> Option<&'static BuiltInType> {
         let base = self.base();
-        TYPES.iter().find(|entry| entry.0 == base).expect("every type is listed")
+        BUILT_IN_TYPES.iter().find(|entry| entry.ty == base)
     }
 
     pub fn oid(self) -> u32 {
-        self.entry().1
+        match self {
+            Self::Array(element) => element.get().array_oid(),
+            Self::Enum(handle) | Self::Record(handle) => handle.get().oid,
+            _ => self.entry().map_or(0, |entry| entry.oid),
+        }
     }
 
-    /// The short name, such as `int4`, which is also the name of a cast's output column.
+    /// 0 if there is no array of this type.
+    pub fn array_oid(self) -> u32 {
+        let defined = self.definition().map(|definition| definition.array_oid);
+        defined.or_else(|| Some(self.entry()?.array_oid)).unwrap_or(0)
+    }
+
+    /// The short name, such as `int4`. For an array it is the element's.
     pub fn internal_name(self) -> &'static str {
-        self.entry().2
+        match self {
+            Self::Array(element) => element.get().internal_name(),
+            Self::Enum(handle) | Self::Record(handle) => &handle.get().name,
+            _ => self.entry().map_or("", |entry| entry.name),
+        }
     }
 
     pub fn size(self) -> i16 {
-        self.entry().3
+        self.entry().map_or(if matches!(self, Self::Enum(_)) { 4 } else { -1 }, |entry| entry.size)
     }
 
+    /// The letter in `pg_type.typcategory`.
+    pub fn category(self) -> char {
+        match self {
+            Self::Array(_) => 'A',
+            Self::Enum(_) => 'E',
+            _ => self.entry().map_or('C', |entry| entry.category),
+        }
+    }
+
+    /// Knows the built-in types and their arrays.
     pub fn from_oid(oid: u32) -> Option<Self> {
-        TYPES.iter().find(|entry| entry.1 == oid).map(|entry| entry.0)
+        let entry =
+            BUILT_IN_TYPES.iter().find(|entry| entry.oid == oid || (entry.array_oid == oid && oid != 0))?;
+        Some(if entry.oid == oid { entry.ty } else { entry.ty.array() })
     }
 
     /// The length or precision as clients expect it, or -1.
@@ -71,6 +143,7 @@ impl Type {
             Self::Time(Some(digits)) | Self::Timestamp(Some(digits)) | Self::TimestampTz(Some(digits)) => {
                 digits.into()
             }
+            Self::Array(element) => element.get().modifier(),
             _ => -1,
         }
     }
@@ -80,6 +153,7 @@ impl Type {
     pub fn with_modifier(self, modifier: i32) -> Self {
         let packed = modifier.saturating_sub(HEADER_BYTES);
         let modifiers = match self {
+            Self::Array(element) => return element.get().with_modifier(modifier).array(),
             Self::Numeric(_) => vec![packed >> 16, packed << 21 >> 21],
             Self::Varchar(_) | Self::Char(_) => vec![packed],
             _ => vec![modifier],
@@ -89,7 +163,12 @@ impl Type {
 
     /// Takes an internal name, as the parser leaves it.
     pub fn from_name(name: &str, modifiers: &[i32]) -> Result<Self> {
-        let Some(&(base, ..)) = TYPES.iter().find(|entry| entry.2 == name) else {
+        let named = |name| BUILT_IN_TYPES.iter().find(|entry| entry.name == name);
+        let Some(&BuiltInType { ty: base, .. }) = named(name) else {
+            if let Some(element) = name.strip_prefix('_').and_then(named).filter(|entry| entry.array_oid != 0)
+            {
+                return Self::from_name(element.name, modifiers).map(Self::array);
+            }
             if UNSUPPORTED.split(' ').any(|known| known == name) {
                 return Err(Error::unsupported(format_args!("type {name}")));
             }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::{Decimal, Interval};
+use crate::{Decimal, Interval, List, json::Node};
 
 /// Inline up to 23 bytes and shared beyond that, so a clone never copies much.
 pub type Text = smol_str::SmolStr;
@@ -22,6 +22,10 @@ pub enum Value {
     Text(Text),
     Bytes(Arc<[u8]>),
     Interval(Interval),
+    /// An array or a row.
+    List(Arc<List>),
+    /// Canonical JSON text, which compares by its structure.
+    Jsonb(Arc<str>),
 }
 
 macro_rules! accessors {
@@ -61,7 +65,13 @@ impl Value {
         as_decimal: Decimal(value) -> &Decimal = value;
         as_str: Text(value) -> &str = value;
         as_bytes: Bytes(value) -> &[u8] = value;
+        as_list: List(value) -> &List = value;
         as_interval: Interval(value) -> Interval = *value;
+    }
+
+    /// A `json` or `jsonb` value.
+    pub fn as_json(&self) -> Node<'_> {
+        Node::new(if let Self::Jsonb(text) = self { text } else { self.as_str() })
     }
 
     /// Stricter than `==`: the two also print alike, so one may stand in for the other.
@@ -71,6 +81,10 @@ impl Value {
             (Self::Decimal(a), Self::Decimal(b)) => a == b && a.scale() == b.scale(),
             (Self::Interval(a), Self::Interval(b)) => {
                 (a.months, a.days, a.micros) == (b.months, b.days, b.micros)
+            }
+            (Self::Jsonb(a), Self::Jsonb(b)) => a == b,
+            (Self::List(a), Self::List(b)) => {
+                a == b && a.items.iter().zip(&b.items).all(|(a, b)| a.is_identical(b))
             }
             _ => self == other,
         }
@@ -82,6 +96,16 @@ impl Value {
         panic!("expected {expected}, found {self:?}")
     }
 
+    /// Kept out of line, so that comparing plain values stays small.
+    #[inline(never)]
+    fn compare_others(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::List(a), Self::List(b)) => a.cmp(b),
+            (Self::Jsonb(a), Self::Jsonb(b)) if a != b => Node(a).sort_key().cmp(&Node(b).sort_key()),
+            _ => self.rank().cmp(&other.rank()),
+        }
+    }
+
     fn rank(&self) -> u8 {
         match self {
             Self::Bool(_) => 0,
@@ -91,7 +115,9 @@ impl Value {
             Self::Text(_) => 4,
             Self::Bytes(_) => 5,
             Self::Interval(_) => 6,
-            Self::Null => 7,
+            Self::List(_) => 7,
+            Self::Jsonb(_) => 8,
+            Self::Null => 9,
         }
     }
 }
@@ -119,7 +145,7 @@ impl Ord for Value {
             (Self::Bool(a), Self::Bool(b)) => a.cmp(b),
             (Self::Bytes(a), Self::Bytes(b)) => a.cmp(b),
             (Self::Interval(a), Self::Interval(b)) => a.span().cmp(&b.span()),
-            _ => self.rank().cmp(&other.rank()),
+            _ => self.compare_others(other),
         }
     }
 }
@@ -152,6 +178,8 @@ impl Hash for Value {
             Self::Text(value) => value.as_str().hash(state),
             Self::Bytes(value) => value.hash(state),
             Self::Interval(value) => value.span().hash(state),
+            Self::List(list) => list.hash(state),
+            Self::Jsonb(text) => Node(text).sort_key().hash(state),
         }
     }
 }

@@ -23,6 +23,11 @@ fn of_value(value: &Value) -> Option<u64> {
         Value::Decimal(decimal) => of_decimal(decimal),
         Value::Text(text) => of_bytes(text.as_bytes()),
         Value::Bytes(bytes) => of_bytes(bytes),
+        Value::List(list) => list
+            .items
+            .iter()
+            .fold(1, |all: u64, item| all.wrapping_mul(31).wrapping_add(of_value(item).unwrap_or(0))),
+        Value::Jsonb(_) => of_bytes(&value.as_json().sort_key()),
     })
 }
 

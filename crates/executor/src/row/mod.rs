@@ -227,12 +227,10 @@ impl<'a> Run<'a> {
         sink: Sink,
     ) -> Result<Flow> {
         let arguments = self.evaluate(arguments, frame)?;
-        if !arguments.iter().any(Value::is_null) {
-            for value in (function.body)(&arguments, self.fragment.context)? {
-                self.poll()?;
-                frame.columns[column] = value?;
-                emit!(sink(frame));
-            }
+        for value in (function.body)(&arguments, self.fragment.context)? {
+            self.poll()?;
+            frame.columns[column] = value?;
+            emit!(sink(frame));
         }
         Ok(Flow::More)
     }

@@ -8,7 +8,7 @@
 //! ```
 
 use twill_catalog::Index;
-use twill_plan::{Access, Expr, Flow, Frame};
+use twill_plan::{Access, Expr, ExprKind, Flow, Frame};
 use twill_types::key::{self, AFTER_ALL};
 use twill_types::{Result, Value};
 
@@ -46,9 +46,19 @@ impl Run<'_> {
         for (choices, column) in access.equal.iter().zip(&index.columns).skip(first) {
             let mut list = Vec::with_capacity(choices.len());
             for choice in choices {
-                let (value, mut encoded) = (choice.eval(frame, self)?, Vec::new());
-                key::encode(&value, column.order, &mut encoded);
-                list.extend((!value.is_null()).then_some((encoded, value)));
+                let mut add = |value: Value| {
+                    let mut encoded = Vec::new();
+                    key::encode(&value, column.order, &mut encoded);
+                    list.extend((!value.is_null()).then_some((encoded, value)));
+                };
+                match (choice.eval(frame, self)?, &choice.kind) {
+                    (Value::List(array), ExprKind::Call(function, _))
+                        if function.signature.name == "EACH" =>
+                    {
+                        array.items.iter().cloned().for_each(add)
+                    }
+                    (value, _) => add(value),
+                }
             }
             list.sort_unstable();
             list.dedup();

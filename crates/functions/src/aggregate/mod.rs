@@ -1,6 +1,7 @@
 //! Aggregates. Each is a [`State`] that takes rows and other states, and a function that finishes it,
 //! so that several aggregates can share one state.
 
+mod collect;
 mod statistics;
 
 use std::any::Any;
@@ -100,7 +101,7 @@ pub fn all() -> Vec<Aggregate> {
             joined.bytes().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         "string_agg"(&[u8], Option<&[u8]>) -> Vec<u8> = |joined: Joined| joined.bytes().map(<[u8]>::to_vec);
         "jsonb_agg"(Option<Json>) -> Jsonb = |elements: Elements|
-            elements.0.bytes().map(|bytes| Jsonb(json::array([&*String::from_utf8_lossy(bytes)])));
+            elements.0.bytes().map(|bytes| json::canonical(&json::array([&*String::from_utf8_lossy(bytes)]))).transpose()?.map(Jsonb);
     };
     let lists = [
         general,
@@ -108,6 +109,7 @@ pub fn all() -> Vec<Aggregate> {
         integer_aggregates!(i32),
         integer_aggregates!(i64),
         statistics::all(),
+        collect::all(),
     ];
     lists.into_iter().flatten().collect()
 }
@@ -319,7 +321,11 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(6);
         for aggregate in all() {
             let mut value = |param: &Param| {
-                let ty = if let Param::Exact(ty) = param { *ty } else { Type::Text };
+                let ty = match *param {
+                    Param::Exact(Type::AnyArray) => return Value::array(vec![Value::Int(rng.i64(..))]),
+                    Param::Exact(ty) if ty != Type::AnyElement => ty,
+                    _ => Type::Text,
+                };
                 let limit = if ty == Type::Bool { 2 } else { 100 };
                 text::parse(&rng.u8(..limit).to_string(), ty, &TimeZone::UTC).unwrap()
             };

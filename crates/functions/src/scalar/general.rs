@@ -22,7 +22,12 @@ pub fn functions() -> Vec<Function> {
         "quote_ident"(name: &str) -> &str = &quote_identifier(name);
         "quote_literal"(value: Printed) -> String = quote_literal(Some(value.0));
         "quote_nullable"(value: Option<Printed>) -> String = quote_literal(value.map(|value| value.0));
-        "to_jsonb"(value: Json) -> Jsonb = Jsonb(value.0.to_owned());
+        "to_jsonb"(value: Json) -> Jsonb = Jsonb(json::canonical(value.0)?);
+        "to_json"(value: crate::define::Typed) [Stable context] -> Option<String> = (!value.0.is_null()).then(|| {
+            let mut out = String::new();
+            crate::to_json::write(value.0, value.1, &context.environment.time_zone, ",", &mut out);
+            out
+        });
         "jsonb_build_array"() -> Jsonb = Jsonb(json::array([]));
         "jsonb_build_array"(values: Rest<Json>) -> Jsonb =
             Jsonb(json::array(values.0.iter().map(json_or_null)));

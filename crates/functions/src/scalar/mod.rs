@@ -2,6 +2,7 @@
 //! which one a call resolves to.
 
 pub mod arithmetic;
+pub mod array;
 mod bytes;
 pub mod datetime;
 mod fields;
@@ -12,6 +13,8 @@ pub mod regex;
 mod session;
 mod signals;
 pub mod string;
+pub mod subscript;
+mod uuid;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -23,6 +26,8 @@ use crate::Function;
 pub fn all() -> Vec<Function> {
     let subjects = [
         arithmetic::functions,
+        array::functions,
+        uuid::functions,
         bytes::functions,
         datetime::functions,
         fields::functions,

@@ -14,7 +14,6 @@ pub fn functions() -> Vec<Function> {
     define! {
         "nextval"(sequence: &str) [Volatile context] -> i64 = context.host()?.next_value(sequence)?;
         "currval"(sequence: &str) [Volatile context] -> i64 = context.host()?.current_value(Some(sequence))?;
-        "regclass"(name: &str) [Volatile context] -> i64 = context.host()?.relation_id(name)?;
         "lastval"() [Volatile context] -> i64 = context.host()?.current_value(None)?;
         "setval"(sequence: &str, value: i64) [Volatile context] -> i64 =
             context.host()?.set_value(sequence, value, true).map(|()| value)?;

@@ -2,7 +2,7 @@
 
 use twill_catalog::Object;
 use twill_functions::Aggregate;
-use twill_plan::{AggregateCall, Expr, ExprKind, Op, Plan};
+use twill_plan::{AggregateCall, Expr, ExprKind};
 use twill_syntax::ast::{self, ExprKind as Ast};
 use twill_types::key::Order;
 use twill_types::{Error, Result, Type, Value, bail, error};
@@ -37,6 +37,10 @@ impl Session<'_> {
         }
         let result = match name {
             "grouping" => return self.grouping(call),
+            "coalesce" => {
+                let arguments = self.without_sets("COALESCE", |this| this.exprs(&call.arguments))?;
+                self.scalar(name, arguments)
+            }
             "nextval" | "currval" | "setval" => self.sequence_call(call),
             _ if !twill_functions::table_functions(name).is_empty() => self.set_function(call),
             _ => self.exprs(&call.arguments).and_then(|arguments| self.scalar(name, arguments)),
@@ -47,7 +51,7 @@ impl Session<'_> {
         Ok(result)
     }
 
-    fn scalar(&mut self, name: &str, mut arguments: Vec<Expr>) -> Result<Expr> {
+    pub(super) fn scalar(&mut self, name: &str, mut arguments: Vec<Expr>) -> Result<Expr> {
         match (name, arguments.as_mut_slice()) {
             ("coalesce", [_, ..]) => {
                 let ty = self.unify(arguments.iter_mut().collect(), "COALESCE")?;
@@ -55,7 +59,10 @@ impl Session<'_> {
             }
             ("nullif", [value, other]) => return self.null_if(value.take(), other.take()),
             ("pg_typeof", [value]) => {
-                return Ok(Expr::constant(Value::text(value.ty.base().to_string()), Type::Text));
+                return Ok(Expr::constant(
+                    Value::Int(value.ty.oid().into()),
+                    Type::Reg(twill_types::Reg::Type),
+                ));
             }
             ("greatest" | "least", _) => {
                 let ty = self.unify(arguments.iter_mut().collect(), &name.to_uppercase())?;
@@ -74,8 +81,7 @@ impl Session<'_> {
             // A type's name casts to it, as in `date(created_at)`.
             Err(mismatch) => match (Type::from_name(name, &[]), arguments.as_mut_slice()) {
                 (Ok(ty), [value])
-                    if ty != Type::Jsonb
-                        && super::coerce::converts(value.ty, ty, twill_functions::Coercion::Explicit) =>
+                    if super::coerce::converts(value.ty, ty, twill_functions::Coercion::Explicit) =>
                 {
                     self.convert(value.take(), ty, true)
                 }
@@ -106,38 +112,16 @@ impl Session<'_> {
                 }
                 Expr::constant(Value::text(object.id().to_string()), Type::Text)
             }
-            _ => self.expr(first)?,
+            _ => match self.expr(first)? {
+                id if id.ty.is_oid() => {
+                    let id = self.convert(id, Type::Oid, true)?;
+                    self.convert(id, Type::Text, true)?
+                }
+                name => name,
+            },
         };
         let arguments = [vec![sequence], self.exprs(rest)?].concat();
         self.scalar(&call.name.name, arguments)
-    }
-
-    /// The rows of a set-returning function, and its column.
-    pub(super) fn table_function(&mut self, call: &ast::Call) -> Result<(Plan, Expr)> {
-        let name = &call.name.name;
-        let mut arguments = self.exprs(&call.arguments)?;
-        let function = resolve(
-            twill_functions::table_functions(name),
-            |function| &function.signature,
-            &arguments,
-            false,
-        )
-        .map_err(|mismatch| mismatch.of_function(name, &arguments).at(call.name.offset))?;
-        let ty = self.pass_arguments(&function.signature, &mut arguments)?;
-        let column = self.columns.add(name, ty);
-        Ok((Plan::new(Op::TableFunction { function, arguments, column }), self.columns.expr(column)))
-    }
-
-    fn set_function(&mut self, call: &ast::Call) -> Result<Expr> {
-        let clause = self.level().clause;
-        if clause != Clause::Select {
-            bail!(FEATURE_NOT_SUPPORTED, "set-returning functions are not allowed in {}", clause.name());
-        }
-        let (plan, column) = self.table_function(call)?;
-        if self.level().set_function.replace(plan).is_some() {
-            return Err(Error::unsupported("more than one set-returning function in a select list"));
-        }
-        Ok(column)
     }
 
     /// Chooses an aggregate's overload and converts its arguments.
@@ -154,7 +138,7 @@ impl Session<'_> {
             bail!(WRONG_OBJECT_TYPE, "{name}(*) must be used to call a parameterless aggregate function");
         }
         if let ("min" | "max", [argument]) = (name.as_str(), &*arguments)
-            && matches!(argument.ty, Type::Bool | Type::Jsonb | Type::Void)
+            && matches!(argument.ty, Type::Bool | Type::Json | Type::Jsonb | Type::Uuid | Type::Void)
         {
             return Err(Mismatch::None.of_function(name, arguments));
         }
@@ -171,7 +155,7 @@ impl Session<'_> {
         let counts = |this: &Self| {
             this.levels.iter().map(|level| (level.column_uses, level.aggregate_uses)).collect::<Vec<_>>()
         };
-        let nested = |this: &mut Self| (this.level().window_calls.len(), this.level().set_function.is_some());
+        let nested = |this: &mut Self| (this.level().window_calls.len(), this.level().set_uses);
         let (before, nested_before) = (counts(self), nested(self));
         let mentions: Vec<_> = self.levels.iter().map(|level| level.mentions.len()).collect();
         let inputs = bind(self)?;

@@ -4,9 +4,10 @@ use twill_catalog::Column;
 use twill_functions::{Coercion, coercion};
 use twill_plan::{Expr, ExprKind};
 use twill_syntax::ast;
-use twill_types::{Error, Result, Type, Value, bail, error};
+use twill_types::{Result, Type, Value, bail, error};
 
 use super::{Parameters, Session};
+use crate::columns::internal;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Category {
@@ -14,6 +15,8 @@ pub(super) enum Category {
     Number,
     String,
     DateTime,
+    Array,
+    Row,
     Other(Type),
 }
 
@@ -21,7 +24,9 @@ pub(super) fn category(ty: Type) -> Category {
     match ty {
         Type::Bool => Category::Boolean,
         Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => Category::DateTime,
-        _ if ty.is_number() => Category::Number,
+        Type::Array(_) | Type::AnyArray => Category::Array,
+        Type::Record(_) => Category::Row,
+        _ if ty.is_number() || ty.is_oid() => Category::Number,
         _ if ty.is_string() => Category::String,
         _ => Category::Other(ty),
     }
@@ -29,7 +34,7 @@ pub(super) fn category(ty: Type) -> Category {
 
 /// The type that wins within its category when nothing else decides.
 pub(super) fn is_preferred(ty: Type) -> bool {
-    matches!(ty, Type::Bool | Type::Float8 | Type::Text | Type::TimestampTz(_) | Type::Interval)
+    matches!(ty, Type::Bool | Type::Float8 | Type::Oid | Type::Text | Type::TimestampTz(_) | Type::Interval)
 }
 
 pub(super) fn converts(from: Type, to: Type, within: Coercion) -> bool {
@@ -62,12 +67,71 @@ pub(super) fn common_type(exprs: &[&Expr], construct: &str) -> Result<Type> {
 }
 
 pub fn resolve_type(name: &ast::TypeName) -> Result<Type> {
-    Type::from_name(&name.name, &name.modifiers).map_err(|error| error.at(name.offset))
+    let ty = Type::from_name(&name.name, &name.modifiers);
+    ty.and_then(|ty| if name.is_array { super::array::array_of(ty) } else { Ok(ty) })
+        .map_err(|error| error.at(name.offset))
+}
+
+pub(super) fn has_reg(ty: Type) -> bool {
+    ty.contains(&|ty| matches!(ty, Type::Reg(_)))
+}
+
+pub(super) fn type_constant(ty: Type) -> Expr {
+    Expr::constant(ty.to_value(), Type::Int4)
+}
+
+/// Readies a value to be turned into text, which for a `reg*` type takes a look at the catalog.
+pub(super) fn named(expr: Expr) -> Expr {
+    let ty = expr.ty;
+    if has_reg(ty) { internal("NAMED", vec![expr, type_constant(ty)], ty) } else { expr }
 }
 
 impl Session<'_> {
+    pub(super) fn resolve_type(&mut self, name: &ast::TypeName) -> Result<Type> {
+        self.binder.namespace.resolve_type(name)
+    }
+
+    pub(super) fn cast(&mut self, expr: Expr, ty: Type) -> Result<Expr> {
+        if ty == Type::AnyRecord && matches!(expr.ty, Type::Record(_)) {
+            return Ok(expr);
+        }
+        if !converts(expr.ty, ty, Coercion::Explicit) {
+            bail!(CANNOT_COERCE, "cannot cast type {} to {}", expr.ty.base(), ty.base());
+        }
+        self.convert(expr, ty, true)
+    }
+
+    /// Reads text as a `reg*` type. A constant is looked up now, so that it can serve as a key.
+    fn look_up(&mut self, expr: Expr, to: Type) -> Result<Expr> {
+        let text = self.convert(
+            expr.clone(),
+            if expr.ty.element().is_some() { Type::TEXT_ARRAY } else { Type::Text },
+            false,
+        )?;
+        let is_constant = text.as_constant().is_some();
+        let call = internal("LOOK UP", vec![text, type_constant(to)], to);
+        let context =
+            twill_functions::Context { environment: self.binder.environment, host: self.binder.host };
+        Ok(if is_constant { Expr::constant(call.eval(&mut Default::default(), &context)?, to) } else { call })
+    }
+
     /// Converts an expression that [`converts`] allows.
     pub(super) fn convert(&mut self, mut expr: Expr, to: Type, explicit: bool) -> Result<Expr> {
+        let (from_part, to_part) = (expr.ty.element().unwrap_or(expr.ty), to.element().unwrap_or(to));
+        if matches!(to_part, Type::Reg(_)) && (from_part.is_string() || from_part == Type::Unknown) {
+            return self.look_up(expr, to);
+        }
+        if to_part.is_string() {
+            expr = named(expr);
+        }
+        if let (ExprKind::Call(function, fields), Type::Record(_)) = (&mut expr.kind, to)
+            && function.signature.name == "ROW"
+            && fields.len() == to.fields().len()
+        {
+            let fields =
+                fields.drain(..).zip(to.fields()).map(|(field, (_, ty))| self.convert(field, *ty, explicit));
+            return Ok(internal("ROW", fields.collect::<Result<_>>()?, to));
+        }
         match &expr.kind {
             _ if expr.ty != Type::Unknown => {}
             ExprKind::Const(Value::Text(text))
@@ -163,7 +227,12 @@ impl Session<'_> {
     /// The form of a value that sorts, groups and compares as the value should.
     pub(super) fn comparable(&mut self, expr: Expr) -> Result<Expr> {
         match expr.ty {
-            Type::Jsonb => Err(Error::unsupported("comparing jsonb")),
+            ty if ty.contains(&|ty| ty == Type::Json) => {
+                bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {ty}")
+            }
+            Type::Array(element) if *element.get() == Type::Char(None) => {
+                self.convert(expr, Type::TEXT_ARRAY, false)
+            }
             Type::Void => bail!(UNDEFINED_FUNCTION, "could not identify an ordering operator for type void"),
             Type::Char(None) => self.convert(expr, Type::Text, false),
             _ => self.typed(expr),

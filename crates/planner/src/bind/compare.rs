@@ -27,12 +27,24 @@ fn comparison_type(left: Type, right: Type) -> Option<Type> {
         (left, right) if left == right => left,
         _ if left.is_number() && right.is_number() && either(|ty| ty.repr() == Repr::Float) => Type::Float8,
         _ if left.is_string() && right.is_string() => {
-            if either(|ty| ty == Type::Text) {
+            if either(|ty| matches!(ty, Type::Text | Type::Name)) {
                 Type::Text
             } else {
                 Type::Char(None)
             }
         }
+        _ if left.is_oid() && right.is_oid() => Type::Oid,
+        (Type::Xid, Type::Int4) => Type::Int8,
+        (Type::SingleChar, other) | (other, Type::SingleChar) if other.is_string() => Type::Text,
+        (Type::Record(_), Type::Record(_)) if left.fields().len() == right.fields().len() => {
+            let pairs = left.fields().iter().zip(right.fields());
+            Type::record(
+                pairs
+                    .map(|(left, right)| Some(("", comparison_type(left.1, right.1)?)))
+                    .collect::<Option<Vec<_>>>()?,
+            )
+        }
+        (Type::Array(_), Type::Array(_)) if left.internal_name() != right.internal_name() => return None,
         (left, right) if converts(left, right, Coercion::Implicit) => right,
         (left, right) if converts(right, left, Coercion::Implicit) => left,
         _ => return None,
@@ -43,8 +55,9 @@ impl Session<'_> {
     /// Converts two values so that their own order is the right one.
     pub(super) fn align(&mut self, symbol: &str, left: Expr, right: Expr) -> Result<[Expr; 2]> {
         let types = [left.ty, right.ty];
-        let ty =
-            comparison_type(left.ty, right.ty).ok_or_else(|| Mismatch::None.of_operator(symbol, &types))?;
+        let ty = comparison_type(left.ty, right.ty)
+            .filter(|ty| *ty != Type::Json)
+            .ok_or_else(|| Mismatch::None.of_operator(symbol, &types))?;
         let mut side = |expr: Expr| {
             // This is already held without padding.
             if matches!((expr.ty, ty), (Type::Char(Some(_)), Type::Char(None))) {
@@ -63,12 +76,7 @@ impl Session<'_> {
     /// The fields of a row constructor, or a lone value.
     pub(super) fn fields(&mut self, source: &ast::Expr) -> Result<Vec<Expr>> {
         match &source.kind {
-            Ast::Row(fields) => self.exprs(fields),
-            // An object's id is all there is of this type, so it can be compared but not shown.
-            Ast::Cast(name, ty) if ty.name == "regclass" => {
-                let name = self.argument_of("regclass", Type::Text, name)?;
-                Ok(vec![crate::columns::builtin("regclass", vec![name])])
-            }
+            Ast::Row(fields) => self.row_fields(fields),
             _ => Ok(vec![self.expr(source)?]),
         }
     }
@@ -94,6 +102,18 @@ impl Session<'_> {
     }
 
     fn align_rows(&mut self, symbol: &str, left: Vec<Expr>, right: Vec<Expr>) -> Result<Vec<[Expr; 2]>> {
+        // A constructor that meets a row value is a value too.
+        let is_value = |side: &[Expr]| matches!(side, [Expr { ty: Type::Record(_) | Type::Unknown, .. }]);
+        let as_value = |fields: Vec<Expr>| {
+            vec![super::row::row_of(
+                fields.into_iter().map(|expr| super::Target { name: "".into(), expr }).collect(),
+            )]
+        };
+        let (left, right) = match (is_value(&left), is_value(&right)) {
+            (true, false) if right.len() > 1 || left[0].ty.fields().len() == 1 => (left, as_value(right)),
+            (false, true) if left.len() > 1 || right[0].ty.fields().len() == 1 => (as_value(left), right),
+            _ => (left, right),
+        };
         if left.len() != right.len() {
             bail!(SYNTAX_ERROR, "unequal number of entries in row expressions");
         }

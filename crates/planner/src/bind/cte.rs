@@ -130,7 +130,7 @@ impl Session<'_> {
                 return Err(error!(DATATYPE_MISMATCH, "recursive query \"{name}\" column {number} has type {own} in non-recursive term but type {overall} overall")
                     .hint("Cast the output of the non-recursive term to the correct type."));
             }
-            if !all && matches!(own, Type::Jsonb | Type::Char(None)) {
+            if !all && matches!(own, Type::Json | Type::Char(None)) {
                 return Err(Error::unsupported(format!("a recursive UNION over {own}")));
             }
         }

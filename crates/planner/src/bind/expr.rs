@@ -1,11 +1,9 @@
 //! Binds scalar expressions.
 
-use twill_functions::Coercion;
 use twill_plan::{CompareOp, Expr, ExprKind, Op, Plan, Subquery, SubqueryKind};
 use twill_syntax::ast::{self, ExprKind as Ast, IsTest};
 use twill_types::{Error, Result, Text, Type, Value, bail, text};
 
-use super::coerce::{converts, resolve_type};
 use super::compare::compare_op;
 use super::overload::resolve;
 use super::scope::Clause;
@@ -26,7 +24,10 @@ pub(super) fn column_name(expr: &ast::Expr) -> Text {
             Ast::Case { otherwise, .. } => {
                 otherwise.as_deref().and_then(name).filter(|(_, strong)| *strong).or(Some(("case", false)))
             }
-            Ast::Collate(input, _) => name(input),
+            Ast::Collate(input, _) | Ast::Subscripted(input, _) => name(input),
+            Ast::Field(_, field) => Some((&field.as_ref()?.text, true)),
+            Ast::Array(_) | Ast::ArrayQuery(_) => Some(("array", true)),
+            Ast::Row(_) => Some(("row", true)),
             Ast::Exists(_) => Some(("exists", true)),
             Ast::Subquery(query) => {
                 let ast::QueryBody::Select(select) = &query.body else { return None };
@@ -71,7 +72,19 @@ impl Session<'_> {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot use column reference in DEFAULT expression")
             }
             Ast::Column(names) => self.column(names),
-            Ast::Star(_) | Ast::Row(_) => Err(Error::unsupported("a whole row as a value")),
+            Ast::Star(qualifier) if qualifier.is_empty() => {
+                bail!(SYNTAX_ERROR, "syntax error at or near \"*\"")
+            }
+            Ast::Star(qualifier) => self.whole_row(qualifier, source.offset),
+            Ast::Row(fields) => self.row(fields),
+            Ast::Field(input, Some(name)) => self.field(input, name),
+            Ast::Field(_, None) => Err(Error::unsupported("row expansion via \"*\" here")),
+            Ast::Array(items) => self.array(items, None),
+            Ast::ArrayQuery(query) => self.array_query(query),
+            Ast::Subscripted(input, subscripts) => {
+                self.expr(input).and_then(|input| self.subscripted(input, subscripts))
+            }
+            Ast::QuantifiedArray { left, op, all, array } => self.quantified_array(left, op, *all, array),
             Ast::Unary(symbol, input) => self.unary(symbol, input),
             Ast::Binary(symbol, left, right) => match compare_op(symbol) {
                 Some(op) => self.comparison(op, left, right),
@@ -104,23 +117,22 @@ impl Session<'_> {
                 };
                 Ok(self.subquery_expr(SubqueryKind::Scalar(output.id()), relation.plan, output.expr.ty))
             }
-            Ast::Case { operand, branches, otherwise } => {
-                self.case(operand.as_deref(), branches, otherwise.as_deref())
-            }
+            Ast::Case { operand, branches, otherwise } => self
+                .without_sets("CASE", |this| this.case(operand.as_deref(), branches, otherwise.as_deref())),
             Ast::Cast(input, name) => {
-                let (expr, ty) = (self.expr(input)?, resolve_type(name)?);
-                if ty == Type::Jsonb && !matches!(expr.ty, Type::Unknown | Type::Jsonb) {
-                    return Err(Error::unsupported("casting to jsonb"));
-                }
-                if !converts(expr.ty, ty, Coercion::Explicit) {
-                    bail!(CANNOT_COERCE, "cannot cast type {} to {}", expr.ty.base(), ty.base());
-                }
-                self.convert(expr, ty, true).map_err(|error| error.at(input.offset))
+                let ty = self.resolve_type(name)?;
+                let expr = match &input.kind {
+                    Ast::Array(items) if matches!(ty, Type::Array(_)) => return self.array(items, Some(ty)),
+                    _ if super::coerce::has_reg(ty) => self.without_lifting(|this| this.expr(input))?,
+                    _ => self.expr(input)?,
+                };
+                let offset = if expr.ty == Type::Unknown { input.offset } else { source.offset };
+                self.cast(expr, ty).map_err(|error| error.at(offset))
             }
             Ast::Call(call) => self.call(call),
             Ast::Collate(input, _) => {
                 let expr = self.expr(input)?;
-                if !expr.ty.is_string() && expr.ty != Type::Unknown {
+                if !expr.ty.contains(&Type::is_string) && !matches!(expr.ty, Type::Unknown | Type::NodeTree) {
                     bail!(DATATYPE_MISMATCH, "collations are not supported by type {}", expr.ty.base());
                 }
                 Ok(expr)
@@ -207,9 +219,6 @@ impl Session<'_> {
 
     pub(super) fn operator(&mut self, symbol: &str, mut operands: Vec<Expr>) -> Result<Expr> {
         let types: Vec<_> = operands.iter().map(|operand| operand.ty).collect();
-        if symbol == "||" && types.contains(&Type::Jsonb) {
-            return Err(Error::unsupported("concatenating jsonb"));
-        }
         let overloads = twill_functions::functions(symbol);
         let function = resolve(overloads, |function| &function.signature, &operands, true)
             .map_err(|mismatch| mismatch.of_operator(symbol, &types))?;
@@ -220,10 +229,14 @@ impl Session<'_> {
     fn is_test(&mut self, input: &ast::Expr, test: IsTest, negated: bool) -> Result<Expr> {
         if test == IsTest::Null {
             // A row is null when all its fields are, and not null when none is.
-            let fields = self
-                .fields(input)?
-                .into_iter()
-                .map(|field| Ok(negated_if(negated, self.typed(field)?.null_test())));
+            let mut fields = self.fields(input)?;
+            if let ([row @ Expr { ty: Type::Record(_), .. }], false) =
+                (&fields[..], matches!(input.kind, Ast::Row(_)))
+            {
+                fields = super::row::all_fields(row).into_iter().map(|field| field.expr).collect();
+            }
+            let fields =
+                fields.into_iter().map(|field| Ok(negated_if(negated, self.typed(field)?.null_test())));
             return fields.collect::<Result<_>>().map(Expr::and);
         }
         let input = self.argument_of("IS", Type::Bool, input)?;

@@ -10,8 +10,8 @@ use twill_plan::{
 use twill_syntax::ast::{self, JoinCondition, TableRef};
 use twill_types::{Error, Result, Text, Type, bail, error};
 
+use super::Session;
 use super::scope::{Clause, FromItem, Lockable, ScopeColumn};
-use super::{Session, Target};
 
 pub(super) const NULLABLE_SIDE: &str = "the nullable side of an outer join";
 
@@ -101,39 +101,13 @@ impl Session<'_> {
                 };
                 (relation.plan, FromItem { lockable, ..FromItem::of_targets(None, relation.outputs) }, alias)
             }
-            TableRef::Function { call, ordinality, alias } => {
-                let (plan, item) = self.function_item(call, *ordinality, alias.as_ref())?;
+            TableRef::Function { calls, ordinality, alias } => {
+                let (plan, item) = self.function_item(calls, *ordinality, alias.as_ref())?;
                 (plan, item, alias)
             }
         };
         self.add_item(item.aliased(alias.as_ref())?)?;
         Ok(plan)
-    }
-
-    fn function_item(
-        &mut self,
-        call: &ast::Call,
-        ordinality: bool,
-        alias: Option<&ast::Alias>,
-    ) -> Result<(Plan, FromItem)> {
-        let (mut plan, expr) = if twill_functions::table_functions(&call.name.name).is_empty() {
-            let value = self.call(call).map_err(|error| error.at(call.name.offset))?;
-            let column = self.columns.add(&call.name.name, value.ty);
-            (
-                Plan::new(Op::Values { columns: vec![column], rows: vec![vec![value]] }),
-                self.columns.expr(column),
-            )
-        } else {
-            self.table_function(call)?
-        };
-        let mut targets =
-            vec![Target { name: Text::new(alias.map_or(&call.name.name, |alias| &alias.name.text)), expr }];
-        if ordinality {
-            let number = self.columns.add("ordinality", Type::Int8);
-            plan = numbered(plan, Vec::new(), number);
-            targets.push(Target { name: Text::new("ordinality"), expr: self.columns.expr(number) });
-        }
-        Ok((plan, FromItem::of_targets(Some(&call.name.name), targets)))
     }
 
     fn named_relation(&mut self, name: &ast::ObjectName, alias: &str) -> Result<(Plan, FromItem)> {
@@ -243,6 +217,7 @@ impl Session<'_> {
         {
             if nullable {
                 side.available_columns().into_iter().for_each(|id| self.columns.0[id].nullable = true);
+                items[own.clone()].iter_mut().for_each(|item| item.is_optional = true);
                 let has_rows =
                     |item: &&mut FromItem| matches!(&item.lockable, Lockable::Rows(rows) if !rows.is_empty());
                 items[own]

@@ -113,9 +113,6 @@ impl Session<'_> {
                 error!(WINDOWING_ERROR, "window functions are not allowed in GROUP BY").at(source.offset)
             );
         }
-        if level.set_function.as_ref().is_some_and(|plan| !plan.available_columns().is_disjoint(&used)) {
-            bail!(FEATURE_NOT_SUPPORTED, "set-returning functions are not allowed in GROUP BY");
-        }
 
         let Grouping { keys, named, .. } = keys;
         let is_free = |place: usize| {
@@ -138,11 +135,14 @@ impl Session<'_> {
         level: &mut Level,
         above: Vec<&mut Expr>,
     ) -> Result<Plan> {
+        let mut in_keys = ColumnSet::new();
+        grouping.keys.iter().for_each(|key| key.add_columns(&mut in_keys));
+        plan = self.add_set_calls(plan, super::set_function::needed_for(&mut level.set_calls, in_keys));
         let input_columns = plan.available_columns();
         let mut calls = std::mem::take(&mut level.aggregates);
         let mut exprs: Vec<_> = above.into_iter().map(|expr| &mut *expr).collect();
         exprs.extend(level.window_calls.iter_mut().flat_map(|call| call.exprs_mut()));
-        exprs.extend(level.set_function.iter_mut().flat_map(|plan| plan.exprs_mut()));
+        exprs.extend(level.set_calls.iter_mut().flat_map(|call| &mut call.arguments));
 
         // A primary key determines its table's other columns, so they may be used ungrouped.
         let mut used = ColumnSet::new();

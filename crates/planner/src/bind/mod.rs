@@ -4,6 +4,7 @@
 //! spelled out in the plan.
 
 mod arbiter;
+mod array;
 mod call;
 mod coerce;
 mod compare;
@@ -13,8 +14,10 @@ mod from;
 mod group;
 mod overload;
 mod partition_key;
+mod row;
 mod scope;
 mod select;
+mod set_function;
 mod set_operation;
 mod stored;
 mod system_view;
@@ -46,6 +49,8 @@ const MAX_COLUMNS: usize = 1_000_000;
 pub struct Binder<'a> {
     pub namespace: Namespace<'a>,
     pub environment: &'a Environment,
+    /// Finds the objects that `reg*` literals name.
+    pub host: Option<&'a dyn twill_functions::Host>,
     pub time_zone_name: &'a str,
     pub dialect: Dialect,
 }
@@ -174,6 +179,7 @@ impl<'a> Session<'a> {
             RowStatement::Delete(delete) => self.with(delete.with.as_ref(), |this| this.delete(delete))?,
         };
         let relation = self.settle(relation)?;
+        let relation = self.with_names(relation);
         crate::depth::check_depth(&relation.plan)?;
         if let Some(number) = self.parameters.iter().position(|ty| *ty == Type::Unknown) {
             bail!(INDETERMINATE_DATATYPE, "could not determine data type of parameter ${}", number + 1);
@@ -190,6 +196,19 @@ impl<'a> Session<'a> {
             plan: relation.plan,
             columns: self.columns,
         })
+    }
+
+    /// Adds to each `reg*` output the name that the client is to see.
+    fn with_names(&mut self, mut relation: Relation) -> Relation {
+        let mut projection = Vec::new();
+        for target in &mut relation.outputs {
+            let ty = target.expr.ty;
+            target.expr = Expr::column(
+                self.columns.materialize(coerce::named(target.expr.take()), &mut projection),
+                ty,
+            );
+        }
+        Relation { plan: relation.plan.project(projection), ..relation }
     }
 
     /// Binds a query whose outputs are all typed columns.

@@ -1,12 +1,12 @@
 //! Chooses among the overloads of a function or operator, by PostgreSQL's rules.
 
 use twill_functions::{Coercion, Param, Signature};
-use twill_plan::Expr;
-use twill_types::{Error, Result, Type, Value, error};
+use twill_plan::{Expr, ExprKind};
+use twill_types::{Error, Result, Type, Value, bail, error};
 
 use super::Session;
-use super::coerce::{Category, category, converts, is_preferred};
-use crate::columns::builtin;
+use super::coerce::{Category, category, common_type, converts, is_preferred, named, type_constant};
+use crate::columns::{builtin, internal};
 
 pub(super) enum Mismatch {
     None,
@@ -48,8 +48,37 @@ fn accepts(signature: &Signature, types: &[Type]) -> bool {
     let count = signature.params.len();
     (types.len() == count || (signature.variadic && types.len() > count))
         && types.iter().enumerate().all(|(place, ty)| {
-            exact_type(signature, place).is_none_or(|to| converts(*ty, to, Coercion::Implicit))
+            exact_type(signature, place).is_none_or(|to| match to {
+                Type::AnyElement => true,
+                Type::AnyArray => *ty == Type::Unknown || ty.element().is_some(),
+                _ => converts(*ty, to, Coercion::Implicit),
+            })
         })
+        && element_type(signature, types).is_some()
+}
+
+/// What `anyelement` stands for in a call, if its arguments agree. It is `Unknown` if none says.
+fn element_type(signature: &Signature, types: &[Type]) -> Option<Type> {
+    let element = |(place, ty): (usize, &Type)| match exact_type(signature, place)? {
+        Type::AnyElement => Some(Expr::column(0, *ty)),
+        Type::AnyArray => Some(Expr::column(0, ty.element().unwrap_or(*ty))),
+        _ => None,
+    };
+    let all: Vec<_> = types.iter().enumerate().filter_map(element).collect();
+    if all.iter().all(|expr| expr.ty == Type::Unknown) {
+        return Some(Type::Unknown);
+    }
+    let ty = common_type(&all.iter().collect::<Vec<_>>(), "").ok()?;
+    let is_exact = matches!(signature.name, "@>" | "<@" | "&&");
+    let fits = |own: Type| {
+        if is_exact && own != Type::Unknown {
+            own.base() == ty.base()
+        } else {
+            converts(own, ty, Coercion::Implicit)
+        }
+    };
+    let needs_array = signature.returns == Some(Type::AnyArray);
+    (all.iter().all(|expr| fits(expr.ty)) && !(needs_array && matches!(ty, Type::Array(_)))).then_some(ty)
 }
 
 pub(super) fn resolve<T>(
@@ -64,6 +93,20 @@ pub(super) fn resolve<T>(
     let known: Vec<_> = (0..types.len()).filter(|place| types[*place] != Type::Unknown).collect();
     let unknown: Vec<_> = (0..types.len()).filter(|place| types[*place] == Type::Unknown).collect();
     let at = |candidate: &T, place: usize| exact_type(signature(candidate), place);
+    // Beside an array, `||` means one of the array operators, and an untyped operand is an array too.
+    if is_operator
+        && types.iter().any(|ty| ty.element().is_some())
+        && candidates.iter().any(|c| signature(c).returns == Some(Type::AnyArray))
+    {
+        let arrays = |c: &T| (0..types.len()).filter(|place| at(c, *place) == Some(Type::AnyArray)).count();
+        return candidates.into_iter().max_by_key(|c| arrays(c)).ok_or(Mismatch::None);
+    }
+    if is_operator
+        && candidates.iter().any(|c| !signature(c).params.contains(&Param::Exact(Type::AnyArray)))
+        && signature(candidates[0]).name == "||"
+    {
+        candidates.retain(|c| signature(c).returns != Some(Type::AnyArray));
+    }
     // An operator first takes an untyped operand to be like the other one.
     if let ([place], true) = (known.as_slice(), is_operator)
         && let Some(alike) =
@@ -123,19 +166,45 @@ pub(super) fn resolve<T>(
 impl Session<'_> {
     /// Converts arguments for the chosen overload, and returns its result type.
     pub(super) fn pass_arguments(&mut self, signature: &Signature, arguments: &mut [Expr]) -> Result<Type> {
+        let types: Vec<_> = arguments.iter().map(|argument| argument.ty).collect();
+        let is_polymorphic = |param: &Param| matches!(param, Param::Exact(Type::AnyElement | Type::AnyArray));
+        let element = match signature.params.iter().filter(|param| is_polymorphic(param)).count() {
+            0 => Type::Unknown,
+            count => match element_type(signature, &types).filter(|ty| *ty != Type::Unknown) {
+                Some(ty) => ty,
+                None if count > 1 => Type::Text,
+                None => bail!(
+                    DATATYPE_MISMATCH,
+                    "could not determine polymorphic type because input has type unknown"
+                ),
+            },
+        };
+        let actual = |ty| match ty {
+            Type::AnyElement => element,
+            Type::AnyArray => element.array(),
+            _ => ty,
+        };
         for (place, argument) in arguments.iter_mut().enumerate() {
             let expr = argument.take();
             *argument = match param(signature, place) {
-                Param::Exact(ty) => self.convert(expr, ty, false)?,
+                Param::Exact(ty) => self.convert(expr, actual(ty), false)?,
+                Param::Typed => self.with_type(expr)?,
                 Param::Any => self.typed(expr)?,
                 Param::Printed => self.printed(expr)?,
                 Param::Json => {
-                    let expr = self.typed(expr)?;
-                    self.convert(expr, Type::Jsonb, false)?
+                    let function = &twill_functions::functions("to_json")[0];
+                    Expr::new(ExprKind::Call(function, vec![self.with_type(expr)?]), Type::Json)
                 }
             };
         }
-        Ok(signature.returns.unwrap_or_else(|| arguments[0].ty))
+        let first = || if signature.params[0] == Param::Typed { types[0] } else { arguments[0].ty };
+        Ok(signature.returns.map_or_else(first, actual))
+    }
+
+    fn with_type(&mut self, expr: Expr) -> Result<Expr> {
+        let expr = named(self.typed(expr)?);
+        let (ty, row) = (type_constant(expr.ty), Type::record([("", expr.ty), ("", Type::Int4)]));
+        Ok(internal("ROW", vec![expr, ty], row))
     }
 
     /// The text that a client would see, which a cast gives for all but two types.

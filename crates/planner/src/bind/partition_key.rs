@@ -83,7 +83,8 @@ pub fn key_expression<'a>(table: &Table, key: &'a KeyExpression) -> Result<&'a E
     let bind = || {
         let (catalog, environment) = (&Catalog::default(), &Environment::default());
         let namespace = Namespace { catalog, database: 0, search_path: &[], system_views: &[] };
-        let binder = Binder { namespace, environment, time_zone_name: "UTC", dialect: Dialect::Postgres };
+        let binder =
+            Binder { namespace, environment, host: None, time_zone_name: "UTC", dialect: Dialect::Postgres };
         let mut expr = Session::new(binder, Parameters::None)
             .stored_expr(&key.sql, |this, source| this.partition_key(source, table))?;
         Simplifier { environment, params: None }.expr(&mut expr).map(|()| expr)

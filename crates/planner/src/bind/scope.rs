@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use twill_catalog::Table;
-use twill_plan::{AggregateCall, ColumnId, Expr, Plan};
+use twill_plan::{AggregateCall, ColumnId, Expr};
 use twill_syntax::ast::{self, Name};
 use twill_types::{Error, Result, Text, error};
 
@@ -27,8 +27,9 @@ pub(super) struct Level {
     pub groupings: Vec<(ColumnId, Vec<Expr>)>,
     pub named_windows: Vec<(Name, ast::WindowSpec)>,
     pub window_calls: Vec<PendingWindowCall>,
-    /// A function in the select list that returns a set.
-    pub set_function: Option<Plan>,
+    /// The functions in the select list that return sets, and how often they have been used.
+    pub set_calls: Vec<super::set_function::SetCall>,
+    pub set_uses: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -91,6 +92,10 @@ pub(super) struct FromItem {
     /// Its columns need its name, as another item (a join's) stands for them.
     pub qualified_only: bool,
     pub lockable: Lockable,
+    /// It is a function with one result, which its name stands for.
+    pub is_scalar: bool,
+    /// An outer join may find no row of it.
+    pub is_optional: bool,
     /// For a table itself, each primary key column's id. They determine the other columns.
     pub primary_key: Vec<ColumnId>,
 }
@@ -227,7 +232,7 @@ impl Session<'_> {
                 qualifier[qualifier.len() - 1]
             )
             .at(offset)),
-            None if self.item(names).is_ok() => Err(Error::unsupported("a whole row as a value").at(offset)),
+            None if self.item(names).is_ok() => self.whole_row(names, offset),
             None => Err(error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist").at(offset)),
         }
     }
@@ -256,7 +261,7 @@ impl Session<'_> {
     }
 
     /// The level and place of the FROM item that `[schema.]table` names.
-    fn item(&self, qualifier: &[Name]) -> Result<(usize, usize)> {
+    pub(super) fn item(&self, qualifier: &[Name]) -> Result<(usize, usize)> {
         let (name, schema) = qualifier.split_last().expect("a qualifier has a name");
         let schema = schema.last().map(|schema| self.binder.namespace.schema(&schema.text));
         let in_schema = |item: &FromItem| {

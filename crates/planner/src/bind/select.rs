@@ -1,6 +1,6 @@
 //! Binds a query: its select list, and the clauses that order, cut and lock its rows.
 
-use twill_plan::{Expr, JoinKind, LockStrength, LockWait, Op, Plan, RowLock, SortKey};
+use twill_plan::{Expr, LockStrength, LockWait, Op, Plan, RowLock, SortKey};
 use twill_syntax::ast::{self, ExprKind as Ast, QueryBody};
 use twill_types::key::Order;
 use twill_types::{Result, Text, Type, bail, error};
@@ -104,8 +104,8 @@ impl Session<'_> {
     pub(super) fn select_list(&mut self, items: &[ast::SelectItem]) -> Result<Vec<Target>> {
         let mut targets = Vec::new();
         for ast::SelectItem { expr, alias } in items {
-            if let Ast::Star(qualifier) = &expr.kind {
-                targets.extend(self.star(qualifier, expr.offset)?);
+            if let Some(columns) = self.expansion(expr)? {
+                targets.extend(columns);
             } else {
                 let name = alias.as_ref().map_or_else(|| column_name(expr), |alias| Text::new(&alias.text));
                 targets.push(Target { name, expr: self.expr(expr)? });
@@ -148,8 +148,8 @@ impl Session<'_> {
             plan = self.add_windows(plan, level.window_calls);
             lockable = Lockable::Refused("window functions");
         }
-        if let Some(function) = level.set_function {
-            plan = plan.join(JoinKind::Inner, function, Vec::new());
+        if level.set_uses > 0 {
+            plan = self.add_set_calls(plan, level.set_calls);
             lockable = Lockable::Refused("set-returning functions in the target list");
         }
         if select.distinct.is_some() {

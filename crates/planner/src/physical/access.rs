@@ -224,10 +224,9 @@ fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<u
     let mut access = Access { index, limits: key_limits(scan, index, conditions), ..Access::default() };
     let (mut ensured, mut ranges) = (Vec::new(), 1);
     for ref key in index_keys(scan, &scan.table.indexes[index]) {
-        let lists = conditions
-            .iter()
-            .enumerate()
-            .filter_map(|(place, c)| Some((place, allowed_values(scan, c, key)?)));
+        let lists = conditions.iter().enumerate().filter_map(|(place, c)| {
+            Some((place, allowed_values(scan, c, key).or_else(|| array_values(scan, c, key))?))
+        });
         let shortest = lists.min_by_key(|(_, values)| values.len());
         if let Some((place, values)) =
             shortest.filter(|(_, values)| ranges == 1 || ranges * values.len() <= MAX_RANGES)
@@ -317,6 +316,15 @@ pub(super) fn allowed_values(scan: &Scan, condition: &Expr, key: &Expr) -> Optio
             .filter(|(op, _)| *op == CompareOp::Eq)
             .map(|(_, value)| vec![value.clone()]),
     }
+}
+
+/// `key = ANY (array)`, for an array that is known before the scan starts. The NULL beside it matches
+/// nothing, and keeps the list from being taken for a single value.
+fn array_values(scan: &Scan, condition: &Expr, key: &Expr) -> Option<Vec<Expr>> {
+    let (input, array) = crate::columns::equals_any(condition)?;
+    let each = crate::columns::internal("EACH", vec![array.clone()], array.ty);
+    comparison_of(scan, &Expr::compare(CompareOp::Eq, input.clone(), each.clone()), key)?;
+    Some(vec![each, Expr::null(input.ty)])
 }
 
 /// `name LIKE 'ab%'` can match only from `ab` up to `ac`.

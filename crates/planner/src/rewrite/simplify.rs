@@ -76,6 +76,16 @@ impl Simplifier<'_> {
             let value = expr.eval(&mut Frame::default(), &Context::without_host(self.environment))?;
             return Ok(Expr::constant(value, expr.ty));
         }
+        if let Some((input, array)) = crate::columns::equals_any(&expr) {
+            match &array.kind {
+                ExprKind::Const(Value::List(list)) if !list.items.is_empty() => {
+                    let set = Arc::new(ValueSet::new(list.items.clone()));
+                    return Ok(Expr::new(ExprKind::InSet(Box::new(input.clone()), set), Type::Bool));
+                }
+                ExprKind::Const(Value::List(_)) => return Ok(Expr::boolean(false)),
+                _ => {}
+            }
+        }
         Ok(match expr.kind {
             ExprKind::Not(input) => negate(*input),
             ExprKind::Compare(op, pair) => comparison(op, *pair),

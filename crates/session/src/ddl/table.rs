@@ -5,7 +5,7 @@ use twill_executor::TableWriter;
 use twill_plan::Flow;
 use twill_planner::{Parameters, resolve_type};
 use twill_syntax::ast::{self, ConstraintKind, NamedOption, OptionValue, RowStatement};
-use twill_types::{Error, Result, Type, bail, error};
+use twill_types::{Result, Type, bail, error};
 
 use super::refuse_temporary;
 use crate::session::State;
@@ -14,8 +14,7 @@ const MAX_COLUMNS: usize = 1600;
 
 pub(super) fn check_storable(name: &str, ty: Type) -> Result<()> {
     match ty {
-        Type::Jsonb => Err(Error::unsupported("a column of type jsonb")),
-        Type::Void | Type::Unknown => {
+        _ if ty.contains(&|ty| matches!(ty.category(), 'P' | 'X') || ty.is_anonymous_record()) => {
             bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}")
         }
         _ => Ok(()),
@@ -176,7 +175,7 @@ impl State {
             (TableWriter::new(&statement, &table, &environment), Vec::new(), Vec::new());
         let rows = self.run_query(&planned.query, compiled.command, Vec::new(), None, &mut |frame| {
             values.clear();
-            values.extend(planned.query.outputs.iter().map(|output| frame.columns[output.id].clone()));
+            values.extend(planned.query.outputs.iter().map(|output| frame.columns[output.id].without_names(output.ty)));
             table.layout().encode(&values, &mut row);
             writer.insert(&row).map(|()| Flow::More)
         })?;

@@ -52,7 +52,7 @@ pub enum ExprKind {
         negated: bool,
         symmetric: bool,
     },
-    /// `IN (list)`. Also `= ANY (ARRAY[list])`, and negated, `<> ALL (ARRAY[list])`.
+    /// `IN (list)`.
     InList {
         input: Box<Expr>,
         list: Vec<Expr>,
@@ -65,6 +65,18 @@ pub enum ExprKind {
         all: bool,
         query: Box<Query>,
     },
+    /// `left op ANY|ALL (array)`
+    QuantifiedArray {
+        left: Box<Expr>,
+        op: String,
+        all: bool,
+        array: Box<Expr>,
+    },
+    Array(Vec<Expr>),
+    ArrayQuery(Box<Query>),
+    Subscripted(Box<Expr>, Vec<Subscript>),
+    /// `(row).name`, or with no name `(row).*`.
+    Field(Box<Expr>, Option<Name>),
     Exists(Box<Query>),
     Subquery(Box<Query>),
     /// `(a, b)` or `ROW(a)`.
@@ -80,6 +92,12 @@ pub enum ExprKind {
     Call(Box<Call>),
     /// Only with a collation that orders by bytes, as Twill's default does.
     Collate(Box<Expr>, Name),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Subscript {
+    Index(Expr),
+    Slice(Option<Expr>, Option<Expr>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

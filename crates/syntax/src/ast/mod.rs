@@ -46,6 +46,7 @@ pub struct Sourced<T> {
 pub struct TypeName {
     pub name: String,
     pub modifiers: Vec<i32>,
+    pub is_array: bool,
     pub offset: usize,
 }
 

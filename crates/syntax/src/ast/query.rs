@@ -133,11 +133,19 @@ pub enum TableRef {
     },
     /// Always lateral, with or without the keyword.
     Function {
-        call: Box<Call>,
+        /// There are several in ROWS FROM.
+        calls: Vec<FromCall>,
         ordinality: bool,
         alias: Option<Alias>,
     },
     Join(Box<Join>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FromCall {
+    pub call: Box<Call>,
+    /// What a function that returns `record` is to give.
+    pub columns: Vec<(Name, super::TypeName)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -133,8 +133,12 @@ impl Parser<'_> {
         let (offset, name) = (self.offset(), self.peek());
         self.advance();
         let modifiers = vec![self.parenthesized(Self::modifier)?];
-        let type_name =
-            TypeName { name: name.strip_prefix("local").unwrap_or("timestamptz").into(), modifiers, offset };
+        let type_name = TypeName {
+            name: name.strip_prefix("local").unwrap_or("timestamptz").into(),
+            modifiers,
+            is_array: false,
+            offset,
+        };
         Ok(ExprKind::Cast(Box::new(Expr { kind: call(name, Vec::new(), offset), offset }), type_name))
     }
 

@@ -51,7 +51,7 @@ const INTERVAL_FIELDS: [&str; 13] = [
 ];
 
 impl Parser<'_> {
-    pub(super) fn type_name(&mut self) -> Result<TypeName> {
+    pub fn type_name(&mut self) -> Result<TypeName> {
         let type_name = self.declared_type()?;
         if type_name.name == "interval" && self.interval_fields().is_some() {
             return Err(self.unsupported("a field list on a declared interval"));
@@ -67,8 +67,13 @@ impl Parser<'_> {
         if type_name.name == "bpchar" && type_name.modifiers.is_empty() && !spelled_bpchar {
             type_name.modifiers.push(1);
         }
-        if self.at("[") || self.at("array") {
-            return Err(self.unsupported("an array type"));
+        // Declared sizes and dimensions mean nothing.
+        type_name.is_array = self.eat("array") || self.at("[");
+        while self.eat("[") {
+            if self.kind() == Kind::Integer {
+                self.advance();
+            }
+            self.expect("]")?;
         }
         Ok(type_name)
     }
@@ -101,7 +106,7 @@ impl Parser<'_> {
             }
             _ => {}
         }
-        Ok(TypeName { name, modifiers, offset })
+        Ok(TypeName { name, modifiers, is_array: false, offset })
     }
 
     pub(super) fn modifier(&mut self) -> Result<i32> {
@@ -125,6 +130,7 @@ impl Parser<'_> {
     fn finish_cast(&mut self, input: Expr, type_name: TypeName) -> Result<ExprKind> {
         let offset = type_name.offset;
         let (fields, digits) = match (type_name.name.as_str(), &type_name.modifiers[..]) {
+            _ if type_name.is_array => return Ok(ExprKind::Cast(Box::new(input), type_name)),
             ("interval", &[digits @ 0..=i32::MAX]) => ("year to second", digits),
             ("interval", []) if let Some(fields) = self.interval_fields() => {
                 let has_digits = fields.ends_with("second") && self.at("(");

@@ -97,7 +97,7 @@ impl Parser<'_> {
             (Kind::Operator, "^") => Precedence::Power,
             (Kind::Operator, "=>") => return None,
             (Kind::Operator, _) => Precedence::Other,
-            (Kind::Punctuation, "::" | "[") => Precedence::Cast,
+            (Kind::Punctuation, "::") => Precedence::Cast,
             (Kind::Word, "operator") if self.peek_at(1) == "(" => Precedence::Other,
             (Kind::Word, word) if !restricted => match word {
                 "or" => Precedence::Or,
@@ -144,7 +144,7 @@ impl Parser<'_> {
             }
             Precedence::Collate => ExprKind::Collate(Box::new(left), self.collation()?),
             Precedence::Cast if self.eat("::") => self.cast_to_type(left)?,
-            Precedence::Cast => return Err(self.unsupported("subscripting")),
+            Precedence::Cast => return Err(self.unexpected()),
             _ => {
                 let op = self.operator()?;
                 match self.quantifier() {
@@ -238,18 +238,12 @@ impl Parser<'_> {
     }
 
     fn quantified(&mut self, left: Box<Expr>, op: String, all: bool) -> Result<ExprKind> {
-        if op == if all { "<>" } else { "=" } && self.eat("( array [") {
-            let list = self.list(Self::expr)?;
-            self.expect("]")?;
-            if !self.eat(")") {
-                return Err(self.unsupported("an array expression"));
-            }
-            return Ok(ExprKind::InList { input: left, list, negated: all });
-        }
-        let refusal = self.unsupported("ANY or ALL over an array");
         match self.group()? {
             Group::Query(query) => Ok(ExprKind::Quantified { left, op, all, query }),
-            Group::List(_) => Err(refusal),
+            Group::List(mut list) if list.len() == 1 => {
+                Ok(ExprKind::QuantifiedArray { left, op, all, array: Box::new(list.remove(0)) })
+            }
+            Group::List(_) => Err(self.unexpected()),
         }
     }
 }

@@ -3,7 +3,7 @@
 use twill_types::Result;
 
 use super::Parser;
-use crate::ast::{Alias, ExprKind, Join, JoinCondition, JoinKind, TableRef};
+use crate::ast::{Alias, Call, ExprKind, FromCall, Join, JoinCondition, JoinKind, Name, TableRef, TypeName};
 
 const JOINS: [(&str, JoinKind); 8] = [
     ("join", JoinKind::Inner),
@@ -50,7 +50,20 @@ impl Parser<'_> {
 
     fn table_primary(&mut self) -> Result<TableRef> {
         let lateral = self.eat("lateral");
-        self.refuse(&["rows from"])?;
+        if self.eat("rows from") {
+            let calls = self.parenthesized_list(|parser| {
+                let call = parser.table_call()?;
+                Ok(FromCall {
+                    call,
+                    columns: parser.after("as", Self::column_definitions)?.unwrap_or_default(),
+                })
+            })?;
+            return Ok(TableRef::Function {
+                calls,
+                ordinality: self.eat("with ordinality"),
+                alias: self.alias()?,
+            });
+        }
         if self.at("(") {
             let mut inner = self.parenthesized(|parser| parser.inside_parentheses(lateral))?;
             let outer_alias = self.alias()?;
@@ -88,14 +101,25 @@ impl Parser<'_> {
     }
 
     fn table_function(&mut self) -> Result<TableRef> {
+        let (call, ordinality) = (self.table_call()?, self.eat("with ordinality"));
+        let (alias, columns) = if self.at_column_definitions() {
+            self.eat("as");
+            let name = self.is_name().then(|| self.name()).transpose()?;
+            (name.map(|name| Alias { name, columns: Vec::new() }), self.column_definitions()?)
+        } else {
+            (self.alias()?, Vec::new())
+        };
+        Ok(TableRef::Function { calls: vec![FromCall { call, columns }], ordinality, alias })
+    }
+
+    fn column_definitions(&mut self) -> Result<Vec<(Name, TypeName)>> {
+        self.parenthesized_list(|parser| Ok((parser.name()?, parser.type_name()?)))
+    }
+
+    fn table_call(&mut self) -> Result<Box<Call>> {
         let start = self.index;
         match self.primary()?.kind {
-            ExprKind::Call(_) if self.at_column_definitions() => {
-                Err(self.unsupported("a column definition list"))
-            }
-            ExprKind::Call(call) => {
-                Ok(TableRef::Function { call, ordinality: self.eat("with ordinality"), alias: self.alias()? })
-            }
+            ExprKind::Call(call) => Ok(call),
             _ => {
                 self.index = start;
                 Err(if self.at("cast") { self.unsupported("CAST in FROM") } else { self.unexpected() })

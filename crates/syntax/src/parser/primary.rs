@@ -3,7 +3,7 @@
 use twill_types::{Reservation, Result, error};
 
 use super::{Parser, to_object_name, too_many_names};
-use crate::ast::{Expr, ExprKind, Query, TypeName};
+use crate::ast::{Expr, ExprKind, Query, Subscript, TypeName};
 use crate::lexer::Kind;
 use crate::literal;
 
@@ -23,7 +23,8 @@ impl Parser<'_> {
                 literal::number(self.advance()).map_err(|error| error.at(offset))?.into_owned(),
             ),
             Kind::String if self.peek().starts_with('n') => {
-                let type_name = TypeName { name: "bpchar".into(), modifiers: Vec::new(), offset };
+                let type_name =
+                    TypeName { name: "bpchar".into(), modifiers: Vec::new(), is_array: false, offset };
                 ExprKind::Cast(Box::new(self.string_expr()?), type_name)
             }
             Kind::String => ExprKind::String(self.string()?),
@@ -32,9 +33,52 @@ impl Parser<'_> {
                 text => return Err(error!(UNDEFINED_PARAMETER, "there is no parameter {text}").at(offset)),
             },
             Kind::Word | Kind::QuotedName => self.word()?,
-            _ => return self.grouped(),
+            _ => return self.grouped().and_then(|inner| self.indirection(inner)),
         };
-        Ok(Expr { kind, offset })
+        let has_parts = matches!(kind, ExprKind::Column(_) | ExprKind::Param(_));
+        if has_parts { self.indirection(Expr { kind, offset }) } else { Ok(Expr { kind, offset }) }
+    }
+
+    /// The subscripts and field names that follow a value.
+    fn indirection(&mut self, mut value: Expr) -> Result<Expr> {
+        while self.at("[") || self.at(".") {
+            let offset = value.offset;
+            let kind = if self.eat(".") {
+                ExprKind::Field(Box::new(value), if self.eat("*") { None } else { Some(self.label()?) })
+            } else {
+                ExprKind::Subscripted(Box::new(value), self.subscripts()?)
+            };
+            value = Expr { kind, offset };
+            self.deepen()?;
+        }
+        Ok(value)
+    }
+
+    pub(super) fn subscripts(&mut self) -> Result<Vec<Subscript>> {
+        let mut all = Vec::new();
+        while self.eat("[") {
+            let first = (!self.at(":")).then(|| self.expr()).transpose()?;
+            all.push(match (first, self.eat(":")) {
+                (Some(index), false) => Subscript::Index(index),
+                (low, _) => Subscript::Slice(low, (!self.at("]")).then(|| self.expr()).transpose()?),
+            });
+            self.expect("]")?;
+        }
+        Ok(all)
+    }
+
+    /// From the bracket. Inner lists need no keyword.
+    fn array(&mut self) -> Result<ExprKind> {
+        self.expect("[")?;
+        let inner =
+            |parser: &mut Self| Ok(Expr { offset: parser.offset(), kind: parser.nested(Self::array)? });
+        let items = match self.peek() {
+            "]" => Vec::new(),
+            "[" => self.list(inner)?,
+            _ => self.list(Self::expr)?,
+        };
+        self.expect("]")?;
+        Ok(ExprKind::Array(items))
     }
 
     pub(super) fn string_expr(&mut self) -> Result<Expr> {
@@ -46,9 +90,6 @@ impl Parser<'_> {
         let offset = self.offset();
         let group = self.group()?;
         self.refuse(&["overlaps"])?;
-        if self.at(".") {
-            return Err(self.unsupported("selecting a field of a composite value"));
-        }
         let kind = match group {
             Group::Query(query) => ExprKind::Subquery(query),
             Group::List(mut list) if list.len() == 1 => return Ok(list.remove(0)),
@@ -85,8 +126,11 @@ impl Parser<'_> {
         if let Some((_, constant)) = constants.into_iter().find(|(word, _)| self.eat(word)) {
             return Ok(constant);
         }
-        if self.at("array") {
-            return Err(self.unsupported("an array"));
+        if self.eat("array") {
+            return match self.peek() {
+                "(" => Ok(ExprKind::ArrayQuery(Box::new(self.parenthesized(Self::query)?))),
+                _ => self.array(),
+            };
         }
         if self.eat("case") {
             return self.case();

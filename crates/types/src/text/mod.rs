@@ -1,9 +1,13 @@
 //! The text form of every type, as PostgreSQL reads and writes it with its default settings.
 
 mod bytes;
+mod identifier;
+mod list;
 mod number;
 
 pub use bytes::{parse_escaped, parse_hex, write_hex};
+pub use identifier::{single_char, single_char_byte};
+pub use list::parse_array;
 pub(crate) use number::{digits_in_radix, split_radix, split_sign};
 pub use number::{parse_float, parse_integer};
 
@@ -21,7 +25,7 @@ pub fn parse(text: &str, ty: Type, zone: &TimeZone) -> Result<Value> {
 pub fn parse_at(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) -> Result<Value> {
     Ok(match ty {
         Type::Int2 | Type::Int4 | Type::Int8 => Value::Int(parse_integer(text, ty)?),
-        Type::Text | Type::Unknown | Type::Varchar(_) | Type::Char(_) => {
+        Type::Text | Type::Unknown | Type::Varchar(_) | Type::Char(_) | Type::Name => {
             Value::text(fit_text(text, ty, false)?)
         }
         Type::Numeric(None) => Value::Decimal(Decimal::parse(text)?),
@@ -36,8 +40,34 @@ pub fn parse_at(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) ->
             Some(hex) => Value::Bytes(parse_hex(hex)?.into()),
             None => Value::Bytes(parse_escaped(text)?.into()),
         },
-        Type::Jsonb => Value::text(json::canonical(text)?),
+        _ => parse_uncommon(text, ty, zone, now)?,
+    })
+}
+
+fn parse_uncommon(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) -> Result<Value> {
+    let part = |text: &str, ty| parse_at(text, ty, zone, now);
+    Ok(match ty {
+        Type::Jsonb => Value::Jsonb(json::canonical(text)?.into()),
+        Type::Json => json::check(text).map(|()| Value::text(text))?,
         Type::Void => Value::text(""),
+        Type::NodeTree | Type::AclItem => Value::text(text),
+        Type::Reg(_) if text == "-" => Value::Int(0),
+        Type::Reg(_) if !text.bytes().all(|byte| byte.is_ascii_digit()) => {
+            return Err(Error::unsupported(format_args!("a name as input for type {ty} here")));
+        }
+        Type::Oid | Type::Xid | Type::Reg(_) => identifier::parse_oid(text, ty)?,
+        Type::SingleChar => single_char(single_char_byte(text)),
+        Type::Uuid => identifier::parse_uuid(text)?,
+        Type::Enum(_) => identifier::parse_label(text, ty)?,
+        Type::Array(element) => parse_array(text, &|text| part(text, *element.get()))?,
+        _ if let Some(element) = ty.element() => Value::vector(
+            text.split_ascii_whitespace().map(|text| part(text, element)).collect::<Result<_>>()?,
+        ),
+        Type::Record(_) if !ty.is_anonymous_record() => list::parse_record(text, ty, &part)?,
+        Type::Record(_) | Type::AnyRecord => {
+            bail!(FEATURE_NOT_SUPPORTED, "input of anonymous composite types is not implemented")
+        }
+        _ => bail!(FEATURE_NOT_SUPPORTED, "cannot accept a value of type {ty}"),
     })
 }
 
@@ -57,6 +87,7 @@ pub fn format(value: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
             Type::Time(_) => datetime::write_time(number, out),
             Type::Timestamp(_) => datetime::write_timestamp(number, None, out),
             Type::TimestampTz(_) => datetime::write_timestamp(number, Some(zone), out),
+            Type::Enum(_) => out.extend_from_slice(identifier::label(number, ty).as_bytes()),
             _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
         },
         Value::Text(text) => {
@@ -68,6 +99,9 @@ pub fn format(value: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
         Value::Decimal(number) => number.write(out),
         &Value::Float(number) => number::write_float(number, ty, out),
         &Value::Bool(truth) => out.push(if truth { b't' } else { b'f' }),
+        Value::List(items) => list::write(items, ty, zone, out),
+        Value::Jsonb(text) => out.extend_from_slice(text.as_bytes()),
+        Value::Bytes(bytes) if ty == Type::Uuid => identifier::write_uuid(bytes, out),
         Value::Bytes(bytes) => {
             out.extend_from_slice(b"\\x");
             write_hex(bytes, out);
@@ -149,8 +183,24 @@ mod tests {
                 (Type::TIMESTAMPTZ, Value::Int(timestamp)),
                 (Type::Interval, Value::Interval(interval)),
                 (Type::Bytea, Value::Bytes((0..rng.usize(0..5)).map(|_| rng.u8(..)).collect())),
+                (Type::Uuid, Value::Bytes(rng.u128(..).to_le_bytes().into())),
+                (
+                    Type::TEXT_ARRAY,
+                    Value::array_from(
+                        rng.i32(-1..3),
+                        (0..rng.usize(..4))
+                            .map(|_| {
+                                let texts = ["", "null", " a", "{,}", "\"\\", "é"];
+                                texts.get(rng.usize(..7)).map_or(Value::Null, Value::text)
+                            })
+                            .collect(),
+                    ),
+                ),
             ];
             for (ty, value) in cases {
+                let mut stored = Vec::new();
+                crate::list::encode(&value, &mut stored);
+                assert!(crate::list::decode(&mut &stored[..]).is_identical(&value), "{value:?}");
                 let text = to_string(&value, ty, &zone);
                 assert!(parse(&text, ty, &zone).unwrap().is_identical(&value), "{ty} {text}");
                 let mut bytes = Vec::new();
@@ -163,14 +213,20 @@ mod tests {
     #[test]
     fn no_input_panics() {
         let pieces = "0|1|12|99|2031|9999999999|99999999999999999999|-|+|.|:|/| | |e|T|P|J|Z|_|x|é|jan|bc|\
-            pm|day|ago|year|S|\\|{|[|\"|u|infinity|today|utc";
+            pm|day|ago|year|S|\\|{|}|,|]|[|\"|u|infinity|today|utc";
         let pieces: Vec<_> = pieces.split('|').collect();
         let types = [Type::Int4, Type::NUMERIC, Type::Date, Type::TIME, Type::TIMESTAMPTZ, Type::Interval];
         let mut rng = fastrand::Rng::with_seed(3);
         let mut accepted = 0;
         for _ in 0..20_000 {
             let text: String = (0..rng.usize(0..8)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
-            for ty in types.into_iter().chain([Type::Bytea, Type::Jsonb, Type::Float4]) {
+            for ty in types.into_iter().chain([
+                Type::Bytea,
+                Type::Jsonb,
+                Type::Float4,
+                Type::TEXT_ARRAY,
+                Type::Uuid,
+            ]) {
                 accepted += usize::from(parse(&text, ty, &TimeZone::UTC).is_ok());
                 accepted += usize::from(binary::parse(text.as_bytes(), ty, &TimeZone::UTC).is_ok());
             }

@@ -1,0 +1,140 @@
+//! What special syntax runs on. SQL cannot name these: the binder checks and converts their arguments,
+//! and gives each call its type.
+
+use std::cmp::Ordering;
+use std::sync::LazyLock;
+
+use twill_types::{Result, Type, Value};
+
+use crate::scalar::subscript;
+use crate::signature::Values;
+use crate::{Context, Function, Param, Signature, TableFunction, Volatility, registry};
+
+type Body = fn(&[Value], Context) -> Result<Value>;
+
+fn signature(name: &'static str) -> Signature {
+    Signature { name, params: vec![Param::Any], variadic: true, returns: None }
+}
+
+const fn plain(name: &'static str, strict: bool, body: Body) -> (&'static str, bool, Volatility, Body) {
+    (name, strict, Volatility::Immutable, body)
+}
+
+static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
+    let all = [
+        plain("ARRAY", false, |items, _| Ok(Value::array(items.to_vec()))),
+        plain("ARRAYS", false, |arrays, _| subscript::stack(arrays)),
+        plain("ROW", false, |fields, _| Ok(Value::record(fields.to_vec()))),
+        plain("FIELD", true, |values, _| Ok(values[0].as_list().items[values[1].as_int() as usize].clone())),
+        plain("ELEMENT", true, |values, _| {
+            let array = values[0].as_list();
+            Ok(subscript::place(&array.dimensions, &values[1..])
+                .map_or(Value::Null, |at| array.items[at].clone()))
+        }),
+        plain("SLICE", true, |values, _| Ok(subscript::slice(values[0].as_list(), &values[1..]))),
+        plain("SET ELEMENT", false, |values, _| subscript::assign(&values[0], &values[1], &values[2..])),
+        // Marks an array whose elements are each a key to look up.
+        plain("EACH", true, |values, _| Ok(values[0].clone())),
+        plain("= ANY", false, |values, _| compare_any(values, Ordering::is_eq)),
+        plain("<> ANY", false, |values, _| compare_any(values, Ordering::is_ne)),
+        plain("< ANY", false, |values, _| compare_any(values, Ordering::is_lt)),
+        plain("<= ANY", false, |values, _| compare_any(values, Ordering::is_le)),
+        plain("> ANY", false, |values, _| compare_any(values, Ordering::is_gt)),
+        plain(">= ANY", false, |values, _| compare_any(values, Ordering::is_ge)),
+        // After the operands come an operator's number, and the result that is looked for.
+        ("ANY", false, Volatility::Stable, |values, context| {
+            let function = registry::function_at(values[2].as_int());
+            any(values, |item| Ok((function.body)(&[values[0].clone(), item.clone()], context)? == values[3]))
+        }),
+        ("NAMED", true, Volatility::Volatile, |values, context| {
+            named(&values[0], Type::from_value(&values[1]), context)
+        }),
+        ("LOOK UP", true, Volatility::Volatile, |values, context| {
+            look_up(&values[0], Type::from_value(&values[1]), context)
+        }),
+    ];
+    all.map(|(name, strict, volatility, body)| Function {
+        signature: signature(name),
+        volatility,
+        strict,
+        body,
+    })
+    .into()
+});
+
+pub fn internal(name: &str) -> &'static Function {
+    INTERNAL.iter().find(|function| function.signature.name == name).expect("an internal function")
+}
+
+fn compare_any(values: &[Value], holds: fn(Ordering) -> bool) -> Result<Value> {
+    any(values, |item| Ok(holds(values[0].cmp(item))))
+}
+
+/// The three-valued OR of a strict test of a value and each element of an array.
+fn any(values: &[Value], test: impl Fn(&Value) -> Result<bool>) -> Result<Value> {
+    let Value::List(array) = &values[1] else { return Ok(Value::Null) };
+    let mut result = Value::Bool(false);
+    for item in &array.items {
+        if item.is_null() || values[0].is_null() {
+            result = Value::Null;
+        } else if test(item)? {
+            return Ok(Value::Bool(true));
+        }
+    }
+    Ok(result)
+}
+
+/// Pairs each `reg*` id inside a value with its object's name, so that it can be shown without a session.
+fn named(value: &Value, ty: Type, context: Context) -> Result<Value> {
+    match (value, ty) {
+        (&Value::Int(id), Type::Reg(kind)) => {
+            let name = if id == 0 { Some("-".to_owned()) } else { context.host()?.object_name(kind, id)? };
+            Ok(Value::record(vec![value.clone(), Value::text(name.unwrap_or_else(|| id.to_string()))]))
+        }
+        (Value::List(list), _) => {
+            let mut types = ty.fields().iter().map(|(_, ty)| *ty);
+            list.map(|item| named(item, types.next().or(ty.element()).unwrap_or(Type::Unknown), context))
+        }
+        _ => Ok(value.clone()),
+    }
+}
+
+/// Reads text, or an array of it, as a `reg*` type or an array of one.
+fn look_up(value: &Value, ty: Type, context: Context) -> Result<Value> {
+    match (value, ty, ty.element()) {
+        (Value::Text(text), Type::Reg(kind), _)
+            if text != "-" && !text.bytes().all(|byte| byte.is_ascii_digit()) =>
+        {
+            context.host()?.object_id(kind, text).map(Value::Int)
+        }
+        (Value::Text(text), _, Some(element)) => {
+            twill_types::text::parse_array(text, &|text| look_up(&Value::text(text), element, context))
+        }
+        (Value::Text(text), ..) => twill_types::text::parse(text, ty, &context.environment.time_zone),
+        (Value::List(list), _, Some(element)) => list.map(|item| look_up(item, element, context)),
+        _ => Ok(value.clone()),
+    }
+}
+
+/// Runs set-returning functions in step, and gives a row of their values until all have ended.
+/// Each is passed as its number, how many arguments it has, and those.
+pub static IN_STEP: LazyLock<TableFunction> =
+    LazyLock::new(|| TableFunction { signature: signature("ROWS FROM"), body: in_step });
+
+fn in_step(mut values: &[Value], context: Context) -> Result<Values> {
+    let mut sets = Vec::new();
+    while let [number, count, rest @ ..] = values {
+        let arguments;
+        (arguments, values) = rest.split_at(count.as_int() as usize);
+        sets.push((registry::table_function_at(number.as_int()).body)(arguments, context)?.fuse());
+    }
+    Ok(Box::new(std::iter::from_fn(move || {
+        let next: Vec<_> = sets.iter_mut().map(Iterator::next).collect();
+        next.iter().any(Option::is_some).then(|| {
+            next.into_iter()
+                .map(|value| value.unwrap_or(Ok(Value::Null)))
+                .collect::<Result<_>>()
+                .map(Value::record)
+        })
+    })))
+}

@@ -1,0 +1,90 @@
+//! Binds rows as values: constructors, whole-row references and fields.
+
+use twill_plan::{Expr, ExprKind};
+use twill_syntax::ast::{self, ExprKind as Ast, Name};
+use twill_types::{Result, Text, Type, bail};
+
+use super::{Session, Target};
+use crate::columns::{integer, internal};
+
+pub(super) fn row_of(targets: Vec<Target>) -> Expr {
+    let ty = Type::record(targets.iter().map(|target| (&target.name, target.expr.ty)));
+    internal("ROW", targets.into_iter().map(|target| target.expr).collect(), ty)
+}
+
+pub(super) fn field_at(row: Expr, place: usize) -> Expr {
+    let ty = row.ty.fields()[place].1;
+    internal("FIELD", vec![row, integer(place as i32)], ty)
+}
+
+pub(super) fn all_fields(row: &Expr) -> Vec<Target> {
+    let target = |(place, (name, _)): (usize, &(String, Type))| Target {
+        name: Text::new(name),
+        expr: field_at(row.clone(), place),
+    };
+    row.ty.fields().iter().enumerate().map(target).collect()
+}
+
+impl Session<'_> {
+    /// The columns that `t.*` or `(x).*` stands for, if it is one of those.
+    pub(super) fn expansion(&mut self, source: &ast::Expr) -> Result<Option<Vec<Target>>> {
+        match &source.kind {
+            Ast::Star(qualifier) => self.star(qualifier, source.offset).map(Some),
+            Ast::Field(input, None) => match self.expr(input)? {
+                row @ Expr { ty: Type::Record(_), .. } => Ok(Some(all_fields(&row))),
+                other => bail!(WRONG_OBJECT_TYPE, "type {} is not composite", other.ty.base()),
+            },
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn row_fields(&mut self, sources: &[ast::Expr]) -> Result<Vec<Expr>> {
+        let mut fields = Vec::new();
+        for source in sources {
+            match self.expansion(source)? {
+                Some(targets) => fields.extend(targets.into_iter().map(|target| target.expr)),
+                None => fields.push(self.expr(source)?),
+            }
+        }
+        Ok(fields)
+    }
+
+    pub(super) fn row(&mut self, sources: &[ast::Expr]) -> Result<Expr> {
+        let mut targets = Vec::new();
+        for (place, field) in self.row_fields(sources)?.into_iter().enumerate() {
+            // A literal stays untyped, for a cast of the row to give it a type.
+            let expr = if field.as_constant().is_some() { field } else { self.typed(field)? };
+            targets.push(Target { name: format!("f{}", place + 1).into(), expr });
+        }
+        Ok(row_of(targets))
+    }
+
+    pub(super) fn whole_row(&mut self, qualifier: &[Name], offset: usize) -> Result<Expr> {
+        let (depth, place) = self.item(qualifier)?;
+        let super::scope::FromItem { is_optional, is_scalar, .. } = self.levels[depth].items[place];
+        let mut targets = self.star(qualifier, offset)?;
+        if is_scalar {
+            return Ok(targets.remove(0).expr);
+        }
+        // An outer join that finds no row gives NULL. A row that holds only NULLs is taken for that too.
+        let missing = Expr::and(targets.iter().map(|target| target.expr.clone().null_test()).collect());
+        let row = row_of(targets);
+        let ty = row.ty;
+        Ok(if is_optional { Expr::new(ExprKind::Case(vec![missing, Expr::null(ty), row]), ty) } else { row })
+    }
+
+    pub(super) fn field(&mut self, input: &ast::Expr, name: &Name) -> Result<Expr> {
+        let row = self.expr(input)?;
+        let ty = row.ty.base();
+        match ty.fields().iter().position(|(own, _)| *own == name.text) {
+            Some(place) => Ok(field_at(row, place)),
+            None if matches!(ty, Type::Record(_)) => {
+                bail!(UNDEFINED_COLUMN, "column \"{name}\" not found in data type {ty}")
+            }
+            None => bail!(
+                WRONG_OBJECT_TYPE,
+                "column notation .{name} applied to type {ty}, which is not a composite type"
+            ),
+        }
+    }
+}
