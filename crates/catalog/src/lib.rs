@@ -29,4 +29,4 @@ pub use partitioning::{
     Partitioning, Placement, Point, Step, Steps, equals_are_identical,
 };
 pub use storage::IndexFacts;
-pub use table::{Check, Column, Columnar, ForeignKey, Identity, ReferentialAction, Table, Timing};
+pub use table::{Check, Column, Columnar, ForeignKey, Generated, Identity, ReferentialAction, Table, Timing};

@@ -40,6 +40,7 @@ pub struct Column {
     pub not_null: bool,
     pub default: Option<StoredSql>,
     pub identity: Option<Identity>,
+    pub generated: Option<Generated>,
     pub dropped: bool,
     /// What its NOT NULL constraint was called, if anything. See [`Table::not_null_name`].
     pub not_null_name: Option<String>,
@@ -52,6 +53,21 @@ pub struct Column {
 pub enum Identity {
     Always,
     ByDefault,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Generated {
+    /// Its first binding is the table.
+    pub sql: StoredSql,
+    /// It was declared VIRTUAL, and is stored all the same.
+    pub is_virtual: bool,
+}
+
+impl Generated {
+    /// The positions that it is computed from, none of which is generated.
+    pub fn sources(&self) -> &[usize] {
+        &self.sql.bindings[0].used
+    }
 }
 
 /// Whether the table may have a column copy.
@@ -168,6 +184,10 @@ impl Table {
         self.columns.iter().enumerate().filter(|(_, column)| !column.dropped)
     }
 
+    pub fn generated_columns(&self) -> impl Iterator<Item = (usize, &Generated)> {
+        self.live_columns().filter_map(|(position, column)| Some((position, column.generated.as_ref()?)))
+    }
+
     /// The positions of the live columns, as `*` lists them.
     pub fn listed_positions(&self) -> impl Iterator<Item = usize> {
         listed(&self.order, self.columns.len()).filter(|position| !self.columns[*position].dropped)
@@ -220,6 +240,7 @@ impl Column {
             not_null: false,
             default: None,
             identity: None,
+            generated: None,
             dropped: false,
             not_null_name: None,
             comment: None,

@@ -55,18 +55,25 @@ impl Query {
     }
 
     #[inline]
-    pub fn written_table(&self) -> Option<&Arc<Table>> {
-        match self.locks_rows.then(|| self.write())?? {
-            Op::Insert(insert) => Some(&insert.table),
-            Op::Update(update) => Some(&update.table),
-            Op::Delete(delete) => Some(&delete.table),
-            _ => None,
+    pub fn for_each_written_table(&self, visit: &mut impl FnMut(&Arc<Table>)) {
+        let mut visit = |op: &Op| match op {
+            Op::Insert(insert) => visit(&insert.table),
+            Op::Update(update) => visit(&update.table),
+            Op::Delete(delete) => visit(&delete.table),
+            _ => {}
+        };
+        match self.plan.op {
+            _ if !self.locks_rows => {}
+            Op::With { .. } => self.plan.walk(&mut |plan| visit(&plan.op)),
+            _ => self.write().into_iter().for_each(visit),
         }
     }
 
     /// Whether it makes changes that the session must hear of.
     pub fn has_observed_write(&self) -> bool {
         match self.write() {
+            // There may be several writes under it.
+            _ if matches!(self.plan.op, Op::With { .. }) => self.locks_rows,
             Some(Op::Insert(insert)) => insert.observed,
             Some(Op::Update(update)) => update.observed,
             Some(Op::Delete(delete)) => delete.observed,

@@ -19,6 +19,6 @@ pub use bind::{
     Binder, Bound, Parameters, TableExprs, key_expression, position_of, resolve_type, target_positions,
 };
 pub use explain::{ExplainOptions, explain};
-pub use namespace::{Namespace, SystemView};
+pub use namespace::{Namespace, SystemView, TEMPORARY_PREFIX};
 pub use optimize::{EngineChoice, Planned, Planning, optimize};
 pub use statistics::{StatisticsSource, TableStatistics};

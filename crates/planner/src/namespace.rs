@@ -39,6 +39,11 @@ pub struct Namespace<'a> {
 
 impl<'a> Namespace<'a> {
     pub fn schema(&self, name: &str) -> Option<ObjectId> {
+        let temporary = self.search_path.first().filter(|first| first.starts_with(TEMPORARY_PREFIX));
+        let name = if name == ObjectName::TEMPORARY_SCHEMA { temporary? } else { name };
+        if name.starts_with(TEMPORARY_PREFIX) && temporary.is_none_or(|own| own != name) {
+            return None;
+        }
         self.catalog.find(self.database, name).map(Object::id)
     }
 
@@ -91,7 +96,11 @@ impl<'a> Namespace<'a> {
                 .schema(schema)
                 .ok_or_else(|| error!(UNDEFINED_SCHEMA, "schema \"{schema}\" does not exist")),
             None => {
-                let first = self.search_path.iter().find_map(|schema| self.schema(schema));
+                let first = self
+                    .search_path
+                    .iter()
+                    .filter(|schema| !schema.starts_with(TEMPORARY_PREFIX))
+                    .find_map(|schema| self.schema(schema));
                 first.ok_or_else(|| error!(UNDEFINED_SCHEMA, "no schema has been selected to create in"))
             }
         };
@@ -108,3 +117,6 @@ fn is_catalog_name(name: &ObjectName) -> bool {
         .as_deref()
         .map_or(name.name.starts_with("pg_"), |schema| matches!(schema, "pg_catalog" | "information_schema"))
 }
+
+/// How the schemas of temporary objects are named. A session that has one searches it first.
+pub const TEMPORARY_PREFIX: &str = "pg_temp_";

@@ -12,6 +12,8 @@ use crate::session::State;
 
 pub(crate) enum Item {
     Declared(Rc<Cursor>),
+    /// A temporary table with ON COMMIT DROP.
+    Drop(ObjectId),
     Listen(String),
     /// `None` is all channels.
     Unlisten(Option<String>),
@@ -69,6 +71,7 @@ impl State {
     pub fn prepare_commit(&self) -> Result<()> {
         self.fill_held_cursors()?;
         self.recheck_deferred()?;
+        self.run_on_commit_actions()?;
         self.check_room_for_notifications()
     }
 

@@ -240,6 +240,9 @@ impl State {
             self.advisory_locks.take();
             self.schedule(Item::Unlisten(None));
         }
+        if matches!(what, Discard::All | Discard::Temporary) {
+            self.drop_temporary()?;
+        }
         if matches!(what, Discard::All | Discard::Plans) {
             self.by_text.borrow_mut().clear();
             self.invalidate_plans();

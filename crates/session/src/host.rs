@@ -129,7 +129,10 @@ impl Host for State {
                     .namespace
                     .search_path
                     .iter()
-                    .find(|name| binder.namespace.schema(name).is_some())
+                    .find(|name| {
+                        !name.starts_with(twill_planner::TEMPORARY_PREFIX)
+                            && binder.namespace.schema(name).is_some()
+                    })
                     .cloned()
             }),
             "version" => Some(format!("PostgreSQL {SERVER_VERSION} on {}", std::env::consts::ARCH)),

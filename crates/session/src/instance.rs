@@ -152,6 +152,7 @@ impl Instance {
         }
         instance.load.restart(&instance.store, used.into_iter().collect());
         let instance = Arc::new(instance);
+        crate::Session::remove_leftovers(&instance)?;
         crate::watchdog::start(&instance, config.memory_ceiling_bytes);
         Ok(instance)
     }

@@ -123,9 +123,7 @@ impl State {
         profile: Option<&Profile>,
         sink: Sink,
     ) -> Result<Outcome> {
-        if let Some(table) = query.written_table() {
-            self.note_written(table);
-        }
+        query.for_each_written_table(&mut |table| self.note_written(table));
         if !query.scattered_joins.is_empty() {
             self.note_scattered_joins(&query.scattered_joins);
         }

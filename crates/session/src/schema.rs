@@ -131,10 +131,12 @@ impl State {
 
     pub fn with_binder<T>(&self, work: impl FnOnce(Binder) -> T) -> T {
         let (schema, settings, environment) = (self.schema(), self.settings(), self.environment());
+        let with_temporary =
+            self.temporary_schema_name().map(|own| [&[own], &settings.search_path[..]].concat());
         let namespace = Namespace {
             catalog: &schema.catalog,
             database: self.handle.database,
-            search_path: &settings.search_path,
+            search_path: with_temporary.as_ref().unwrap_or(&settings.search_path),
             system_views: SYSTEM_VIEWS,
         };
         work(Binder {

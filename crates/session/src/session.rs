@@ -64,7 +64,10 @@ pub(crate) struct State {
     /// By key, and whether it is shared.
     pub advisory_locks: RefCell<HashMap<(AdvisoryKey, bool), Held>>,
     pub is_listening: Cell<bool>,
-    notices: RefCell<Vec<Notice>>,
+    pub uses_temporary: Cell<bool>,
+    /// The temporary tables with ON COMMIT DELETE ROWS, of which some may be gone.
+    pub emptied_at_commit: RefCell<Vec<ObjectId>>,
+    pub notices: RefCell<Vec<Notice>>,
 }
 
 impl Session {
@@ -108,10 +111,29 @@ impl Session {
             cursors: RefCell::default(),
             advisory_locks: RefCell::default(),
             is_listening: Cell::default(),
+            uses_temporary: Cell::default(),
+            emptied_at_commit: RefCell::default(),
             notices: RefCell::default(),
         });
         state.use_settings(settings);
         Ok(Self { state, reported: None })
+    }
+
+    /// Drops what sessions left when the server stopped.
+    pub(crate) fn remove_leftovers(instance: &Arc<Instance>) -> Result<()> {
+        let (catalog, _) = instance.catalog();
+        for database in catalog.children(twill_catalog::Object::DATABASES) {
+            let left = catalog
+                .children(database.id())
+                .filter(|schema| schema.name().starts_with(twill_planner::TEMPORARY_PREFIX));
+            let left: Vec<_> = left.map(|schema| schema.id()).collect();
+            if !left.is_empty() {
+                let session =
+                    Self::open(instance, Dialect::Postgres, crate::SUPERUSER, database.name(), &[])?;
+                session.state.drop_quietly(left).and_then(|()| session.state.commit())?;
+            }
+        }
+        Ok(())
     }
 
     /// Unique among the open sessions.
@@ -296,6 +318,10 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.state.rollback();
         self.state.close_cursors();
+        if self.state.uses_temporary.get() {
+            // What this leaves, the next start removes.
+            let _ = self.state.catching(|state| state.drop_temporary().and_then(|()| state.commit()));
+        }
         self.state.advisory_locks.take();
         self.state.instance.unregister(self.id());
     }

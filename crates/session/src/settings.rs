@@ -263,6 +263,7 @@ impl Settings {
             ("search_path", list) => {
                 self.search_path = parse_names(list)
                     .into_iter()
+                    .filter(|name| !name.starts_with(twill_planner::TEMPORARY_PREFIX))
                     .map(|name| if name == "$user" { user.to_owned() } else { name })
                     .collect();
             }

@@ -172,7 +172,9 @@ impl State {
     }
 
     pub fn commit(&self) -> Result<()> {
-        if self.open.borrow().as_ref().is_some_and(|open| !open.agenda.items.is_empty()) {
+        let has_work =
+            |open: &Open| !open.agenda.items.is_empty() || !self.emptied_at_commit.borrow().is_empty();
+        if self.open.borrow().as_ref().is_some_and(has_work) {
             self.prepare_commit().inspect_err(|_| self.rollback())?;
         }
         let Some(mut open) = self.take_open() else { return Ok(()) };

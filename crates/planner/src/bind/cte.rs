@@ -13,6 +13,8 @@ pub(super) struct Cte {
     /// `None` while the part of a recursive query that may not use it is being bound.
     outputs: Option<Vec<Target>>,
     uses: usize,
+    /// False for a write without RETURNING.
+    is_readable: bool,
 }
 
 impl Session<'_> {
@@ -21,6 +23,7 @@ impl Session<'_> {
         with: Option<&ast::With>,
         body: impl FnOnce(&mut Self) -> Result<Relation>,
     ) -> Result<Relation> {
+        let may_write = std::mem::take(&mut self.is_outermost);
         let Some(with) = with else { return body(self) };
         let first = self.ctes.len();
         let mut definitions = Vec::new();
@@ -32,21 +35,30 @@ impl Session<'_> {
                 )
                 .at(table.name.offset));
             }
-            let RowStatement::Query(query) = &table.statement else {
-                return Err(Error::unsupported("INSERT, UPDATE or DELETE in WITH").at(table.name.offset));
-            };
-            let mut definition =
-                if with.recursive { self.recursive(table, query) } else { self.settled_query(query) }?;
+            let mut definition = match &table.statement {
+                RowStatement::Query(query) if with.recursive => self.recursive(table, query),
+                RowStatement::Query(query) => self.settled_query(query),
+                write if may_write => self.row_statement(write).and_then(|relation| self.settle(relation)),
+                _ => Err(error!(
+                    FEATURE_NOT_SUPPORTED,
+                    "WITH clause containing a data-modifying statement must be at the top level"
+                )
+                .at(table.name.offset)),
+            }?;
+            let writes = !matches!(table.statement, RowStatement::Query(_));
             name_columns(table, &mut definition.outputs)?;
             self.push_cte(table, Some(definition.outputs.clone()));
-            definitions.push((definition, table.materialized));
+            self.ctes.last_mut().expect("it was just added").is_readable =
+                !writes || !definition.outputs.is_empty();
+            definitions.push((definition, table.materialized, writes));
         }
         let mut relation = body(self)?;
-        for (cte, (definition, materialized)) in self.ctes.split_off(first).into_iter().zip(definitions).rev()
+        for (cte, (definition, materialized, writes)) in
+            self.ctes.split_off(first).into_iter().zip(definitions).rev()
         {
-            if cte.uses == 1 && materialized != Some(true) && !definition.plan.is_volatile() {
+            if !writes && cte.uses == 1 && materialized != Some(true) && !definition.plan.is_volatile() {
                 inline(&mut relation.plan, cte.id, &definition);
-            } else if cte.uses > 0 {
+            } else if writes || cte.uses > 0 {
                 let (columns, input) = (definition.ids(), Box::new(relation.plan));
                 relation.plan = Plan::new(Op::With {
                     cte: cte.id,
@@ -62,7 +74,13 @@ impl Session<'_> {
 
     fn push_cte(&mut self, table: &ast::CommonTable, outputs: Option<Vec<Target>>) {
         self.cte_count += 1;
-        self.ctes.push(Cte { name: Text::new(&table.name.text), id: self.cte_count, outputs, uses: 0 });
+        self.ctes.push(Cte {
+            name: Text::new(&table.name.text),
+            id: self.cte_count,
+            outputs,
+            uses: 0,
+            is_readable: true,
+        });
     }
 
     pub(super) fn cte_scan(&mut self, name: &ast::ObjectName) -> Result<Option<(Plan, Vec<Target>)>> {
@@ -73,6 +91,13 @@ impl Session<'_> {
         let Some(outputs) = cte.outputs.clone() else {
             return Err(error!(INVALID_RECURSION, "recursive query \"{name}\" does not have the form non-recursive-term UNION [ALL] recursive-term").at(name.offset));
         };
+        if !cte.is_readable {
+            return Err(error!(
+                FEATURE_NOT_SUPPORTED,
+                "WITH query \"{name}\" does not have a RETURNING clause"
+            )
+            .at(name.offset));
+        }
         cte.uses += 1;
         let (cte, outputs) = (cte.id, self.fresh_targets(&outputs));
         Ok(Some((Plan::new(Op::CteScan { cte, columns: outputs.iter().map(Target::id).collect() }), outputs)))

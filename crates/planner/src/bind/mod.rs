@@ -11,6 +11,7 @@ mod compare;
 mod cte;
 mod expr;
 mod from;
+mod generated;
 mod group;
 mod overload;
 mod partition_key;
@@ -94,6 +95,8 @@ struct Session<'a> {
     bindings: Vec<Binding>,
     /// How many stored texts enclose the one at hand.
     stored_depth: usize,
+    /// Nothing has been bound yet, so a WITH here is the statement's own and may change rows.
+    is_outermost: bool,
     /// When and where the stored text at hand was written.
     written: Option<Environment>,
     /// The relations that the statement names, each with its columns by position.
@@ -168,16 +171,13 @@ impl<'a> Session<'a> {
             stored_depth: 0,
             written: None,
             origins: Vec::new(),
+            is_outermost: false,
         }
     }
 
     fn bind(mut self, statement: &RowStatement) -> Result<Bound> {
-        let relation = match statement {
-            RowStatement::Query(query) => self.query(query)?,
-            RowStatement::Insert(insert) => self.with(insert.with.as_ref(), |this| this.insert(insert))?,
-            RowStatement::Update(update) => self.with(update.with.as_ref(), |this| this.update(update))?,
-            RowStatement::Delete(delete) => self.with(delete.with.as_ref(), |this| this.delete(delete))?,
-        };
+        self.is_outermost = true;
+        let relation = self.row_statement(statement)?;
         let relation = self.settle(relation)?;
         let relation = self.with_names(relation);
         crate::depth::check_depth(&relation.plan)?;
@@ -209,6 +209,15 @@ impl<'a> Session<'a> {
             );
         }
         Relation { plan: relation.plan.project(projection), ..relation }
+    }
+
+    fn row_statement(&mut self, statement: &RowStatement) -> Result<Relation> {
+        match statement {
+            RowStatement::Query(query) => self.query(query),
+            RowStatement::Insert(insert) => self.with(insert.with.as_ref(), |this| this.insert(insert)),
+            RowStatement::Update(update) => self.with(update.with.as_ref(), |this| this.update(update)),
+            RowStatement::Delete(delete) => self.with(delete.with.as_ref(), |this| this.delete(delete)),
+        }
     }
 
     /// Binds a query whose outputs are all typed columns.

@@ -16,6 +16,7 @@ const MAX_VIEW_DEPTH: usize = 100;
 
 /// A table's defaults and checks, for writing rows without a plan. A column's id is its position.
 pub struct TableExprs {
+    /// A generated column's is its expression, which reads the other columns.
     pub defaults: Vec<Expr>,
     pub checks: Vec<CheckConstraint>,
     /// The size of the frame that they need.
@@ -82,6 +83,9 @@ impl Binder<'_> {
         let row = session.row_columns(table, &table.name);
         let mut defaults =
             table.columns.iter().map(|column| session.default(column)).collect::<Result<Vec<_>>>()?;
+        for (position, generated) in table.generated_columns() {
+            defaults[position] = session.generated(&table.columns[position], generated, &row)?;
+        }
         let mut checks = session.checks(table, &row)?;
         let simplifier = Simplifier { environment: self.environment, params: None };
         // An error here belongs to the rows that use the expression, and there may be none.

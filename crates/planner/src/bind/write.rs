@@ -73,7 +73,9 @@ impl Session<'_> {
         let alias = insert.alias.as_ref().map_or(&insert.table.name, |alias| &alias.text);
         let row = self.row_columns(table, alias);
         self.note_origin(binding, row.clone());
-        let input = self.in_level(Vec::new(), |this| this.inserted_rows(insert, table, &row))?;
+        let input = self.in_level(Vec::new(), |this| {
+            this.generating(table, &row, |this, given| this.inserted_rows(insert, table, given))
+        })?;
         let on_conflict = insert
             .on_conflict
             .as_ref()
@@ -169,6 +171,13 @@ impl Session<'_> {
     ) -> Result<Expr> {
         let column = &table.columns[position];
         let Some(value) = value else { return self.default(column) };
+        if column.generated.is_some() {
+            return Err(error!(
+                GENERATED_ALWAYS,
+                "cannot insert a non-DEFAULT value into column \"{}\"", column.name
+            )
+            .detail(format!("Column \"{}\" is a generated column.", column.name)));
+        }
         let value = self.assign(value, column)?;
         match (column.identity, overriding) {
             (Some(_), Some(Overriding::UserValue)) => self.default(column),
@@ -205,7 +214,8 @@ impl Session<'_> {
         let items =
             vec![self.row_item(binding, alias, &existing), self.row_item(binding, "excluded", proposed)];
         self.in_level(items, |this| {
-            let assignments = this.assignments(assignments, table)?;
+            let mut assignments = this.assignments(assignments, table)?;
+            this.regenerate_conflicting(table, &existing, &mut assignments)?;
             let condition =
                 filter.as_ref().map(|filter| this.condition(Clause::Where, filter)).transpose()?;
             Ok(OnConflict { arbiters, update: Some(ConflictUpdate { existing, condition, assignments }) })
@@ -245,7 +255,8 @@ impl Session<'_> {
                 bail!(SYNTAX_ERROR, "multiple assignments to same column \"{name}\"");
             }
             let value = match value {
-                Some(_) if column.identity == Some(Identity::Always) => {
+                None if column.generated.is_some() => continue,
+                Some(_) if column.identity == Some(Identity::Always) || column.generated.is_some() => {
                     bail!(GENERATED_ALWAYS, "column \"{name}\" can only be updated to DEFAULT")
                 }
                 Some(value) => self.assign(value, column).map_err(|error| error.at(name.offset))?,
@@ -280,24 +291,26 @@ impl Session<'_> {
                 this.rows_to_change(table, binding, alias, &update.from, update.filter.as_ref())?;
             let mut projection = Projection::over(&plan);
             let values = this.assignments(&update.assignments, table)?.into_iter();
-            let assignments: Vec<_> = values
+            let mut assignments: Vec<_> = values
                 .map(|(position, value)| (position, projection.add(value, &mut this.columns)))
                 .collect();
 
             // From here on, the table's names mean the new row.
             let mut row = vec![locator; table.columns.len()];
-            for column in &mut this.level().items[0].columns {
+            for column in &this.level().items[0].columns {
                 let (_, position) = column.source.expect("a table's column has a position");
-                if let Some((_, new)) = assignments.iter().find(|(assigned, _)| *assigned == position) {
-                    column.expr = Expr::column(*new, column.expr.ty);
-                }
                 row[position] = column.expr.as_column().expect("a table's column is a column");
+            }
+            assignments.iter().for_each(|(position, new)| row[*position] = *new);
+            let generated = this.regenerate(table, &mut row, &mut assignments)?;
+            for column in &mut this.level().items[0].columns {
+                column.expr = Expr::column(row[column.source.expect("it was read above").1], column.expr.ty);
             }
             let checks = this.checks(table, &row)?;
             let observed = this.touches_foreign_key(table, &|position| {
                 assignments.iter().any(|(assigned, _)| assigned == position)
             });
-            let input = plan.project(projection.exprs);
+            let input = plan.project(projection.exprs).project(generated);
             let plan = Plan::new(Op::Update(Box::new(Update {
                 input,
                 table: table.clone(),

@@ -34,7 +34,7 @@ impl State {
     pub fn copy(&self, copy: &CopyStatement, client: &mut dyn Client) -> Result<Completion> {
         let rows = match &copy.direction {
             CopyDirection::From { table, columns } => self.copy_in(table, columns, &copy.options, client),
-            CopyDirection::To(statement) => self.copy_out(statement, &copy.options, client),
+            CopyDirection::To(statement) => self.copy_out(statement, copy, client),
         };
         Ok(Completion::counted("COPY", rows?))
     }
@@ -42,7 +42,7 @@ impl State {
     fn copy_out(
         &self,
         statement: &RowStatement,
-        options: &[ast::NamedOption],
+        copy: &CopyStatement,
         client: &mut dyn Client,
     ) -> Result<u64> {
         let compiled = self.compile_and_lock(statement, Parameters::None)?;
@@ -50,9 +50,22 @@ impl State {
             bail!(FEATURE_NOT_SUPPORTED, "COPY query must have a RETURNING clause");
         }
         let planned = self.plan(&compiled, &[])?;
-        let columns = &planned.query.outputs;
+        let schema = self.schema();
+        let is_generated = |(relation, position): (_, usize)| {
+            schema
+                .catalog
+                .get(relation)
+                .and_then(|object| schema.catalog.table(object.lock_id()))
+                .is_some_and(|table| table.columns[position].generated.is_some())
+        };
+        let columns: Vec<_> = planned
+            .query
+            .outputs
+            .iter()
+            .filter(|column| !(copy.is_whole_table && column.origin.is_some_and(is_generated)))
+            .collect();
         let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
-        let format = Format::new(options, &names, false)?;
+        let format = Format::new(&copy.options, &names, false)?;
         client.start_copy_out(columns.len(), format.binary)?;
         // The header goes out with what follows it, as clients that read row by row expect.
         let mut bytes = binary::header();
@@ -93,7 +106,15 @@ impl State {
                 None => bail!(WRONG_OBJECT_TYPE, "cannot copy to {} \"{}\"", object.kind(), object.name()),
             }
         })?;
-        let positions = target_positions(&table, columns)?;
+        let mut positions = target_positions(&table, columns)?;
+        positions.retain(|position| !columns.is_empty() || table.columns[*position].generated.is_none());
+        if let Some(column) = positions
+            .iter()
+            .map(|position| &table.columns[*position])
+            .find(|column| column.generated.is_some())
+        {
+            bail!(INVALID_COLUMN_REFERENCE, "column \"{}\" is a generated column", column.name);
+        }
         let names: Vec<_> = positions.iter().map(|position| table.columns[*position].name.as_str()).collect();
         let format = Format::new(options, &names, true)?;
         client.start_copy_in(positions.len(), format.binary)?;
@@ -119,8 +140,9 @@ impl State {
         client: &mut dyn Client,
     ) -> Result<u64> {
         let exprs = self.with_binder(|binder| binder.table_exprs(table))?;
-        let defaulted: Vec<_> =
+        let mut defaulted: Vec<_> =
             (0..table.columns.len()).filter(|position| !positions.contains(position)).collect();
+        defaulted.sort_by_key(|position| table.columns[*position].generated.is_some());
         let environment = self.environment();
         let context = Context { environment: &environment, host: Some(self) };
         self.transaction().has_run_query = true;

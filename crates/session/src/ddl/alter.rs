@@ -146,8 +146,9 @@ impl State {
     fn add_column(&self, table: &Table, definition: &ast::ColumnDefinition) -> Result<()> {
         let (mut changed, position) = (table.clone(), table.columns.len());
         self.define_column(&mut changed, definition)?;
+        self.define_generated(&mut changed, definition)?;
         let default = self.with_binder(|binder| binder.table_exprs(&changed))?.defaults.remove(position);
-        if default.is_volatile() {
+        if default.is_volatile() || definition.generated.is_some() {
             return self.rewrite(changed, &[(position, default)]);
         }
         let value = default.eval(&mut Frame::default(), &Context::without_host(&self.environment()))?;
@@ -186,6 +187,15 @@ impl State {
 
     fn drop_column(&self, table: &Table, position: usize, cascade: bool) -> Result<()> {
         check_not_partition_key(table, position, "drop", 1)?;
+        if let Some((dependent, _)) =
+            table.generated_columns().find(|(_, own)| own.sources().contains(&position))
+        {
+            let describe =
+                |position: usize| format!("column {} of table {}", table.columns[position].name, table.name);
+            self.allow_cascade(cascade, &describe(position), &describe(dependent))?;
+            self.drop_column(table, dependent, cascade)?;
+            return self.drop_column(&self.table(table.id), position, cascade);
+        }
         let views = self.views_using(table.id, position);
         for view in &views {
             self.allow_cascade(
@@ -230,6 +240,17 @@ impl State {
             ColumnChange::Default(_) | ColumnChange::NotNull(false) if column.identity.is_some() => {
                 bail!(SYNTAX_ERROR, "{subject} is an identity column")
             }
+            ColumnChange::Default(_) | ColumnChange::AddIdentity(_) if column.generated.is_some() => {
+                bail!(SYNTAX_ERROR, "{subject} is a generated column")
+            }
+            ColumnChange::SetExpression(_) | ColumnChange::DropExpression { .. }
+                if column.generated.is_none() =>
+            {
+                let skips = matches!(change, ColumnChange::DropExpression { if_exists: true });
+                self.skip_or_fail(skips, error!(OBJECT_NOT_READY, "{subject} is not a generated column"))
+            }
+            ColumnChange::SetExpression(source) => self.set_expression(table, position, source),
+            ColumnChange::DropExpression { .. } => update(&|column| column.generated = None),
             ColumnChange::Default(default) => {
                 let default = default
                     .as_ref()
@@ -292,6 +313,12 @@ impl State {
         let column = &table.columns[position];
         check_storable(&column.name, ty)?;
         check_not_partition_key(table, position, "alter", table.indexes.len())?;
+        if table.generated_columns().any(|(_, own)| own.sources().contains(&position)) {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of a column used by a generated column");
+        }
+        if column.generated.is_some() && using.is_some() {
+            bail!(INVALID_COLUMN_DEFINITION, "cannot specify USING when altering type of generated column");
+        }
         if let Some(view) = self.views_using(table.id, position).first() {
             return Err(error!(
                 FEATURE_NOT_SUPPORTED,
@@ -319,11 +346,21 @@ impl State {
         super::index::retype_expressions(&mut changed)?;
         // The default and the checks must bind with the new type too.
         let conversion = self.with_binder(|binder| {
-            binder.table_exprs(&changed).and_then(|_| binder.conversion(table, position, ty, using))
+            let mut exprs = binder.table_exprs(&changed)?;
+            if column.generated.is_some() {
+                Ok(exprs.defaults.remove(position))
+            } else {
+                binder.conversion(table, position, ty, using)
+            }
         })?;
         self.rewrite(changed, &[(position, conversion)])?;
 
-        let (table, schema) = (self.table(table.id), self.schema());
+        self.validate_column(table.id, position)
+    }
+
+    /// Checks the constraints that a column with new values could break, other than those that a rewrite does.
+    pub(super) fn validate_column(&self, id: ObjectId, position: usize) -> Result<()> {
+        let (table, schema) = (self.table(id), self.schema());
         if !table.checks.is_empty() {
             self.validate_checks(&table)?;
         }

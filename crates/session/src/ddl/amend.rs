@@ -151,6 +151,9 @@ impl State {
         let target = self.locking(|binder| {
             binder.namespace.target_schema(&moved).map(|id| (id, vec![(id, TableLock::Read)]))
         })?;
+        if moved.is_temporary() || self.is_temporary(object.id()) {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot move objects into or out of temporary schemas");
+        }
         if target == object.parent() {
             return Ok(());
         }

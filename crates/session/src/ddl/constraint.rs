@@ -341,6 +341,9 @@ impl State {
         is_new: bool,
     ) -> Result<()> {
         let parent = self.locked_table(&written.table, TableLock::Share)?;
+        if self.is_temporary(table.id) != self.is_temporary(parent.id) {
+            bail!(INVALID_TABLE_DEFINITION, "constraints cannot join temporary and permanent tables");
+        }
         let positions = |table, names: &[Name]| {
             names.iter().map(|name| position_of(table, name)).collect::<Result<Vec<_>>>()
         };

@@ -30,7 +30,8 @@ fn check_operator_class(class: &str, ty: Type) -> Result<()> {
     let fits = match family.strip_suffix("_pattern").unwrap_or(family) {
         "text" | "varchar" | "bpchar" => ty.is_string(),
         _ => {
-            let parsed = ast::TypeName { is_array: false, name: family.to_owned(), modifiers: Vec::new(), offset: 0 };
+            let parsed =
+                ast::TypeName { is_array: false, name: family.to_owned(), modifiers: Vec::new(), offset: 0 };
             let Ok(own) = twill_planner::resolve_type(&parsed) else {
                 bail!(
                     UNDEFINED_OBJECT,

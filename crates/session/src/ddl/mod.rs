@@ -5,11 +5,14 @@ mod amend;
 mod constraint;
 mod database;
 mod drop;
+mod generated;
 mod index;
 pub(crate) mod layout;
+mod like;
 mod rewrite;
 mod sequence;
 mod table;
+mod temporary;
 mod view;
 
 use std::sync::Arc;
@@ -63,10 +66,6 @@ fn kind_name(kind: ObjectKind) -> &'static str {
 fn locks_for(sql: &twill_catalog::StoredSql, catalog: &twill_catalog::Catalog) -> Vec<(ObjectId, TableLock)> {
     let lock_id = |id| catalog.get(id).map_or(id, Object::lock_id);
     sql.bindings.iter().map(|binding| (lock_id(binding.object), TableLock::Read)).collect()
-}
-
-fn refuse_temporary(temporary: bool) -> Result<()> {
-    if temporary { Err(Error::unsupported("a temporary table or view")) } else { Ok(()) }
 }
 
 /// `table_columns_label`, with the first two cut until it fits, and a number if that name is taken.
@@ -157,6 +156,7 @@ impl State {
 
     /// The schema for a new relation, with the name reserved in it. `None` if the statement is to be skipped.
     fn place_for(&self, name: &ObjectName, if_not_exists: bool) -> Result<Option<ObjectId>> {
+        self.provide_schema_for(name)?;
         let schema = self.locking(|binder| {
             binder.namespace.target_schema(name).map(|id| (id, vec![(id, TableLock::Read)]))
         })?;

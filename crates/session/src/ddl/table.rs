@@ -7,7 +7,6 @@ use twill_planner::{Parameters, resolve_type};
 use twill_syntax::ast::{self, ConstraintKind, NamedOption, OptionValue, RowStatement};
 use twill_types::{Result, Type, bail, error};
 
-use super::refuse_temporary;
 use crate::session::State;
 
 const MAX_COLUMNS: usize = 1600;
@@ -21,7 +20,7 @@ pub(super) fn check_storable(name: &str, ty: Type) -> Result<()> {
     }
 }
 
-fn push_column(table: &mut Table, column: Column) -> Result<()> {
+pub(super) fn push_column(table: &mut Table, column: Column) -> Result<()> {
     check_storable(&column.name, column.ty)?;
     if table.position(&column.name).is_some() {
         bail!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", column.name);
@@ -84,6 +83,7 @@ impl State {
     /// Gives a new table its partitions, once its columns and keys are known.
     fn place_table(&self, id: ObjectId, options: &ast::TableOptions) -> Result<()> {
         let mut table = Table::clone(&self.table(id));
+        options.on_commit.map_or(Ok(()), |action| self.plan_on_commit(&table, action))?;
         self.lay_out(&mut table, &options.layout)?;
         if let Some(group) = &options.group {
             self.start_in_group(&mut table, &options.layout, group)?;
@@ -94,13 +94,23 @@ impl State {
     }
 
     pub(super) fn create_table(&self, create: &ast::CreateTable) -> Result<()> {
-        refuse_temporary(create.temporary)?;
         let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options.with)? else {
             return Ok(());
         };
+        let mut copied = Vec::new();
         self.change_table(id, |table| {
-            create.columns.iter().try_for_each(|definition| self.define_column(table, definition))
+            for place in 0..=create.columns.len() {
+                for like in create.likes.iter().filter(|like| like.place == place) {
+                    copied.extend(self.copy_definition(table, like)?);
+                }
+                create
+                    .columns
+                    .get(place)
+                    .map_or(Ok(()), |definition| self.define_column(table, definition))?;
+            }
+            create.columns.iter().try_for_each(|definition| self.define_generated(table, definition))
         })?;
+        self.add_copied_indexes(id, copied)?;
         self.add_constraints(id, &create.constraints, true)?;
         self.place_table(id, &create.options)
     }
@@ -150,7 +160,6 @@ impl State {
 
     /// Returns the number of rows, if it ran the query.
     pub(super) fn create_table_as(&self, create: &ast::CreateTableAs) -> Result<Option<u64>> {
-        refuse_temporary(create.temporary)?;
         let compiled =
             self.compile_and_lock(&RowStatement::Query(Box::new(create.query.clone())), Parameters::None)?;
         let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options.with)? else {
@@ -175,7 +184,9 @@ impl State {
             (TableWriter::new(&statement, &table, &environment), Vec::new(), Vec::new());
         let rows = self.run_query(&planned.query, compiled.command, Vec::new(), None, &mut |frame| {
             values.clear();
-            values.extend(planned.query.outputs.iter().map(|output| frame.columns[output.id].without_names(output.ty)));
+            values.extend(
+                planned.query.outputs.iter().map(|output| frame.columns[output.id].without_names(output.ty)),
+            );
             table.layout().encode(&values, &mut row);
             writer.insert(&row).map(|()| Flow::More)
         })?;

@@ -7,12 +7,10 @@ use twill_syntax::ast::{CreateView, ObjectKind, ObjectName};
 use twill_txn::TableLock;
 use twill_types::{Result, Type, bail};
 
-use super::refuse_temporary;
 use crate::session::State;
 
 impl State {
     pub(super) fn create_view(&self, create: &CreateView) -> Result<()> {
-        refuse_temporary(create.temporary)?;
         let (query, outputs) = self.locking(|binder| {
             let (query, outputs) = binder.store_query(&create.query)?;
             let locks = super::locks_for(&query, binder.namespace.catalog);
@@ -30,7 +28,15 @@ impl State {
             columns.push((name.to_owned(), output.ty));
         }
 
-        let name = &create.name;
+        let mut name = create.name.clone();
+        if query.bindings.iter().any(|binding| self.is_temporary(binding.object)) {
+            if name.schema.is_some() && !name.is_temporary() {
+                bail!(INVALID_TABLE_DEFINITION, "cannot create temporary relation in non-temporary schema");
+            }
+            name.schema = Some(ObjectName::TEMPORARY_SCHEMA.to_owned());
+        }
+        let name = &name;
+        self.provide_schema_for(name)?;
         let schema = self.locking(|binder| {
             binder.namespace.target_schema(name).map(|id| (id, vec![(id, TableLock::Read)]))
         })?;

@@ -110,8 +110,8 @@ pub enum ObjectKind {
 pub struct CreateTable {
     pub name: ObjectName,
     pub if_not_exists: bool,
-    pub temporary: bool,
     pub columns: Vec<ColumnDefinition>,
+    pub likes: Vec<Like>,
     /// In the order written, including those written on a column.
     pub constraints: Vec<Constraint>,
     pub options: TableOptions,
@@ -122,7 +122,7 @@ pub struct CreateTable {
 pub struct CreateTableAs {
     pub name: ObjectName,
     pub if_not_exists: bool,
-    pub temporary: bool,
+
     pub columns: Vec<Name>,
     pub options: TableOptions,
     pub query: Query,
@@ -137,6 +137,7 @@ pub struct ColumnDefinition {
     pub not_null: bool,
     pub default: Option<Sourced<Expr>>,
     pub identity: Option<Identity>,
+    pub generated: Option<Generated>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -217,7 +218,7 @@ pub struct IndexColumn {
 pub struct CreateView {
     pub name: ObjectName,
     pub or_replace: bool,
-    pub temporary: bool,
+
     pub columns: Vec<Name>,
     pub query: Sourced<Query>,
 }
@@ -290,6 +291,10 @@ pub enum ColumnChange {
         using: Option<Sourced<Expr>>,
     },
     AddIdentity(Identity),
+    SetExpression(Sourced<Expr>),
+    DropExpression {
+        if_exists: bool,
+    },
     /// `always` is from SET GENERATED.
     SetIdentity {
         always: Option<bool>,
@@ -346,4 +351,36 @@ impl IndexColumn {
             _ => None,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Generated {
+    pub source: Sourced<Expr>,
+    pub is_virtual: bool,
+}
+
+/// `LIKE table`, among the columns of CREATE TABLE.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Like {
+    /// How many column definitions come before it.
+    pub place: usize,
+    pub table: ObjectName,
+    pub including: Vec<Included>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Included {
+    Comments,
+    Constraints,
+    Defaults,
+    Generated,
+    Identity,
+    Indexes,
+}
+
+/// What becomes of a temporary table when a transaction commits, other than nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnCommit {
+    DeleteRows,
+    Drop,
 }

@@ -81,3 +81,12 @@ impl std::fmt::Display for ObjectName {
         f.write_str(&self.name)
     }
 }
+
+impl ObjectName {
+    /// The name by which a session knows the schema of its temporary objects, which is where TEMPORARY puts them.
+    pub const TEMPORARY_SCHEMA: &str = "pg_temp";
+
+    pub fn is_temporary(&self) -> bool {
+        self.schema.as_deref() == Some(Self::TEMPORARY_SCHEMA)
+    }
+}

@@ -17,6 +17,7 @@ pub enum Layout {
 /// What follows the columns of a new table.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableOptions {
+    pub on_commit: Option<super::OnCommit>,
     pub layout: Layout,
     pub group: Option<Name>,
     pub with: Vec<NamedOption>,

@@ -127,6 +127,8 @@ pub enum Discard {
 #[derive(Clone, Debug, PartialEq)]
 pub struct CopyStatement {
     pub direction: CopyDirection,
+    /// It names a table and no columns.
+    pub is_whole_table: bool,
     pub options: Vec<NamedOption>,
 }
 

@@ -147,7 +147,7 @@ impl Parser<'_> {
     }
 
     fn other_change(&self) -> twill_types::Error {
-        if !OTHER_CHANGES.contains(&self.peek()) && !self.at("drop expression") {
+        if !OTHER_CHANGES.contains(&self.peek()) {
             return self.unexpected();
         }
         self.unsupported(
@@ -203,7 +203,11 @@ impl Parser<'_> {
             ColumnChange::AddIdentity(self.identity()?)
         } else if self.eat("drop identity") {
             ColumnChange::DropIdentity { if_exists: self.eat("if exists") }
-        } else if self.at("restart") || (self.at("set") && !self.at("set expression")) {
+        } else if self.eat("set expression as") {
+            ColumnChange::SetExpression(self.parenthesized(|parser| parser.sourced(Self::expr))?)
+        } else if self.eat("drop expression") {
+            ColumnChange::DropExpression { if_exists: self.eat("if exists") }
+        } else if self.at("restart") || self.at("set") {
             self.identity_changes()?
         } else {
             return Err(self.other_change());

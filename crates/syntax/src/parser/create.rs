@@ -62,11 +62,10 @@ impl Parser<'_> {
             "view" => self.create_view(or_replace, temporary),
             _ if or_replace => Err(self.other_object("CREATE")),
             "table" => self.create_table(temporary),
-            "sequence" if temporary => Err(self.unsupported("a temporary sequence")),
-            _ if temporary => Err(self.other_object("CREATE")),
+            word if temporary && word != "sequence" => Err(self.other_object("CREATE")),
             "sequence" => {
                 self.advance();
-                let (if_not_exists, name) = (self.eat("if not exists"), self.object_name()?);
+                let (if_not_exists, name) = (self.eat("if not exists"), self.created_name(temporary)?);
                 Ok(Ddl::CreateSequence { name, if_not_exists, options: self.sequence_options()? })
             }
             "unique" | "global" | "local" | "index" => self.create_index(),
@@ -113,14 +112,14 @@ impl Parser<'_> {
 
     fn create_view(&mut self, or_replace: bool, temporary: bool) -> Result<Ddl> {
         self.expect("view")?;
-        let (name, columns) = (self.object_name()?, self.optional_names()?);
+        let (name, columns) = (self.created_name(temporary)?, self.optional_names()?);
         if self.at("with") {
             return Err(self.unsupported("a view with options"));
         }
         self.expect("as")?;
         let query = self.sourced(Self::query)?;
         self.refuse(&["with check option", "with local check option", "with cascaded check option"])?;
-        Ok(Ddl::CreateView(CreateView { name, or_replace, temporary, columns, query }))
+        Ok(Ddl::CreateView(CreateView { name, or_replace, columns, query }))
     }
 
     fn create_index(&mut self) -> Result<Ddl> {

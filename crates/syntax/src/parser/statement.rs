@@ -122,9 +122,8 @@ impl Parser<'_> {
         self.accepts_into = false;
         Ok(match (statement, self.into.take()) {
             (RowStatement::Query(query), Some((name, temporary))) => ddl(Ddl::CreateTableAs(CreateTableAs {
-                name,
+                name: super::table::placed(name, temporary)?,
                 if_not_exists: false,
-                temporary,
                 columns: Vec::new(),
                 options: TableOptions::default(),
                 query: *query,

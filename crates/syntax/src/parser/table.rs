@@ -8,9 +8,9 @@ use crate::ast::*;
 impl Parser<'_> {
     pub(super) fn create_table(&mut self, temporary: bool) -> Result<Ddl> {
         self.expect("table")?;
-        let (if_not_exists, name) = (self.eat("if not exists"), self.object_name()?);
+        let (if_not_exists, name) = (self.eat("if not exists"), self.created_name(temporary)?);
         if self.eat("partition of") {
-            return if temporary {
+            return if name.is_temporary() {
                 Err(self.unsupported("a temporary partition"))
             } else {
                 self.create_partition(name, if_not_exists)
@@ -27,18 +27,18 @@ impl Parser<'_> {
             return Ok(Ddl::CreateTableAs(CreateTableAs {
                 name,
                 if_not_exists,
-                temporary,
                 columns,
                 options,
                 query,
                 with_data,
             }));
         }
-        let (mut columns, mut constraints) = (Vec::new(), Vec::new());
+        let (mut columns, mut likes, mut constraints) = (Vec::new(), Vec::new(), Vec::new());
         if !self.eat("( )") {
             self.parenthesized_list(|parser| {
-                parser.refuse(&["like"])?;
-                if parser.at_table_constraint() {
+                if parser.eat("like") {
+                    likes.push(parser.like_table(columns.len())?);
+                } else if parser.at_table_constraint() {
                     constraints.push(parser.table_constraint()?);
                 } else {
                     columns.push(parser.column(&mut constraints)?);
@@ -47,7 +47,34 @@ impl Parser<'_> {
             })?;
         }
         let options = self.table_options()?;
-        Ok(Ddl::CreateTable(CreateTable { name, if_not_exists, temporary, columns, constraints, options }))
+        Ok(Ddl::CreateTable(CreateTable { name, if_not_exists, columns, likes, constraints, options }))
+    }
+
+    fn like_table(&mut self, place: usize) -> Result<Like> {
+        use Included::*;
+        let choices: [(&str, &[Included]); 10] = [
+            ("all", &[Comments, Constraints, Defaults, Generated, Identity, Indexes]),
+            ("comments", &[Comments]),
+            ("compression", &[]),
+            ("constraints", &[Constraints]),
+            ("defaults", &[Defaults]),
+            ("generated", &[Generated]),
+            ("identity", &[Identity]),
+            ("indexes", &[Indexes]),
+            ("statistics", &[]),
+            ("storage", &[]),
+        ];
+        let (table, mut including) = (self.object_name()?, Vec::new());
+        while let Some(includes) = self.choose(&[("including", true), ("excluding", false)]) {
+            let named = self.expect_one(&choices)?;
+            including.retain(|own| !named.contains(own));
+            including.extend(named.iter().filter(|_| includes));
+        }
+        Ok(Like { place, table, including })
+    }
+
+    pub(super) fn created_name(&mut self, temporary: bool) -> Result<ObjectName> {
+        self.object_name().and_then(|name| placed(name, temporary))
     }
 
     pub(super) fn table_options(&mut self) -> Result<TableOptions> {
@@ -55,20 +82,32 @@ impl Parser<'_> {
         self.eat("using heap");
         self.eat("without oids");
         let with = self.after("with", Self::options)?.unwrap_or_default();
-        self.eat("on commit preserve rows");
-        self.refuse(&["inherits", "using", "on commit"])?;
+        let choices = [
+            ("preserve rows", None),
+            ("delete rows", Some(OnCommit::DeleteRows)),
+            ("drop", Some(OnCommit::Drop)),
+        ];
+        let on_commit = self.after("on commit", |parser| parser.expect_one(&choices))?.flatten();
+        self.refuse(&["inherits", "using"])?;
         self.after("tablespace", Self::default_tablespace)?;
         if layout == Layout::Automatic {
             layout = self.layout()?;
         }
         let group = (self.eat("tablegroup =") || self.eat("tablegroup")).then(|| self.name()).transpose()?;
-        Ok(TableOptions { layout, group, with })
+        Ok(TableOptions { on_commit, layout, group, with })
     }
 
     /// The column's keys, checks and references go to `constraints`.
     pub(super) fn column(&mut self, constraints: &mut Vec<Constraint>) -> Result<ColumnDefinition> {
         let (name, type_name) = (self.name()?, self.type_name()?);
-        let mut column = ColumnDefinition { name, type_name, not_null: false, default: None, identity: None };
+        let mut column = ColumnDefinition {
+            name,
+            type_name,
+            not_null: false,
+            default: None,
+            identity: None,
+            generated: None,
+        };
         let mut declared_not_null = None;
         self.refuse(&["storage", "compression"])?;
         while !self.at_end() && !matches!(self.peek(), "," | ")") {
@@ -90,6 +129,13 @@ impl Parser<'_> {
                     .default
                     .replace(self.sourced(Self::restricted_expr)?)
                     .map(|_| "multiple default values specified");
+            } else if self.at("generated always as (") && self.eat("generated always as") {
+                let source = self.parenthesized(|parser| parser.sourced(Self::expr))?;
+                let is_virtual = self.eat("virtual") || !self.eat("stored");
+                conflict = column
+                    .generated
+                    .replace(Generated { source, is_virtual })
+                    .map(|_| "multiple generation clauses specified");
             } else if self.at("generated") {
                 conflict =
                     column.identity.replace(self.identity()?).map(|_| "multiple identity specifications");
@@ -98,7 +144,9 @@ impl Parser<'_> {
             } else {
                 constraints.push(self.constraint(name, offset, Some(&column.name))?);
             }
-            if column.identity.is_some() && column.default.is_some() {
+            if column.generated.is_some() && (column.identity.is_some() || column.default.is_some()) {
+                conflict = Some("both a default and a generation expression specified");
+            } else if column.identity.is_some() && column.default.is_some() {
                 conflict = Some("both default and identity specified");
             } else if column.identity.is_some() && declared_not_null == Some(false) {
                 conflict = Some("conflicting NULL/NOT NULL declarations");
@@ -114,9 +162,7 @@ impl Parser<'_> {
     pub(super) fn identity(&mut self) -> Result<Identity> {
         self.expect("generated")?;
         let always = self.expect_one(&[("always", true), ("by default", false)])?;
-        if self.at("as (") {
-            return Err(self.unsupported("a generated column"));
-        }
+
         self.expect("as identity")?;
         Ok(Identity {
             always,
@@ -244,5 +290,17 @@ impl Parser<'_> {
                 ("set default", ReferentialAction::SetDefault),
             ])
         })
+    }
+}
+
+/// TEMPORARY is only a way to name a schema.
+pub(super) fn placed(name: ObjectName, temporary: bool) -> Result<ObjectName> {
+    match name.schema {
+        None if temporary => Ok(ObjectName { schema: Some(ObjectName::TEMPORARY_SCHEMA.to_owned()), ..name }),
+        Some(_) if temporary && !name.is_temporary() => {
+            Err(error!(INVALID_TABLE_DEFINITION, "cannot create temporary relation in non-temporary schema")
+                .at(name.offset))
+        }
+        _ => Ok(name),
     }
 }

@@ -1,0 +1,137 @@
+//! `CREATE TABLE ... (LIKE other)`.
+
+use twill_catalog::{
+    Check, Column, Generated, Identity, Index, IndexColumn, Locality, Object, ObjectId, StoredSql, Table,
+};
+use twill_syntax::ast::{Included, Like, SequenceOption};
+use twill_txn::TableLock;
+use twill_types::{Result, bail};
+
+use super::table::push_column;
+use crate::session::State;
+
+/// Where each of the source's positions is in the new table.
+struct Positions {
+    table: ObjectId,
+    moved: Vec<Option<usize>>,
+}
+
+impl Positions {
+    fn of(&self, position: usize) -> usize {
+        if position < IndexColumn::FIRST_EXPRESSION {
+            self.moved[position].expect("nothing uses a dropped column")
+        } else {
+            position
+        }
+    }
+
+    /// For an expression whose first binding is its table.
+    fn sql(&self, sql: &StoredSql) -> StoredSql {
+        let mut sql = sql.clone();
+        let binding = &mut sql.bindings[0];
+        let mut columns = vec![None; self.moved.iter().flatten().max().map_or(0, |last| last + 1)];
+        for (name, moved) in std::mem::take(&mut binding.columns).into_iter().zip(&self.moved) {
+            if let Some(moved) = moved {
+                columns[*moved] = name;
+            }
+        }
+        (binding.object, binding.columns, binding.order) = (self.table, columns, Vec::new());
+        binding.used.iter_mut().for_each(|position| *position = self.of(*position));
+        sql
+    }
+
+    fn index(&self, source: &Index) -> Index {
+        let blank = Index::new(String::new(), source.kind, Vec::new());
+        let mut index =
+            Index { id: 0, name: blank.name, home: blank.home, locality: Locality::Unsaid, ..source.clone() };
+        let columns = index.columns.iter_mut().map(|column| &mut column.position);
+        columns.chain(&mut index.included).for_each(|position| *position = self.of(*position));
+        index.expressions.iter_mut().chain(&mut index.predicate).for_each(|own| own.sql = self.sql(&own.sql));
+        index
+    }
+}
+
+impl State {
+    /// Adds the other relation's columns and checks, and returns the indexes that are to follow.
+    pub(super) fn copy_definition(&self, table: &mut Table, like: &Like) -> Result<Vec<Index>> {
+        let object = self.locking(|binder| {
+            let object = binder.namespace.relation(&like.table)?;
+            Ok((object.clone(), vec![(object.lock_id(), TableLock::Read)]))
+        })?;
+        if let Object::View(view) = &object {
+            view.columns
+                .iter()
+                .try_for_each(|(name, ty)| push_column(table, Column::new(name.clone(), *ty)))?;
+            return Ok(Vec::new());
+        }
+        let Some(source) = self.schema().catalog.rows_of(&object) else {
+            bail!(WRONG_OBJECT_TYPE, "relation \"{}\" is invalid in LIKE clause", object.name())
+        };
+        let includes = |what| like.including.contains(&what);
+        let comment = |text: &Option<String>| text.clone().filter(|_| includes(Included::Comments));
+        let mut positions = Positions { table: table.id, moved: vec![None; source.columns.len()] };
+        for (position, moved) in source.listed_positions().zip(table.columns.len()..) {
+            positions.moved[position] = Some(moved);
+        }
+        for position in source.listed_positions() {
+            let own = &source.columns[position];
+            let mut column = Column::new(own.name.clone(), own.ty);
+            (column.not_null, column.not_null_name, column.comment) =
+                (own.not_null, source.not_null_name(position), comment(&own.comment));
+            column.default =
+                own.default.clone().filter(|_| own.identity.is_none() && includes(Included::Defaults));
+            let generated = own.generated.as_ref().filter(|_| includes(Included::Generated));
+            column.generated =
+                generated.map(|own| Generated { sql: positions.sql(&own.sql), is_virtual: own.is_virtual });
+            push_column(table, column)?;
+            if let Some(identity) = own.identity.filter(|_| includes(Included::Identity)) {
+                let options =
+                    self.owned_sequences(source.id, Some(position)).into_iter().take(1).flat_map(|own| {
+                        use SequenceOption::*;
+                        [
+                            Increment(own.increment),
+                            MinValue(Some(own.min)),
+                            MaxValue(Some(own.max)),
+                            Start(own.start),
+                            Cycle(own.cycle),
+                        ]
+                    });
+                let written = twill_syntax::ast::Identity {
+                    always: identity == Identity::Always,
+                    options: options.collect(),
+                };
+                self.add_identity(table, positions.of(position), &written)?;
+            }
+        }
+        let checks =
+            source.checks.iter().filter(|check| check.child.is_none() && includes(Included::Constraints));
+        table.checks.extend(checks.map(|check| Check {
+            condition: positions.sql(&check.condition),
+            not_valid: false,
+            comment: comment(&check.comment),
+            ..check.clone()
+        }));
+        let indexes = source.named_indexes().filter(|_| includes(Included::Indexes));
+        let copy = |index: &Index| Index {
+            comment: comment(&index.comment),
+            constraint_comment: comment(&index.constraint_comment),
+            ..positions.index(index)
+        };
+        Ok(indexes.map(copy).collect())
+    }
+
+    pub(super) fn add_copied_indexes(&self, id: ObjectId, indexes: Vec<Index>) -> Result<()> {
+        for index in indexes {
+            let table = self.table(id);
+            if index.holds_rows() && table.primary_key().is_some() {
+                bail!(
+                    INVALID_TABLE_DEFINITION,
+                    "multiple primary keys for table \"{}\" are not allowed",
+                    table.name
+                );
+            }
+            self.add_index(&table, index, None, true)?;
+        }
+        Ok(())
+    }
+}
