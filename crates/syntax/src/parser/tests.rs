@@ -59,7 +59,7 @@ fn errors_point_at_the_token() {
 #[test]
 fn missing_features_are_not_syntax_errors() {
     for sql in
-        ["select array[1]", "create function f()", "grant all on t to u", "create index on t (a) where a > 0"]
+        ["create function f()", "create index on t using gist (a)", "declare c binary cursor for select"]
     {
         assert_eq!(state(sql), SqlState::FEATURE_NOT_SUPPORTED, "{sql}");
     }
