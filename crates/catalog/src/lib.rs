@@ -13,6 +13,7 @@ mod object;
 mod partitioning;
 mod storage;
 mod table;
+mod user_type;
 
 pub use access::{
     Access, Acl, AclItem, Actor, DefaultGrants, Membership, Policy, PolicyCommand, Privileges, Role,
@@ -30,3 +31,4 @@ pub use partitioning::{
 };
 pub use storage::IndexFacts;
 pub use table::{Check, Column, Columnar, ForeignKey, Generated, Identity, ReferentialAction, Table, Timing};
+pub use user_type::UserType;

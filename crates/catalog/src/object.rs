@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use twill_types::{Result, Type, error};
 
-use crate::{Access, Child, Index, Policy, Role, Table, TableGroup};
+use crate::{Access, Child, Index, Policy, Role, Table, TableGroup, UserType};
 
 /// Unique among the objects, indexes and partitions of a cluster.
 pub type ObjectId = u64;
@@ -22,6 +22,7 @@ pub enum Object {
     View(Arc<View>),
     Sequence(Arc<Sequence>),
     Group(Arc<TableGroup>),
+    Type(Arc<UserType>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -159,6 +160,7 @@ impl Object {
             Self::Child(child) => (child.id, child.schema, &child.name, "table"),
             Self::View(view) => (view.id, view.schema, &view.name, "view"),
             Self::Sequence(sequence) => (sequence.id, sequence.schema, &sequence.name, "sequence"),
+            Self::Type(own) => (own.id, UserType::namespace(own.schema), own.ty.internal_name(), "type"),
             Self::Group(group) => {
                 (group.id, TableGroup::namespace(group.database), &group.name, "table group")
             }
@@ -231,6 +233,18 @@ impl Object {
             Self::Group(group) => vec![group.database],
             _ => Vec::new(),
         };
+        match self {
+            Self::Table(table) => ids.extend(
+                table
+                    .columns
+                    .iter()
+                    .filter(|column| !column.dropped)
+                    .flat_map(|column| UserType::ids_in(column.ty)),
+            ),
+            Self::View(view) => ids.extend(view.columns.iter().flat_map(|(_, ty)| UserType::ids_in(*ty))),
+            Self::Type(own) => ids.extend(UserType::ids_in(own.ty).into_iter().chain([own.schema])),
+            _ => {}
+        }
         ids.retain(|id| *id != self.id());
         ids
     }

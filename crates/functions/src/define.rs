@@ -12,6 +12,7 @@
 
 use std::marker::PhantomData;
 
+use twill_types::json::Node;
 use twill_types::{Decimal, Interval, List, Reg, Result, Text, Type, Value};
 
 use crate::{Context, Function, Param, Signature, Volatility};
@@ -52,6 +53,10 @@ pub struct Printed<'a>(pub &'a str);
 /// Any value, as canonical JSON.
 pub struct Json<'a>(pub &'a str);
 pub struct Jsonb(pub String);
+pub struct JsonText(pub String);
+/// A `jsonb` argument, and a `json` one.
+pub struct Binary<'a>(pub Node<'a>);
+pub struct Textual<'a>(pub Node<'a>);
 pub struct Oid(pub i64);
 #[allow(dead_code)]
 pub struct RegClass(pub i64);
@@ -103,6 +108,8 @@ arguments! {
     Printed<'a>: Param::Printed, |value| Printed(value.as_str());
     Json<'a>: Param::Json, |value| Json(value.as_str());
     &'a Value: Param::Any, |value| value;
+    Binary<'a>: Param::Exact(Type::Jsonb), |value| Binary(value.as_json());
+    Textual<'a>: Param::Exact(Type::Json), |value| Textual(value.as_json());
     Oid: Param::Exact(Type::Oid), |value| Oid(value.as_int());
     RegClass: Param::Exact(Type::Reg(Reg::Class)), |value| RegClass(value.as_int());
     Name<'a>: Param::Exact(Type::Name), |value| Name(value.as_str());
@@ -178,6 +185,8 @@ outputs! {
     Interval: Some(Type::Interval), |interval| Value::Interval(interval);
     Jsonb: Some(Type::Jsonb), |Jsonb(text)| Value::Jsonb(text.into());
     Value: None, |value| value;
+    JsonText: Some(Type::Json), |JsonText(text)| Value::Text(text.into());
+    Vec<Option<f64>>: Some(Type::FLOAT8_ARRAY), |items| array(items);
     Oid: Some(Type::Oid), |Oid(id)| Value::Int(id);
     RegClass: Some(Type::Reg(Reg::Class)), |RegClass(id)| Value::Int(id);
     Name<'_>: Some(Type::Name), |Name(name)| Value::text(name);

@@ -5,6 +5,7 @@ mod cast;
 mod context;
 mod define;
 mod internal;
+mod json;
 mod registry;
 mod scalar;
 mod series;

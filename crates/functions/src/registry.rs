@@ -26,8 +26,9 @@ static FUNCTIONS: LazyLock<Registry<Function>> =
     LazyLock::new(|| Registry::new(scalar::all(), |f| &f.signature));
 static AGGREGATES: LazyLock<Registry<Aggregate>> =
     LazyLock::new(|| Registry::new(aggregate::all(), |f| &f.signature));
-static TABLE_FUNCTIONS: LazyLock<Registry<TableFunction>> =
-    LazyLock::new(|| Registry::new(series::all(), |f| &f.signature));
+static TABLE_FUNCTIONS: LazyLock<Registry<TableFunction>> = LazyLock::new(|| {
+    Registry::new(series::all().into_iter().chain(crate::json::table_functions()).collect(), |f| &f.signature)
+});
 
 pub fn functions(name: &str) -> &'static [Function] {
     FUNCTIONS.named(name)

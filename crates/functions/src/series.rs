@@ -5,12 +5,13 @@ use std::cmp::Ordering;
 use twill_types::{Decimal, Interval, List, Result, TimeZone, Value, bail};
 
 use crate::TableFunction;
-use crate::define::{Argument, Element, Output, Timestamp, TimestampTz, read_arguments, signature};
+use crate::define::{Element, Output, Timestamp, TimestampTz};
 use crate::scalar::{array, datetime, regex};
 use crate::signature::Values;
 
 macro_rules! table_functions {
-    ($($name:literal($($argument:ident: $ty:ty),*) $([$context:ident])? -> $output:ty = $body:expr;)*) => {
+    ($($name:literal($($argument:ident: $ty:ty),*) $([$context:ident])? -> $output:ty = $body:expr;)*) => {{
+        use $crate::define::{Argument, read_arguments, signature};
         vec![$(TableFunction {
             signature: signature::<$output>($name, &[$(<$ty as Argument>::PARAMETER),*]),
             body: |values, _context| {
@@ -23,8 +24,9 @@ macro_rules! table_functions {
                 $body
             },
         }),*]
-    };
+    }};
 }
+pub(crate) use table_functions;
 
 pub fn all() -> Vec<TableFunction> {
     table_functions! {
@@ -46,6 +48,9 @@ pub fn all() -> Vec<TableFunction> {
         "string_to_table"(text: &str, separator: Option<&str>) -> String = listed(array::split(text, separator, None));
         "string_to_table"(text: &str, separator: Option<&str>, null: Option<&str>) -> String =
             listed(array::split(text, separator, null));
+        "regexp_matches"(text: &str, pattern: &str) -> Vec<Option<&str>> = listed(regex::groups(text, pattern, "", true)?);
+        "regexp_matches"(text: &str, pattern: &str, flags: &str) -> Vec<Option<&str>> =
+            listed(regex::groups(text, pattern, flags, true)?);
         "regexp_split_to_table"(text: &str, pattern: &str) -> String =
             listed(regex::split(text, pattern, "")?);
         "regexp_split_to_table"(text: &str, pattern: &str, flags: &str) -> String =

@@ -82,7 +82,34 @@ impl<'a> Namespace<'a> {
     }
 
     pub fn resolve_type(&self, name: &twill_syntax::ast::TypeName) -> Result<Type> {
-        crate::resolve_type(name)
+        let missing = match crate::resolve_type(name) {
+            Err(error) if error.state == twill_types::SqlState::UNDEFINED_OBJECT => error,
+            built_in => return built_in,
+        };
+        let (schema, own) =
+            name.name.split_once('.').map_or((None, &*name.name), |(schema, own)| (Some(schema), own));
+        let row_type = || {
+            let name = ObjectName {
+                database: None,
+                schema: schema.map(str::to_owned),
+                name: own.to_owned(),
+                only: false,
+                offset: 0,
+            };
+            let table = self.relation(&name).ok()?.as_table()?;
+            Some(Type::record(table.live_columns().map(|(_, column)| (&column.name, column.ty))))
+        };
+        let ty = self.user_type(schema, own).map(|own| own.ty).or_else(row_type).ok_or(missing)?;
+        if !name.modifiers.is_empty() {
+            bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{own}\"");
+        }
+        Ok(if name.is_array { ty.array() } else { ty })
+    }
+
+    pub fn user_type(&self, schema: Option<&str>, name: &str) -> Option<&'a twill_catalog::UserType> {
+        let find =
+            |schema: &str| self.catalog.find(twill_catalog::UserType::namespace(self.schema(schema)?), name);
+        schema.map_or_else(|| self.search_path.iter().find_map(|schema| find(schema)), find)?.as_type()
     }
 
     /// The schema in which an object of this name is created.

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use twill_functions::Context;
 use twill_plan::{Flow, Frame, OutputColumn, Profile};
-use twill_planner::{ExplainOptions, Parameters, resolve_type};
+use twill_planner::{ExplainOptions, Parameters};
 use twill_syntax::ast::{self, Discard, NamedOption, OptionValue, Statement, StatementKind};
 use twill_txn::TableLock;
 use twill_types::{Error, Result, Text, Type, Value, bail, error};
@@ -79,7 +79,9 @@ impl State {
             StatementKind::Prepare { name, types, statement } => {
                 let types = types
                     .iter()
-                    .map(|name| resolve_type(name).map(Type::base))
+                    .map(|name| {
+                        self.with_binder(|binder| binder.namespace.resolve_type(name)).map(Type::base)
+                    })
                     .collect::<Result<Vec<_>>>()?;
                 self.name_prepared(&name.text, self.prepare(Some(Statement::clone(statement)), &types)?)
                     .map(|()| "PREPARE")?

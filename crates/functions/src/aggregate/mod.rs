@@ -6,9 +6,8 @@ mod statistics;
 
 use std::any::Any;
 
-use twill_types::{Decimal, Error, Interval, Result, Type, Value, check_size, json};
+use twill_types::{Decimal, Error, Interval, Result, Type, Value, check_size};
 
-use crate::define::{Json, Jsonb};
 use crate::scalar::arithmetic::{float_add, narrow_float};
 use crate::{Accumulator, Aggregate};
 
@@ -100,8 +99,6 @@ pub fn all() -> Vec<Aggregate> {
         "string_agg"(&str, Option<&str>) -> String = |joined: Joined|
             joined.bytes().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         "string_agg"(&[u8], Option<&[u8]>) -> Vec<u8> = |joined: Joined| joined.bytes().map(<[u8]>::to_vec);
-        "jsonb_agg"(Option<Json>) -> Jsonb = |elements: Elements|
-            elements.0.bytes().map(|bytes| json::canonical(&json::array([&*String::from_utf8_lossy(bytes)]))).transpose()?.map(Jsonb);
     };
     let lists = [
         general,
@@ -295,20 +292,6 @@ impl State for Joined {
     }
 }
 
-/// The inside of a JSON array.
-#[derive(Clone, Default)]
-struct Elements(Joined);
-
-impl State for Elements {
-    fn update(&mut self, arguments: &[Value]) -> Result<()> {
-        self.0.push(b", ", bytes_or(&arguments[0], b"null"))
-    }
-
-    fn merge(&mut self, later: Self) -> Result<()> {
-        self.0.merge(later.0)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use twill_types::{TimeZone, text};
@@ -319,7 +302,8 @@ mod tests {
     #[test]
     fn merging_halves_equals_one_pass() {
         let mut rng = fastrand::Rng::with_seed(6);
-        for aggregate in all() {
+        // A percentile takes a fraction, and is otherwise like `mode`.
+        for aggregate in all().into_iter().filter(|own| !own.signature.name.starts_with("percentile")) {
             let mut value = |param: &Param| {
                 let ty = match *param {
                     Param::Exact(Type::AnyArray) => return Value::array(vec![Value::Int(rng.i64(..))]),

@@ -1,10 +1,10 @@
 //! Functions that take any type or any number of arguments.
 
-use twill_types::{Result, Text, Value, bail, check_size, error, json, quote_identifier};
+use twill_types::{Result, Text, Value, bail, check_size, error, quote_identifier};
 
 use super::string::{join, length};
 use crate::Function;
-use crate::define::{Json, Jsonb, Printed, Rest, define};
+use crate::define::{Printed, Rest, define};
 
 pub fn functions() -> Vec<Function> {
     define! {
@@ -22,37 +22,11 @@ pub fn functions() -> Vec<Function> {
         "quote_ident"(name: &str) -> &str = &quote_identifier(name);
         "quote_literal"(value: Printed) -> String = quote_literal(Some(value.0));
         "quote_nullable"(value: Option<Printed>) -> String = quote_literal(value.map(|value| value.0));
-        "to_jsonb"(value: Json) -> Jsonb = Jsonb(json::canonical(value.0)?);
-        "to_json"(value: crate::define::Typed) [Stable context] -> Option<String> = (!value.0.is_null()).then(|| {
-            let mut out = String::new();
-            crate::to_json::write(value.0, value.1, &context.environment.time_zone, ",", &mut out);
-            out
-        });
-        "jsonb_build_array"() -> Jsonb = Jsonb(json::array([]));
-        "jsonb_build_array"(values: Rest<Json>) -> Jsonb =
-            Jsonb(json::array(values.0.iter().map(json_or_null)));
-        "jsonb_build_object"() -> Jsonb = Jsonb(build_object(&[])?);
-        "jsonb_build_object"(values: Rest<Json>) -> Jsonb = Jsonb(build_object(values.0)?);
     }
 }
 
 fn concat(separator: &str, parts: &Rest<Printed>) -> Result<Text> {
     join(&parts.iter().flatten().flat_map(|part| [separator, part.0]).skip(1).collect::<Vec<_>>())
-}
-
-fn json_or_null(value: &Value) -> &str {
-    if value.is_null() { "null" } else { value.as_str() }
-}
-
-fn build_object(values: &[Value]) -> Result<String> {
-    let (pairs, []) = values.as_chunks() else {
-        bail!(INVALID_PARAMETER_VALUE, "argument list must have even number of elements");
-    };
-    let member = |[key, value]: &[Value; 2]| match key {
-        Value::Null => bail!(INVALID_PARAMETER_VALUE, "key must not be null"),
-        _ => Ok((json::to_key(key.as_str())?, json_or_null(value).to_owned())),
-    };
-    Ok(json::object(pairs.iter().map(member).collect::<Result<_>>()?))
 }
 
 fn quote_literal(text: Option<&str>) -> String {

@@ -5,6 +5,7 @@ pub mod arithmetic;
 pub mod array;
 mod bytes;
 pub mod datetime;
+mod enums;
 mod fields;
 mod general;
 pub mod like;
@@ -30,6 +31,8 @@ pub fn all() -> Vec<Function> {
         uuid::functions,
         bytes::functions,
         datetime::functions,
+        enums::functions,
+        crate::json::functions,
         fields::functions,
         general::functions,
         like::functions,

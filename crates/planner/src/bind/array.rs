@@ -90,6 +90,28 @@ impl Session<'_> {
         })
     }
 
+    pub(super) fn replaced(
+        &mut self,
+        array: &ast::Expr,
+        subscripts: &[Subscript],
+        item: &ast::Expr,
+    ) -> Result<Expr> {
+        let array = self.expr(array)?;
+        let ty = array.ty;
+        if ty == Type::Jsonb {
+            return Err(Error::unsupported("assigning to part of a jsonb value").hint("Use jsonb_set."));
+        }
+        let mut arguments =
+            vec![array, self.argument_of("an array assignment", element_for(ty, subscripts)?, item)?];
+        for subscript in subscripts {
+            let Subscript::Index(at) = subscript else {
+                return Err(Error::unsupported("assigning to a slice"));
+            };
+            arguments.push(self.argument_of("a subscript", Type::Int4, at)?);
+        }
+        Ok(internal("SET ELEMENT", arguments, ty))
+    }
+
     /// The subscripts of a `jsonb` value, as a `text[]`.
     fn json_path(&mut self, subscripts: &[Subscript]) -> Result<Expr> {
         let step = |subscript: &Subscript| {

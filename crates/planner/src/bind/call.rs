@@ -128,16 +128,19 @@ impl Session<'_> {
     pub(super) fn resolve_aggregate(
         &mut self,
         call: &ast::Call,
-        arguments: &mut [Expr],
+        arguments: &mut Vec<Expr>,
     ) -> Result<(&'static Aggregate, Type)> {
         let name = &call.name.name;
+        if let ("json_agg", [item]) = (name.as_str(), &arguments[..]) {
+            arguments.push(Expr::boolean(matches!(item.ty, Type::Array(_) | Type::Record(_))));
+        }
         let function =
             resolve(twill_functions::aggregates(name), |aggregate| &aggregate.signature, arguments, false)
                 .map_err(|mismatch| mismatch.of_function(name, arguments))?;
         if arguments.is_empty() && !call.star {
             bail!(WRONG_OBJECT_TYPE, "{name}(*) must be used to call a parameterless aggregate function");
         }
-        if let ("min" | "max", [argument]) = (name.as_str(), &*arguments)
+        if let ("min" | "max", [argument]) = (name.as_str(), &arguments[..])
             && matches!(argument.ty, Type::Bool | Type::Json | Type::Jsonb | Type::Uuid | Type::Void)
         {
             return Err(Mismatch::None.of_function(name, arguments));
@@ -207,6 +210,9 @@ impl Session<'_> {
         let written = self.exprs(&call.arguments)?;
         let mut arguments = written.clone();
         let (function, ty) = self.resolve_aggregate(call, &mut arguments)?;
+        if function.signature.name.starts_with("percentile") && !arguments[1].columns().is_empty() {
+            return Err(Error::unsupported("a percentile whose fraction comes from a column"));
+        }
         let mut order = Vec::new();
         for item in &call.order_by {
             let key = self.expr(&item.expr)?;

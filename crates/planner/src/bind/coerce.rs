@@ -88,7 +88,26 @@ pub(super) fn named(expr: Expr) -> Expr {
 
 impl Session<'_> {
     pub(super) fn resolve_type(&mut self, name: &ast::TypeName) -> Result<Type> {
-        self.binder.namespace.resolve_type(name)
+        // Stored text keeps its types by id, as it does its relations. No schema has the empty name.
+        let written = vec![String::new(), name.name.clone()];
+        let namespace = self.binder.namespace;
+        let known = self.bindings.iter().find(|binding| binding.written == written);
+        if let Some(own) = known.and_then(|binding| namespace.catalog.get(binding.object)?.as_type()) {
+            return Ok(if name.is_array { own.ty.array() } else { own.ty });
+        }
+        let ty = namespace.resolve_type(name)?;
+        if let Some(&object) = twill_catalog::UserType::ids_in(ty).last() {
+            let is_own = !ty.element().unwrap_or(ty).is_anonymous_record();
+            let binding = twill_catalog::Binding {
+                written,
+                object,
+                columns: Vec::new(),
+                order: Vec::new(),
+                used: Vec::new(),
+            };
+            self.bindings.extend(is_own.then_some(binding));
+        }
+        Ok(ty)
     }
 
     pub(super) fn cast(&mut self, expr: Expr, ty: Type) -> Result<Expr> {

@@ -79,6 +79,7 @@ impl Session<'_> {
             Ast::Row(fields) => self.row(fields),
             Ast::Field(input, Some(name)) => self.field(input, name),
             Ast::Field(_, None) => Err(Error::unsupported("row expansion via \"*\" here")),
+            Ast::Replaced(array, subscripts, item) => self.replaced(array, subscripts, item),
             Ast::Array(items) => self.array(items, None),
             Ast::ArrayQuery(query) => self.array_query(query),
             Ast::Subscripted(input, subscripts) => {

@@ -169,7 +169,7 @@ impl Session<'_> {
         let types: Vec<_> = arguments.iter().map(|argument| argument.ty).collect();
         let is_polymorphic = |param: &Param| matches!(param, Param::Exact(Type::AnyElement | Type::AnyArray));
         let element = match signature.params.iter().filter(|param| is_polymorphic(param)).count() {
-            0 => Type::Unknown,
+            0 => types.first().copied().unwrap_or(Type::Unknown),
             count => match element_type(signature, &types).filter(|ty| *ty != Type::Unknown) {
                 Some(ty) => ty,
                 None if count > 1 => Type::Text,
@@ -188,6 +188,9 @@ impl Session<'_> {
             let expr = argument.take();
             *argument = match param(signature, place) {
                 Param::Exact(ty) => self.convert(expr, actual(ty), false)?,
+                Param::Typed if place > 0 && expr.ty == Type::Unknown => {
+                    self.convert(expr, types[0], false).and_then(|expr| self.with_type(expr))?
+                }
                 Param::Typed => self.with_type(expr)?,
                 Param::Any => self.typed(expr)?,
                 Param::Printed => self.printed(expr)?,

@@ -3,7 +3,7 @@
 use twill_catalog::{Column, Columnar, Object, ObjectId, Table};
 use twill_functions::Context;
 use twill_plan::Frame;
-use twill_planner::{position_of, resolve_type};
+use twill_planner::position_of;
 use twill_syntax::ast::{self, AlterTableAction as Action, ColumnChange, Name, ObjectKind, ObjectName};
 use twill_txn::TableLock;
 use twill_types::{Error, Result, Type, bail, error};
@@ -275,7 +275,7 @@ impl State {
             ColumnChange::Type { type_name, using } => self.change_type(
                 table,
                 position,
-                resolve_type(type_name)?,
+                self.locked_type(type_name)?,
                 using.as_ref().map(|using| &using.node),
             ),
             ColumnChange::AddIdentity(_) if !column.not_null => {

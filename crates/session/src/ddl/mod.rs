@@ -13,6 +13,7 @@ mod rewrite;
 mod sequence;
 mod table;
 mod temporary;
+mod user_type;
 mod view;
 
 use std::sync::Arc;
@@ -34,6 +35,7 @@ fn command_of(ddl: &Ddl) -> &'static str {
         Ddl::CreateSchema { .. } => "CREATE SCHEMA",
         Ddl::CreateTable(_) | Ddl::CreatePartition(_) => "CREATE TABLE",
         Ddl::CreateTableAs(_) => "CREATE TABLE AS",
+        Ddl::Type(ddl) => user_type::command_of(ddl),
         Ddl::CreateIndex(_) => "CREATE INDEX",
         Ddl::CreateView(_) => "CREATE VIEW",
         Ddl::CreateSequence { .. } => "CREATE SEQUENCE",
@@ -120,6 +122,7 @@ impl State {
             }
             Ddl::Job { target, job, .. } => self.run_job(target, job),
             Ddl::AlterLayout { target, change, .. } => self.alter_layout(target, change),
+            Ddl::Type(ddl) => self.run_type_ddl(ddl),
             Ddl::CreateIndex(create) => self.create_index(create),
             Ddl::Comment { target, text } => self.comment(target, text.clone()),
             Ddl::SetSchema { kind, name, if_exists, schema } => {
@@ -286,6 +289,7 @@ impl State {
             | Object::Access(_)
             | Object::Policy(_)
             | Object::Database(_)
+            | Object::Type(_)
             | Object::Group(_) => {
                 unreachable!("no statement renames these")
             }

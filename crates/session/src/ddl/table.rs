@@ -3,7 +3,7 @@
 use twill_catalog::{Column, Columnar, Object, ObjectId, Table};
 use twill_executor::TableWriter;
 use twill_plan::Flow;
-use twill_planner::{Parameters, resolve_type};
+use twill_planner::Parameters;
 use twill_syntax::ast::{self, ConstraintKind, NamedOption, OptionValue, RowStatement};
 use twill_types::{Result, Type, bail, error};
 
@@ -135,7 +135,7 @@ impl State {
         let serial = serial_type(&definition.type_name);
         let mut column = Column::new(
             definition.name.text.clone(),
-            serial.map_or_else(|| resolve_type(&definition.type_name), Ok)?,
+            serial.map_or_else(|| self.locked_type(&definition.type_name), Ok)?,
         );
         column.not_null = definition.not_null || serial.is_some() || definition.identity.is_some();
         if serial.is_some() && (definition.default.is_some() || definition.identity.is_some()) {

@@ -21,6 +21,7 @@ pub enum Ddl {
         if_not_exists: bool,
     },
     CreateTable(CreateTable),
+    Type(super::TypeDdl),
     CreateTableAs(CreateTableAs),
     CreatePartition(CreatePartition),
     CreateIndex(CreateIndex),

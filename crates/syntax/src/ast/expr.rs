@@ -75,6 +75,8 @@ pub enum ExprKind {
     Array(Vec<Expr>),
     ArrayQuery(Box<Query>),
     Subscripted(Box<Expr>, Vec<Subscript>),
+    /// An array with one element replaced, which is what `SET a[i] = x` assigns.
+    Replaced(Box<Expr>, Vec<Subscript>, Box<Expr>),
     /// `(row).name`, or with no name `(row).*`.
     Field(Box<Expr>, Option<Name>),
     Exists(Box<Query>),

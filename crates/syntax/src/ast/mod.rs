@@ -8,12 +8,14 @@ mod expr;
 mod partition;
 mod query;
 mod statement;
+mod user_type;
 
 pub use ddl::*;
 pub use expr::*;
 pub use partition::*;
 pub use query::*;
 pub use statement::*;
+pub use user_type::*;
 
 /// An identifier, folded to lower case unless it was quoted, and cut to 63 bytes.
 #[derive(Clone, Debug, PartialEq)]

@@ -32,6 +32,9 @@ const HEAP_SETTINGS: [&str; 8] = [
 
 impl Parser<'_> {
     pub(super) fn drop(&mut self) -> Result<Ddl> {
+        if self.eat("type") {
+            return self.drop_type().map(Ddl::Type);
+        }
         if self.eat("database") {
             let (if_exists, name) = (self.eat("if exists"), self.name()?);
             let force = self.eat("with ( force )") || self.eat("( force )");
@@ -60,6 +63,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn alter(&mut self) -> Result<Ddl> {
+        if self.eat("type") {
+            return self.alter_type().map(Ddl::Type);
+        }
         if self.eat("tablegroup") {
             let target = LayoutTarget::Group(self.name()?);
             return self.alter_layout(target, false)?.ok_or_else(|| self.unexpected());

@@ -49,7 +49,7 @@ impl Parser<'_> {
             call.order_by = self.order_by()?;
         }
         self.expect(")")?;
-        self.refuse(&["within group"])?;
+        self.within_group(&mut call)?;
         if self.eat("filter (") {
             self.expect("where")?;
             call.filter = Some(self.expr()?);
@@ -60,6 +60,28 @@ impl Parser<'_> {
             _ => parser.name().map(Over::Named),
         })?;
         Ok(call)
+    }
+
+    /// What an ordered-set aggregate sorts becomes its first argument.
+    fn within_group(&mut self, call: &mut Call) -> Result<()> {
+        let name = call.name.name.as_str();
+        match (matches!(name, "mode" | "percentile_cont" | "percentile_disc"), self.at("within group")) {
+            (false, false) => return Ok(()),
+            (true, true) => self.expect("within group")?,
+            (false, true) => return Err(self.unsupported(format_args!("WITHIN GROUP for {name}"))),
+            (true, false) => {
+                return Err(error!(
+                    WRONG_OBJECT_TYPE,
+                    "WITHIN GROUP is required for ordered-set aggregate {name}"
+                ));
+            }
+        }
+        if call.distinct || !call.order_by.is_empty() || self.peek_at(1) != "order" {
+            return Err(self.unexpected());
+        }
+        call.order_by = self.parenthesized(Self::order_by)?;
+        call.arguments.splice(..0, call.order_by.iter().map(|item| item.expr.clone()));
+        self.refuse(&["over"])
     }
 
     fn argument(&mut self) -> Result<Expr> {

@@ -57,6 +57,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn create(&mut self) -> Result<Ddl> {
+        if self.eat("type") {
+            return self.create_type().map(Ddl::Type);
+        }
         let (or_replace, temporary) = (self.eat("or replace"), self.persistence());
         match self.peek() {
             "view" => self.create_view(or_replace, temporary),

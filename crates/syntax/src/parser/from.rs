@@ -112,7 +112,7 @@ impl Parser<'_> {
         Ok(TableRef::Function { calls: vec![FromCall { call, columns }], ordinality, alias })
     }
 
-    fn column_definitions(&mut self) -> Result<Vec<(Name, TypeName)>> {
+    pub(super) fn column_definitions(&mut self) -> Result<Vec<(Name, TypeName)>> {
         self.parenthesized_list(|parser| Ok((parser.name()?, parser.type_name()?)))
     }
 

@@ -18,6 +18,7 @@ mod statement;
 mod table;
 #[cfg(test)]
 mod tests;
+mod user_type;
 mod write;
 
 use std::fmt::Display;

@@ -77,10 +77,29 @@ impl Parser<'_> {
 
     fn assignments(&mut self) -> Result<Vec<Assignment>> {
         self.expect("set")?;
-        Ok(self.list(Self::assignment)?.into_iter().flatten().collect())
+        let mut all = Vec::new();
+        for mut next in self.list(Self::assignment)?.into_iter().flatten() {
+            // Changes to several elements of one array build on each other.
+            if let Assignment::Column(column, Expr { kind: ExprKind::Replaced(array, ..), .. }) = &mut next {
+                let is_earlier = |own: &mut Assignment| matches!(own, Assignment::Column(name, Expr { kind: ExprKind::Replaced(..), .. }) if name.text == column.text);
+                if let Some(Assignment::Column(_, earlier)) = all.extract_if(.., is_earlier).next() {
+                    **array = earlier;
+                    self.deepen()?;
+                }
+            }
+            all.push(next);
+        }
+        Ok(all)
     }
 
     fn assignment(&mut self) -> Result<Vec<Assignment>> {
+        if self.peek_at(1) == "[" {
+            let (offset, column, subscripts) = (self.offset(), self.name()?, self.subscripts()?);
+            self.expect("=")?;
+            let array = Box::new(Expr { kind: ExprKind::Column(vec![column.clone()]), offset });
+            let kind = ExprKind::Replaced(array, subscripts, Box::new(self.expr()?));
+            return Ok(vec![Assignment::Column(column, Expr { kind, offset })]);
+        }
         if !self.at("(") {
             let column = self.target_column()?;
             self.expect("=")?;

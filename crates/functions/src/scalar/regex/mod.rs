@@ -46,6 +46,13 @@ pub fn functions() -> Vec<Function> {
             replace(text, pattern, to, start, Some(n), "")?;
         "regexp_replace"(text: &str, pattern: &str, to: &str, start: i32, n: i32, flags: &str) -> String =
             replace(text, pattern, to, start, Some(n), flags)?;
+        "regexp_match"(text: &str, pattern: &str) -> Option<Vec<Option<&str>>> = groups(text, pattern, "", false)?.pop();
+        "regexp_match"(text: &str, pattern: &str, flags: &str) -> Option<Vec<Option<&str>>> =
+            groups(text, pattern, flags, false)?.pop();
+        "regexp_split_to_array"(text: &str, pattern: &str) -> Vec<Option<&str>> =
+            split(text, pattern, "")?.into_iter().map(Some).collect();
+        "regexp_split_to_array"(text: &str, pattern: &str, flags: &str) -> Vec<Option<&str>> =
+            split(text, pattern, flags)?.into_iter().map(Some).collect();
         "regexp_count"(text: &str, pattern: &str) -> i32 = count(text, pattern, 1, "")?;
         "regexp_count"(text: &str, pattern: &str, start: i32) -> i32 =
             count(text, pattern, start, "")?;
@@ -200,6 +207,21 @@ fn replace(
         out.push_str(rest);
     }
     Ok(out + &text[copied..])
+}
+
+/// The groups of the first match, or of each if the flag `g` is allowed and given.
+pub fn groups<'a>(
+    text: &'a str,
+    pattern: &str,
+    flags: &str,
+    allows_all: bool,
+) -> Result<Vec<Vec<Option<&'a str>>>> {
+    let all = matches(text, pattern, 1, &flags.replace('g', if allows_all { "" } else { "g" }))?;
+    let of_match = |found: Match| {
+        let count = found.pattern.groups;
+        (count.min(1)..=count).map(|index| Ok(found.group(index)?.map(|span| &text[span]))).collect()
+    };
+    all.take(if flags.contains('g') { usize::MAX } else { 1 }).map(|found| of_match(found?)).collect()
 }
 
 /// The parts between matches. An empty match does not split at either end, or right after another match.
