@@ -31,6 +31,10 @@ pub trait Host {
     /// The inverse, if there is such an object.
     fn object_name(&self, kind: Reg, id: i64) -> Result<Option<String>>;
     fn check_interrupt(&self) -> Result<()>;
+    /// Answers `has_table_privilege` and its kin, by the word in the middle of their names.
+    fn has_privilege(&self, subject: &str, arguments: &[Value]) -> Result<Option<bool>>;
+    /// Cancels another session's statement, or ends that session.
+    fn signal(&self, session: i32, terminate: bool) -> Result<bool>;
     /// Returns false if it would have to wait and may not.
     fn advisory_lock(&self, lock: AdvisoryLock) -> Result<bool>;
     /// Returns false if the session does not hold it.

@@ -1,6 +1,6 @@
 //! Finds what a name means in a session's database.
 
-use twill_catalog::{Catalog, Object, ObjectId};
+use twill_catalog::{Actor, Catalog, Object, ObjectId, Privileges};
 use twill_syntax::ast::ObjectName;
 use twill_types::{Error, Result, Type, bail, error};
 
@@ -32,12 +32,25 @@ impl SystemView {
 pub struct Namespace<'a> {
     pub catalog: &'a Catalog,
     pub database: ObjectId,
+    pub role: ObjectId,
+    /// Without it, a statement that policies would affect fails.
+    pub row_security: bool,
     /// Schema names, of which some may not exist.
     pub search_path: &'a [String],
     pub system_views: &'static [SystemView],
 }
 
 impl<'a> Namespace<'a> {
+    pub fn actor(&self) -> Actor<'a> {
+        Actor { catalog: self.catalog, database: self.database, role: self.role }
+    }
+
+    /// The search path passes over a schema that the role may not use.
+    pub fn usable_schema(&self, name: &str) -> Option<ObjectId> {
+        let schema = self.catalog.get(self.schema(name)?)?;
+        self.actor().may(Privileges::USAGE, schema).then(|| schema.id())
+    }
+
     pub fn schema(&self, name: &str) -> Option<ObjectId> {
         let temporary = self.search_path.first().filter(|first| first.starts_with(TEMPORARY_PREFIX));
         let name = if name == ObjectName::TEMPORARY_SCHEMA { temporary? } else { name };
@@ -60,8 +73,11 @@ impl<'a> Namespace<'a> {
     /// The object that holds a name, which for an index is its table.
     pub fn find(&self, name: &ObjectName) -> Result<Option<&'a Object>> {
         self.check_database(name)?;
+        if let Some(schema) = name.schema.as_ref().and_then(|schema| self.catalog.get(self.schema(schema)?)) {
+            self.actor().require(Privileges::USAGE, schema).map_err(|error| error.at(name.offset))?;
+        }
         let schemas = name.schema.as_ref().map_or(self.search_path, std::slice::from_ref);
-        Ok(schemas.iter().find_map(|schema| self.catalog.find(self.schema(schema)?, &name.name)))
+        Ok(schemas.iter().find_map(|schema| self.catalog.find(self.usable_schema(schema)?, &name.name)))
     }
 
     /// A table, view or sequence.
@@ -127,11 +143,17 @@ impl<'a> Namespace<'a> {
                     .search_path
                     .iter()
                     .filter(|schema| !schema.starts_with(TEMPORARY_PREFIX))
-                    .find_map(|schema| self.schema(schema));
+                    .find_map(|schema| self.usable_schema(schema));
                 first.ok_or_else(|| error!(UNDEFINED_SCHEMA, "no schema has been selected to create in"))
             }
         };
-        found.map_err(|error| error.at(name.offset))
+        let permitted = |id| {
+            self.catalog
+                .get(id)
+                .map_or(Ok(()), |schema| self.actor().require(Privileges::CREATE, schema))
+                .map(|()| id)
+        };
+        found.and_then(permitted).map_err(|error| error.at(name.offset))
     }
 
     pub fn is_reserved(&self, schema: &str) -> bool {

@@ -68,6 +68,7 @@ pub fn optimize(bound: Bound, planning: Planning, once: bool) -> Result<Planned>
     let estimator = Estimator::new(&plan, statistics, environment, params);
     let cost = Optimizer::new(estimator, &mut columns, engine).optimize(&mut plan);
     find_system_keys(&mut plan);
+    crate::rewrite::remove_barriers(&mut plan);
     let mut scattered_joins = Vec::new();
     if shards > 1 {
         let mut distributor =

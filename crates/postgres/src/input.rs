@@ -3,13 +3,14 @@
 //! A message is a type byte, a length that counts itself, and a body. The buffer grows only as
 //! bytes arrive, so a declared length reserves nothing.
 
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::net::TcpStream;
 use std::time::Instant;
 
 use twill_types::{Error, Result, bail, error, text};
 
 use crate::output::{Output, lost};
+use crate::socket::Socket;
 
 const BUFFER_BYTES: usize = 16 << 10;
 /// A buffer that grew beyond this is given back.
@@ -19,7 +20,7 @@ const MAX_LARGE_BYTES: usize = (1 << 30) - 1;
 const MAX_SMALL_BYTES: usize = 10_000;
 
 pub struct Input<'a> {
-    stream: &'a TcpStream,
+    stream: &'a Socket<'a>,
     buffer: Vec<u8>,
     /// The bytes that have arrived but not been taken.
     start: usize,
@@ -29,18 +30,29 @@ pub struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    pub fn new(stream: &'a TcpStream, login_deadline: Instant) -> Self {
+    pub fn new(stream: &'a Socket<'a>, login_deadline: Instant) -> Self {
         Self { stream, buffer: vec![0; BUFFER_BYTES], start: 0, end: 0, deadline: Some(login_deadline) }
+    }
+
+    /// Answers a request for TLS with a yes.
+    pub fn start_tls(&mut self, tls: &crate::Tls, output: &mut Output) -> Result<()> {
+        // Anyone on the way could have put these there, and they would pass for encrypted.
+        if self.start != self.end {
+            bail!(PROTOCOL_VIOLATION, "received unencrypted data after SSL request");
+        }
+        output.byte(b'S');
+        output.flush()?;
+        self.stream.start_tls(tls).map_err(lost)
     }
 
     pub fn end_login(&mut self) -> Result<()> {
         self.deadline = None;
-        self.stream.set_read_timeout(None).map_err(lost)
+        self.stream.tcp.set_read_timeout(None).map_err(lost)
     }
 
     /// The socket to wait on, unless something has arrived that has yet to be taken.
     pub fn idle_socket(&self) -> Option<&TcpStream> {
-        (self.start == self.end).then_some(self.stream)
+        (self.start == self.end && !self.stream.has_unread()).then_some(self.stream.tcp)
     }
 
     /// The first message has no type byte.
@@ -95,6 +107,7 @@ impl<'a> Input<'a> {
             if let Some(deadline) = self.deadline {
                 // A zero timeout is refused, which ends a login that is out of time.
                 self.stream
+                    .tcp
                     .set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())))
                     .map_err(lost)?;
             }

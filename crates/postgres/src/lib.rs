@@ -3,14 +3,17 @@
 //! Each connection has a blocking thread. A round trip costs one read and one write: requests are
 //! decoded in place in the input buffer, and results are encoded straight into the output buffer.
 
+mod attempts;
 mod connection;
 mod doorbell;
 mod input;
 mod login;
 mod output;
 mod results;
-mod scram;
-mod server;
 
-pub use scram::{random_password, verifier};
-pub use server::Server;
+mod server;
+mod socket;
+mod tls;
+
+pub use server::{Options, Server};
+pub use tls::Tls;

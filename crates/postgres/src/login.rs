@@ -5,7 +5,7 @@ use twill_types::{Error, Result, bail, error};
 
 use crate::input::{Fields, Input};
 use crate::output::{Encode, Output};
-use crate::scram::{Exchange, MECHANISM};
+use twill_session::scram::{Exchange, MECHANISM};
 
 /// Versions are a major and a minor number. These special ones make other requests.
 const CANCEL: (usize, usize) = (1234, 5678);
@@ -34,15 +34,21 @@ pub struct Login {
     pub key_bytes: usize,
 }
 
-pub fn read_request(input: &mut Input, output: &mut Output) -> Result<Request> {
-    let mut refused = Vec::new();
+pub fn read_request(tls: Option<&crate::Tls>, input: &mut Input, output: &mut Output) -> Result<Request> {
+    let mut answered = Vec::new();
     loop {
         let mut fields = input.startup_packet(output)?;
         match (fields.count()?, fields.count()?) {
             CANCEL => return Ok(Request::Cancel { session: fields.i32()? as u32, key: fields.0.to_vec() }),
-            version @ (TLS | GSS) if !refused.contains(&version) => {
-                refused.push(version);
-                output.byte(b'N');
+            version @ (TLS | GSS) if !answered.contains(&version) => {
+                answered.push(version);
+                match tls.filter(|_| version == TLS) {
+                    Some(tls) => {
+                        input.start_tls(tls, output)?;
+                        answered.push(GSS);
+                    }
+                    None => output.byte(b'N'),
+                }
             }
             (MAJOR, minor) => return read_login(minor, fields, output).map(Request::Login),
             (major, minor) => {
@@ -111,8 +117,15 @@ fn read_options(text: &str, settings: &mut Vec<(String, String)>) -> Result<()> 
     Ok(())
 }
 
-/// An unknown user goes through the same steps as a wrong password, and gets the same error.
-pub fn authenticate(instance: &Instance, user: &str, input: &mut Input, output: &mut Output) -> Result<()> {
+/// An unknown user goes through the same steps as a wrong password, and gets the same error. `judge` hears
+/// whether the password was right, and may refuse the login either way.
+pub fn authenticate(
+    instance: &Instance,
+    user: &str,
+    judge: impl FnOnce(bool) -> Result<()>,
+    input: &mut Input,
+    output: &mut Output,
+) -> Result<()> {
     let send = |output: &mut Output, kind: i32, data: &str| {
         output.message(b'R', |body| {
             body.put_i32(kind);
@@ -128,6 +141,7 @@ pub fn authenticate(instance: &Instance, user: &str, input: &mut Input, output: 
         Exchange::start(user, instance.verifier(user).as_deref(), fields.value()?.unwrap_or_default())?;
     send(output, SASL_CONTINUE, exchange.challenge());
     let proof = exchange.finish(response(input, output)?.0)?;
+    judge(proof.is_some())?;
     let proof = proof
         .ok_or_else(|| error!(INVALID_PASSWORD, "password authentication failed for user \"{user}\""))?;
     send(output, SASL_FINAL, &proof);

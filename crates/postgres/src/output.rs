@@ -1,18 +1,18 @@
 //! Collects the server's messages, and writes them when the client needs them or there are many.
 
-use std::io::{self, ErrorKind, Write};
-use std::net::TcpStream;
+use std::io::{self, ErrorKind};
 
 use twill_session::{Notice, Severity};
 use twill_types::{Error, Interrupt, Result, SqlState, bail, error};
 
 use crate::input::KEPT_BYTES;
+use crate::socket::Socket;
 
 /// A long result goes out in writes of about this size.
 const BATCH_BYTES: usize = 64 << 10;
 
 pub struct Output<'a> {
-    stream: &'a TcpStream,
+    stream: &'a Socket<'a>,
     buffer: Vec<u8>,
     /// The length of the whole messages. A panic may have left part of another after them.
     whole: usize,
@@ -57,11 +57,11 @@ impl Encode for Vec<u8> {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(stream: &'a TcpStream) -> Self {
+    pub fn new(stream: &'a Socket<'a>) -> Self {
         Self { stream, buffer: Vec::new(), whole: 0 }
     }
 
-    /// The one reply that is not a message: a refusal of encryption.
+    /// The one reply that is not a message: the answer to a request for encryption.
     pub fn byte(&mut self, byte: u8) {
         self.buffer.push(byte);
         self.whole += 1;
@@ -108,7 +108,7 @@ impl<'a> Output<'a> {
     /// Asks `keep_waiting` each time that the socket's write timeout passes. What is unsent stays.
     fn write(&mut self, keep_waiting: impl Fn() -> Result<()>) -> Result<()> {
         let (mut sent, mut outcome) = (0, Ok(()));
-        while sent < self.whole && outcome.is_ok() {
+        while (sent < self.whole || self.stream.has_unsent()) && outcome.is_ok() {
             match self.stream.write(&self.buffer[sent..self.whole]) {
                 Ok(count) => sent += count,
                 Err(error) => match error.kind() {

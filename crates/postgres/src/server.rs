@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -11,15 +11,19 @@ use parking_lot::{Condvar, Mutex};
 use twill_session::{Dialect, Instance, Session};
 use twill_types::{Error, Interrupt, Result, bail, error};
 
+use crate::Tls;
+use crate::attempts::Attempts;
 use crate::connection::Connection;
 use crate::input::Input;
 use crate::login::{self, Request};
 use crate::output::{Encode, Output, lost};
-use crate::scram::{random_bytes, secrets_equal};
+use crate::socket::Socket;
+use twill_session::scram::{random_bytes, secrets_equal};
 
-const MAX_SESSIONS: usize = 1000;
-/// Leaves room for logins and cancel requests when all sessions are taken.
-const MAX_CONNECTIONS: usize = 2 * MAX_SESSIONS;
+/// Connections beyond the sessions, which leave room for logins and cancel requests when all are taken.
+const MAX_LOGINS: usize = 1000;
+/// So that one other machine cannot take all of those by staying silent.
+const MAX_REMOTE_LOGINS: usize = 250;
 /// Enough for the deepest statement that the parser accepts. Untouched pages take no memory.
 const STACK_BYTES: usize = 64 << 20;
 const LOGIN_TIME: Duration = Duration::from_secs(60);
@@ -28,12 +32,20 @@ const WRITE_POLL: Duration = Duration::from_millis(200);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 const STOP_WAIT: Duration = Duration::from_secs(5);
 
+pub struct Options {
+    /// With it, every login must use TLS.
+    pub tls: Option<Tls>,
+    pub max_sessions: usize,
+}
+
 pub struct Server {
     shared: Arc<Shared>,
     address: SocketAddr,
 }
 
 struct Shared {
+    options: Options,
+    attempts: Attempts,
     instance: Arc<Instance>,
     peers: Mutex<HashMap<u64, Peer>>,
     peer_left: Condvar,
@@ -41,6 +53,7 @@ struct Shared {
 }
 
 struct Peer {
+    address: IpAddr,
     stream: Arc<TcpStream>,
     session: Option<CancelTarget>,
 }
@@ -64,15 +77,16 @@ impl Drop for Seat {
     }
 }
 
-fn too_many() -> Error {
-    error!(TOO_MANY_CONNECTIONS, "sorry, too many clients already")
-        .detail(format!("The limit is {MAX_SESSIONS}."))
+fn too_many(limit: usize) -> Error {
+    error!(TOO_MANY_CONNECTIONS, "sorry, too many clients already").detail(format!("The limit is {limit}."))
 }
 
 impl Server {
-    pub fn start(listener: TcpListener, instance: Arc<Instance>) -> io::Result<Self> {
+    pub fn start(listener: TcpListener, instance: Arc<Instance>, options: Options) -> io::Result<Self> {
         let address = listener.local_addr()?;
         let shared = Arc::new(Shared {
+            options,
+            attempts: Attempts::default(),
             instance,
             peers: Mutex::default(),
             peer_left: Condvar::new(),
@@ -126,15 +140,19 @@ impl Shared {
     }
 
     fn admit(self: &Arc<Self>, number: u64, stream: Arc<TcpStream>) {
+        let Ok(client) = stream.peer_addr() else { return };
+        let address = client.ip().to_canonical();
         let has_room = {
             let mut peers = self.peers.lock();
-            peers.insert(number, Peer { stream: stream.clone(), session: None });
-            peers.len() <= MAX_CONNECTIONS
+            peers.insert(number, Peer { stream: stream.clone(), address, session: None });
+            let logins = peers.values().filter(|peer| peer.address == address && peer.session.is_none());
+            peers.len() <= self.options.max_sessions + MAX_LOGINS
+                && (address.is_loopback() || logins.count() <= MAX_REMOTE_LOGINS)
         };
         let (seat, own) = (Seat { shared: self.clone(), number }, stream.clone());
         let thread = std::thread::Builder::new().name("pg-session".into()).stack_size(STACK_BYTES);
-        if !has_room || thread.spawn(move || seat.serve(&own)).is_err() {
-            Output::new(&stream).fatal(&too_many());
+        if !has_room || thread.spawn(move || seat.serve(&own, client)).is_err() {
+            Output::new(&Socket::new(&stream)).fatal(&too_many(self.options.max_sessions));
         }
     }
 
@@ -165,20 +183,27 @@ fn wake_without_preempting() {
 }
 
 impl Seat {
-    fn serve(self, stream: &TcpStream) {
+    fn serve(self, stream: &TcpStream, client: SocketAddr) {
         wake_without_preempting();
-        let mut output = Output::new(stream);
-        if let Err(error) = self.converse(stream, &mut output) {
+        let socket = Socket::new(stream);
+        let mut output = Output::new(&socket);
+        if let Err(error) = self.converse(&socket, client, &mut output) {
             output.fatal(&self.shared.check_running().err().unwrap_or(error));
         }
     }
 
-    fn converse<'a>(&self, stream: &'a TcpStream, output: &mut Output<'a>) -> Result<()> {
+    fn converse<'a>(
+        &self,
+        socket: &'a Socket<'a>,
+        client: SocketAddr,
+        output: &mut Output<'a>,
+    ) -> Result<()> {
+        let (stream, tls) = (socket.tcp, self.shared.options.tls.as_ref());
         stream.set_nodelay(true).and_then(|()| stream.set_write_timeout(Some(WRITE_POLL))).map_err(lost)?;
         // Without probes, a client whose machine vanished would hold its locks for ever.
         socket2::SockRef::from(stream).set_keepalive(true).map_err(lost)?;
-        let mut input = Input::new(stream, Instant::now() + LOGIN_TIME);
-        let login = match login::read_request(&mut input, output)? {
+        let mut input = Input::new(socket, Instant::now() + LOGIN_TIME);
+        let login = match login::read_request(tls, &mut input, output)? {
             Request::Login(login) => login,
             Request::Cancel { session, key } => {
                 self.shared.cancel(session, &key);
@@ -186,9 +211,15 @@ impl Seat {
             }
         };
         let instance = &self.shared.instance;
-        login::authenticate(instance, &login.user, &mut input, output)?;
+        if tls.is_some() && !socket.is_encrypted() {
+            return Err(error!(INVALID_AUTHORIZATION, "this server accepts only connections with TLS")
+                .hint("Connect with sslmode=require."));
+        }
+        let judge = |is_right| self.shared.attempts.judge(client.ip(), &login.user, is_right, Instant::now());
+        login::authenticate(instance, &login.user, judge, &mut input, output)?;
         let session =
             Session::open(instance, Dialect::Postgres, &login.user, &login.database, &login.settings)?;
+        session.set_client(client);
         let key = random_bytes::<32>()?[..login.key_bytes].to_vec();
         output.message(b'K', |body| {
             body.put_i32(session.id() as i32);
@@ -208,8 +239,8 @@ impl Seat {
 
     fn enroll(&self, target: CancelTarget) -> Result<()> {
         let mut peers = self.shared.peers.lock();
-        if peers.values().filter(|peer| peer.session.is_some()).count() >= MAX_SESSIONS {
-            return Err(too_many());
+        if peers.values().filter(|peer| peer.session.is_some()).count() >= self.shared.options.max_sessions {
+            return Err(too_many(self.shared.options.max_sessions));
         }
         peers.entry(self.number).and_modify(|peer| peer.session = Some(target));
         self.shared.check_running()

@@ -47,6 +47,17 @@ pub(crate) fn option_flag(option: &NamedOption) -> Result<bool> {
     }
 }
 
+/// The values of a SET as one text. `None` is DEFAULT.
+pub(crate) fn setting_text(name: &str, values: &[String]) -> Result<Option<String>> {
+    let values: Vec<_> = match name.to_ascii_lowercase().as_str() {
+        "search_path" => values.iter().map(|name| twill_types::quote_identifier(name).into_owned()).collect(),
+        "datestyle" => values.to_vec(),
+        _ if values.len() > 1 => bail!(INVALID_PARAMETER_VALUE, "SET {name} takes only one argument"),
+        _ => values.to_vec(),
+    };
+    Ok((!values.is_empty()).then(|| values.join(", ")))
+}
+
 impl State {
     /// With `describe`, the client is told the columns of any rows.
     pub fn run_statement(
@@ -67,6 +78,7 @@ impl State {
             }
             StatementKind::Transaction(command) => return self.control(command),
             StatementKind::Ddl(ddl) => return self.run_ddl(ddl),
+            StatementKind::Access(access) => self.run_access(access)?,
             StatementKind::Copy(copy) => return self.copy(copy, client),
             StatementKind::Explain { options, statement } => {
                 let (compiled, params) = self.explained(statement)?;
@@ -100,7 +112,10 @@ impl State {
                 self.check_outside_block("VACUUM")?;
                 self.analyze(tables, *analyze).map(|()| "VACUUM")?
             }
-            StatementKind::Checkpoint => self.instance.store.checkpoint().map(|()| "CHECKPOINT")?,
+            StatementKind::Checkpoint => self
+                .authorize_checkpoint()
+                .and_then(|()| self.instance.store.checkpoint())
+                .map(|()| "CHECKPOINT")?,
             StatementKind::Set { name, values, local } => {
                 self.set_command(&name.text, values, *local).map(|()| "SET")?
             }
@@ -214,28 +229,23 @@ impl State {
                 error!(NO_ACTIVE_TRANSACTION, "SET LOCAL can only be used in transaction blocks"),
             );
         }
-        let values: Vec<_> = match name.to_ascii_lowercase().as_str() {
-            "search_path" => {
-                values.iter().map(|name| twill_types::quote_identifier(name).into_owned()).collect()
-            }
-            "datestyle" => values.to_vec(),
-            _ if values.len() > 1 => bail!(INVALID_PARAMETER_VALUE, "SET {name} takes only one argument"),
-            _ => values.to_vec(),
-        };
-        self.set(name, (!values.is_empty()).then(|| values.join(", ")).as_deref(), local)
+        self.set(name, setting_text(name, values)?.as_deref(), local)
     }
 
     fn reset_all(&self) -> Result<()> {
+        let schema = self.schema();
         let initial = self.initial_settings.borrow().clone();
         self.change_settings(false, &|settings| {
+            let identity = settings.identity;
             settings.clone_from(&initial);
-            Ok(())
+            settings.assume(identity, &schema.catalog)
         })
     }
 
     fn discard(&self, what: Discard) -> Result<&'static str> {
         if what == Discard::All {
             self.check_outside_block("DISCARD ALL")?;
+            self.change_role("session_authorization", None, false)?;
             self.reset_all()?;
             self.named.borrow_mut().clear();
             self.close_cursors();
@@ -265,8 +275,11 @@ impl State {
                 }
                 _ => names.iter().map(|name| namespace.relation(name)).collect::<Result<_>>()?,
             };
-            let ids: std::collections::BTreeSet<_> =
-                objects.into_iter().map(|object| object.lock_id()).collect();
+            let ids: std::collections::BTreeSet<_> = objects
+                .into_iter()
+                .filter(|object| self.may_maintain(object, !names.is_empty()))
+                .map(|object| object.lock_id())
+                .collect();
             let tables: Vec<_> =
                 ids.into_iter().filter_map(|id| namespace.catalog.table(id).cloned()).collect();
             let locks = tables.iter().map(|table| (table.id, TableLock::Read)).collect();
@@ -352,6 +365,16 @@ impl State {
                     );
                 }
             }
+        }
+        if compiled.bound.hides_rows {
+            // Estimates and counts of the rows that were passed over would tell of hidden values.
+            if analyze {
+                bail!(
+                    INSUFFICIENT_PRIVILEGE,
+                    "permission denied to analyze a query on rows that are hidden from this role"
+                );
+            }
+            shown.estimates = false;
         }
         let start = Instant::now();
         let planned = self.plan(compiled, &params)?;

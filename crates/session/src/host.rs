@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Object, Sequence};
+use twill_catalog::{Object, Privileges, Sequence};
 use twill_functions::Host;
 use twill_txn::TableLock;
 use twill_types::{Error, Reg, Result, Type, Value, bail, error};
@@ -39,7 +39,7 @@ impl State {
         Some(match name.to_ascii_lowercase().as_str() {
             "transaction_isolation" => self.transaction().isolation.to_owned(),
             "transaction_read_only" => on_or_off(self.transaction().read_only).to_owned(),
-            "session_authorization" => self.user.clone(),
+
             _ => self.settings().get(name)?.to_owned(),
         })
     }
@@ -52,10 +52,12 @@ impl State {
             "transaction_read_only" => self.set_read_only(
                 value.map_or(Ok(current.read_only), |value| settings::parse_bool(name, value))?,
             ),
+            key if crate::access::Identity::is_setting(key) => self.change_role(key, value, local),
             key => {
                 let value =
                     value.or(initial.get(name)).unwrap_or(if key.starts_with("enable_") { "on" } else { "" });
-                self.change_settings(local, &|settings| settings.set(name, value, &self.user))
+                let user = self.current_user();
+                self.change_settings(local, &|settings| settings.set(name, value, &user))
             }
         }
     }
@@ -64,6 +66,7 @@ impl State {
 impl Host for State {
     fn next_value(&self, sequence: &str) -> Result<i64> {
         let sequence = self.sequence(sequence)?;
+        self.require_next_value(&sequence)?;
         self.check_writable("nextval()")?;
         let value = self.instance.sequences.next(&sequence, &self.client)?;
         self.sequence_values.borrow_mut().insert(sequence.id, value);
@@ -74,6 +77,7 @@ impl Host for State {
     fn current_value(&self, sequence: Option<&str>) -> Result<i64> {
         let sequence = sequence.map(|name| self.sequence(name)).transpose()?;
         let id = sequence.as_ref().map(|sequence| sequence.id).or(self.last_sequence.get());
+        id.map_or(Ok(()), |id| self.require(Privileges::SELECT | Privileges::USAGE, id))?;
         let value = id
             .filter(|id| self.schema().catalog.get(*id).is_some())
             .and_then(|id| self.sequence_values.borrow().get(&id).copied());
@@ -88,6 +92,7 @@ impl Host for State {
 
     fn set_value(&self, sequence: &str, value: i64, is_called: bool) -> Result<()> {
         let sequence = self.sequence(sequence)?;
+        self.require(Privileges::UPDATE, sequence.id)?;
         self.check_writable("setval()")?;
         self.instance.sequences.set(&sequence, &self.client, value, is_called)?;
         self.sequence_values.borrow_mut().extend(is_called.then_some((sequence.id, value)));
@@ -120,7 +125,7 @@ impl Host for State {
 
     fn setting(&self, name: &str) -> Option<String> {
         match name {
-            "current_user" => Some(self.user.clone()),
+            "current_user" => Some(self.current_user()),
             "current_database" => {
                 self.schema().catalog.get(self.handle.database).map(|database| database.name().to_owned())
             }
@@ -131,7 +136,7 @@ impl Host for State {
                     .iter()
                     .find(|name| {
                         !name.starts_with(twill_planner::TEMPORARY_PREFIX)
-                            && binder.namespace.schema(name).is_some()
+                            && binder.namespace.usable_schema(name).is_some()
                     })
                     .cloned()
             }),
@@ -161,14 +166,24 @@ impl Host for State {
         self.send_notification(channel, payload)
     }
 
+    fn has_privilege(&self, subject: &str, arguments: &[Value]) -> Result<Option<bool>> {
+        self.inquire(subject, arguments)
+    }
+
+    fn signal(&self, session: i32, terminate: bool) -> Result<bool> {
+        self.signal_session(session, terminate)
+    }
+
     fn check_interrupt(&self) -> Result<()> {
         self.handle.interrupt.check()
     }
 
     fn system_view(&self, name: &str, _key: Option<i64>, wanted: &[usize]) -> Result<(usize, Vec<Value>)> {
+        self.authorize_system_view(name)?;
         let rows = match name {
             "jobs" => self.job_rows()?,
             "advice" => self.advice_rows(),
+            "sessions" => self.activity_rows(),
             _ => self.system_rows(name),
         };
         Ok((rows.len(), rows.iter().flat_map(|row| wanted.iter().map(|place| row[*place].clone())).collect()))

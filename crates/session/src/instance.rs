@@ -75,6 +75,7 @@ pub(crate) struct SessionHandle {
     pub id: u32,
     pub database: ObjectId,
     pub interrupt: Arc<Interrupt>,
+    pub activity: crate::access::Tracker,
     /// When its statement began and when it times out, or 0.
     pub running_since: AtomicI64,
     pub deadline: AtomicI64,
@@ -172,10 +173,12 @@ impl Instance {
         twill_txn::Client::new(self.transactions.clone(), Arc::default())
     }
 
-    /// The stored SCRAM verifier of a role. A role has none until its password is set.
+    /// The stored SCRAM verifier of a role. A role has none until its password is set, nor after that expires.
     pub fn verifier(&self, role: &str) -> Option<String> {
         let role = self.catalog.read().role_named(role)?.clone();
-        role.verifier.clone()
+        role.verifier
+            .clone()
+            .filter(|_| role.valid_until.is_none_or(|end| end > twill_types::datetime::now()))
     }
 
     /// Changes the first superuser's password. This is for start-up, before there are sessions.
@@ -235,7 +238,9 @@ impl Instance {
         self.rebuilt.read().get(&index).copied().unwrap_or(0)
     }
 
-    pub(crate) fn register(&self, database: &str) -> Result<Arc<SessionHandle>> {
+    pub(crate) fn register(&self, user: &str, database: &str) -> Result<Arc<SessionHandle>> {
+        let role = self.catalog.read().role_named(user).map(|role| role.id);
+        let role = role.ok_or_else(|| error!(INVALID_AUTHORIZATION, "role \"{user}\" does not exist"))?;
         let mut sessions = self.sessions.lock();
         if sessions.stopping {
             bail!(ADMIN_SHUTDOWN, "the database system is shutting down");
@@ -250,6 +255,7 @@ impl Instance {
             id,
             database,
             interrupt: Arc::default(),
+            activity: crate::access::Tracker::new(role),
             running_since: AtomicI64::new(0),
             deadline: AtomicI64::new(0),
             deadlines: Default::default(),

@@ -4,6 +4,7 @@
 //! hands it a [`Client`] to receive results. A call that fails has already undone the statement and
 //! marked the transaction, so a protocol only reports the error.
 
+mod access;
 mod advice;
 mod agenda;
 mod catalog_store;
@@ -24,6 +25,7 @@ mod portal;
 mod prepared;
 mod run;
 mod schema;
+pub mod scram;
 mod sequences;
 mod session;
 mod settings;

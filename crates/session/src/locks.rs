@@ -54,6 +54,21 @@ fn add_with_sources(catalog: &Catalog, object: &Object, ids: &mut Vec<ObjectId>)
     }
 }
 
+/// Locking a view locks what it reads, which its owner must be allowed to lock.
+fn require_on_sources(
+    user: twill_catalog::Actor,
+    wanted: twill_catalog::Privileges,
+    object: &Object,
+) -> Result<()> {
+    let (Object::View(view), catalog) = (object, user.catalog) else { return Ok(()) };
+    let is_invoker = catalog.access(view.id).is_some_and(|access| access.security_invoker);
+    let actor = if is_invoker { user } else { twill_catalog::Actor { role: catalog.owner(view.id), ..user } };
+    let sources = view.query.bindings.iter().filter_map(|binding| catalog.get(binding.object));
+    sources.filter(|source| matches!(source.kind(), "table" | "view")).try_for_each(|source| {
+        actor.require(wanted, source).and_then(|()| require_on_sources(user, wanted, source))
+    })
+}
+
 impl State {
     pub fn lock_tables(&self, names: &[ObjectName], mode: LockMode, nowait: bool) -> Result<()> {
         if self.block.get() == Block::None {
@@ -65,6 +80,19 @@ impl State {
                 self.with_binder(|binder| match binder.namespace.relation(name)? {
                     Object::Sequence(_) => bail!(WRONG_OBJECT_TYPE, "cannot lock relation \"{}\"", name.name),
                     object => {
+                        use twill_catalog::Privileges as P;
+                        let wanted = P::MAINTAIN
+                            | P::UPDATE
+                            | P::DELETE
+                            | P::TRUNCATE
+                            | match mode {
+                                LockMode::AccessShare => P::SELECT | P::INSERT,
+                                LockMode::RowShare | LockMode::RowExclusive => P::INSERT,
+                                _ => P::NONE,
+                            };
+                        let actor = binder.namespace.actor();
+                        actor.require(wanted, object)?;
+                        require_on_sources(actor, wanted, object)?;
                         add_with_sources(binder.namespace.catalog, object, &mut ids);
                         Ok(())
                     }

@@ -16,6 +16,8 @@ pub struct Prepared {
     /// `None` for an empty text.
     pub(crate) statement: Option<Statement>,
     pub(crate) declared: Vec<Type>,
+    /// The start of its text, for the list of sessions.
+    pub(crate) shown: std::cell::OnceCell<String>,
     parameters: Vec<Type>,
     columns: Option<Vec<OutputColumn>>,
     compiled: RefCell<Option<Rc<Compiled>>>,
@@ -63,6 +65,7 @@ impl State {
             bail!(SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement");
         }
         let prepared = self.prepare(statements.pop(), types)?;
+        prepared.shown.get_or_init(|| crate::access::Tracker::shown(sql).to_owned());
         self.by_text.borrow_mut().keep_prepared(sql, &prepared);
         Ok(prepared)
     }
@@ -82,6 +85,7 @@ impl State {
         Ok(Rc::new(Prepared {
             statement,
             declared: types.to_vec(),
+            shown: std::cell::OnceCell::new(),
             parameters,
             columns,
             compiled: RefCell::new(compiled.map(Rc::new)),

@@ -137,6 +137,8 @@ impl State {
             catalog: &schema.catalog,
             database: self.handle.database,
             search_path: with_temporary.as_ref().unwrap_or(&settings.search_path),
+            role: settings.identity.role,
+            row_security: settings.row_security,
             system_views: SYSTEM_VIEWS,
         };
         work(Binder {
@@ -207,11 +209,19 @@ impl State {
         Ok(table)
     }
 
+    /// A new object gets the current role as its owner.
     pub fn put(&self, object: Object) {
+        let is_ownable = !matches!(object, Object::Role(_) | Object::Access(_) | Object::Policy(_));
+        if is_ownable && self.schema().catalog.get(object.id()).is_none() {
+            self.put(Object::Access(Arc::new(self.first_access(&object))));
+        }
         self.change(object.id(), Some(object));
     }
 
     pub fn remove(&self, id: ObjectId) {
+        if self.schema().catalog.access(id).is_some() {
+            self.change(twill_catalog::Access::id_for(id), None);
+        }
         self.change(id, None);
     }
 

@@ -36,7 +36,7 @@ pub(crate) struct State {
     pub instance: Arc<Instance>,
     pub handle: Arc<SessionHandle>,
     pub client: twill_txn::Client,
-    pub user: String,
+
     pub dialect: Dialect,
 
     pub block: Cell<Block>,
@@ -79,19 +79,16 @@ impl Session {
         database: &str,
         options: &[(String, String)],
     ) -> Result<Self> {
-        let mut settings = Settings::new(user);
-        for (name, value) in options {
-            settings.set(name, value, user)?;
-        }
-        let settings = Rc::new(settings);
-        let handle = instance.register(database)?;
+        let handle = instance.register(user, database)?;
+        let settings = crate::access::login_settings(instance, &handle, user, options);
+        let settings = Rc::new(settings.inspect_err(|_| instance.unregister(handle.id))?);
         let (catalog, version) = instance.catalog();
         let state = Rc::new_cyclic(|this| State {
             this: this.clone(),
             instance: instance.clone(),
             client: twill_txn::Client::new(instance.transactions.clone(), handle.interrupt.clone()),
             handle,
-            user: user.to_owned(),
+
             dialect,
             block: Cell::new(Block::None),
             open: RefCell::default(),
@@ -141,6 +138,10 @@ impl Session {
         self.state.handle.id
     }
 
+    pub fn set_client(&self, address: std::net::SocketAddr) {
+        self.state.handle.activity.client.get_or_init(|| address);
+    }
+
     /// For another thread to cancel a statement with.
     pub fn interrupt(&self) -> &Arc<Interrupt> {
         &self.state.handle.interrupt
@@ -171,9 +172,7 @@ impl Session {
             return;
         }
         let before = self.reported.replace(current.clone());
-        if before.is_none() {
-            visit("session_authorization", &self.state.user);
-        }
+
         for name in
             DEFINITIONS.iter().filter(|definition| definition.reported).map(|definition| definition.name)
         {
@@ -189,6 +188,7 @@ impl Session {
     /// Runs the statements in a text. Outside a transaction block they commit together at its end.
     pub fn query(&self, sql: &str, client: &mut dyn Client) -> Result<()> {
         self.guarded(|state| {
+            state.handle.activity.begin(sql, state.statement_start.get());
             let completion = match state.run_cached_text(sql, client)? {
                 Some(completion) => completion,
                 None => state.run_text(sql, client)?,
@@ -235,9 +235,15 @@ impl Session {
         max_rows: Option<u64>,
         client: &mut dyn Client,
     ) -> Result<bool> {
-        self.guarded(|_| match portal.execute(&self.state, max_rows, client)? {
-            Some(completion) => client.complete(completion).map(|()| true),
-            None => Ok(false),
+        self.guarded(|state| {
+            state
+                .handle
+                .activity
+                .begin(portal.prepared().shown.get().map_or("", String::as_str), state.statement_start.get());
+            match portal.execute(&self.state, max_rows, client)? {
+                Some(completion) => client.complete(completion).map(|()| true),
+                None => Ok(false),
+            }
         })
     }
 
@@ -337,7 +343,10 @@ impl State {
                 .or_else(|| panic.downcast_ref::<&str>().copied());
             Err(Error::internal(format!("internal error: {}", message.unwrap_or("unknown cause"))))
         });
-        result.inspect_err(|_| self.fail())
+        let result = result.map_err(|error| self.redact(error)).inspect_err(|_| self.fail());
+        let start = self.open.borrow().as_ref().map_or(0, |open| open.start);
+        self.handle.activity.settle(self.block.get().status(), start);
+        result
     }
 
     #[inline]
@@ -392,6 +401,10 @@ impl State {
 
     pub fn use_settings(&self, settings: Rc<Settings>) {
         self.client.set_lock_timeout(settings.lock_timeout);
+        settings
+            .get("application_name")
+            .unwrap_or_default()
+            .clone_into(&mut self.handle.activity.application.lock());
         if settings.transaction_timeout != self.settings.borrow().transaction_timeout
             && self.open.borrow().is_some()
         {

@@ -99,12 +99,15 @@ pub(crate) const DEFINITIONS: &[Definition] = &[
     setting("plan_cache_mode", "auto", Kind::Choice(&["auto", "force_generic_plan", "force_custom_plan"])),
     setting("quote_all_identifiers", "off", Kind::Only(&["off", "false"])),
     setting("random_page_cost", "4", Kind::Text),
+    setting("password_encryption", "scram-sha-256", Kind::Only(&["scramsha256"])),
+    setting("role", "none", Kind::Fixed),
     setting("row_security", "on", Kind::Bool),
     reported("search_path", "\"$user\", public", Kind::Text),
     reported("server_encoding", "UTF8", Kind::Fixed),
     reported("server_version", SERVER_VERSION, Kind::Fixed),
     setting("server_version_num", "180000", Kind::Fixed),
     setting("session_replication_role", "origin", Kind::Only(&["origin"])),
+    reported("session_authorization", "", Kind::Fixed),
     reported("standard_conforming_strings", "on", Kind::Only(&["on", "true"])),
     setting("statement_timeout", "0", Kind::Milliseconds),
     setting("synchronize_seqscans", "on", Kind::Bool),
@@ -127,6 +130,8 @@ const TIME_UNITS: [(&str, f64); 6] =
 pub(crate) struct Settings {
     /// By name in lower case.
     changed: BTreeMap<String, String>,
+    pub identity: crate::access::Identity,
+    pub row_security: bool,
     pub time_zone: TimeZone,
     pub search_path: Vec<String>,
     pub engine: EngineChoice,
@@ -225,6 +230,8 @@ impl Settings {
     pub fn new(user: &str) -> Self {
         Self {
             changed: BTreeMap::new(),
+            identity: crate::access::Identity::default(),
+            row_security: true,
             time_zone: TimeZone::UTC,
             search_path: vec![user.to_owned(), "public".to_owned()],
             engine: EngineChoice::Auto,
@@ -267,6 +274,7 @@ impl Settings {
                     .map(|name| if name == "$user" { user.to_owned() } else { name })
                     .collect();
             }
+            ("row_security", value) => self.row_security = value == "on",
             ("engine", "row") => self.engine = EngineChoice::Row,
             ("engine", "column") => self.engine = EngineChoice::Column,
             ("engine", _) => self.engine = EngineChoice::Auto,
@@ -286,10 +294,16 @@ impl Settings {
         Ok(())
     }
 
+    /// For the settings that SET cannot change by itself.
+    pub fn record(&mut self, name: &str, value: &str) {
+        self.changed.insert(name.to_owned(), value.to_owned());
+    }
+
     /// Whether a plan made under the other settings is right under these.
     pub fn plans_alike(&self, other: &Self) -> bool {
-        (&self.time_zone, &self.search_path, self.engine)
-            == (&other.time_zone, &other.search_path, other.engine)
+        (self.identity, self.row_security) == (other.identity, other.row_security)
+            && (&self.time_zone, &self.search_path, self.engine)
+                == (&other.time_zone, &other.search_path, other.engine)
     }
 }
 

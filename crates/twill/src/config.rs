@@ -1,12 +1,14 @@
 //! The server's settings. A flag wins over its environment variable, and that over the file.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use twill_types::MAX_SHARDS;
 
 use crate::{DEFAULT_DATA, DEFAULT_PORT, Outcome};
 
+const DEFAULT_CONNECTIONS: u16 = 1000;
 const MIN_MEMORY_BYTES: usize = 64 << 20;
 
 #[derive(clap::Args, Default)]
@@ -29,6 +31,18 @@ pub struct Options {
     /// The folder or file:// URL for column segments [default: in the data folder]
     #[arg(long, env = "TWILL_STORAGE", value_name = "URL", value_parser = parse_storage)]
     pub storage: Option<PathBuf>,
+    /// Require TLS on loopback too; on any other address it is always required
+    #[arg(long, env = "TWILL_TLS")]
+    pub tls: bool,
+    /// The certificate chain for TLS, in PEM form [default: a self-signed one in the data folder]
+    #[arg(long, env = "TWILL_TLS_CERT", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// That certificate's private key, in PEM form
+    #[arg(long, env = "TWILL_TLS_KEY", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// How many sessions may be open at once [default: 1000]
+    #[arg(long, env = "TWILL_MAX_CONNECTIONS", value_name = "N")]
+    pub max_connections: Option<NonZeroU16>,
     /// A TOML file with these settings
     #[arg(long, env = "TWILL_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -39,6 +53,10 @@ pub struct Config {
     pub listen: IpAddr,
     pub pg_port: u16,
     pub memory_bytes: usize,
+    pub tls: bool,
+    /// With its key.
+    pub certificate: Option<(PathBuf, PathBuf)>,
+    pub max_connections: u16,
     pub shards: Option<usize>,
     pub storage: Option<PathBuf>,
 }
@@ -49,9 +67,20 @@ impl Options {
             Self::from_file(path).map_err(|error| format!("in \"{}\": {error}", path.display()))
         };
         let file = self.config.as_deref().map(read).transpose()?.unwrap_or_default();
+        let listen = self.listen.or(file.listen).unwrap_or(Ipv4Addr::LOCALHOST.into());
+        let certificate = match (self.tls_cert.or(file.tls_cert), self.tls_key.or(file.tls_key)) {
+            (None, None) => None,
+            (certificate, key) => Some(certificate.zip(key).ok_or("--tls-cert and --tls-key go together")?),
+        };
         Ok(Config {
+            tls: self.tls || file.tls || certificate.is_some() || !listen.is_loopback(),
+            certificate,
+            max_connections: self
+                .max_connections
+                .or(file.max_connections)
+                .map_or(DEFAULT_CONNECTIONS, NonZeroU16::get),
             data: self.data.or(file.data).unwrap_or(DEFAULT_DATA.into()),
-            listen: self.listen.or(file.listen).unwrap_or(Ipv4Addr::LOCALHOST.into()),
+            listen,
             pg_port: self.pg_port.or(file.pg_port).unwrap_or(DEFAULT_PORT),
             memory_bytes: self.memory.or(file.memory).unwrap_or_else(default_memory),
             shards: self.shards.or(file.shards),
@@ -70,12 +99,19 @@ impl Options {
                 "pg-port" => {
                     options.pg_port = Some(text.parse().map_err(|_| invalid("expected 0 to 65535"))?)
                 }
+                "tls" => options.tls = text.parse().map_err(|_| invalid("expected true or false"))?,
+                "tls-cert" => options.tls_cert = Some(text.into()),
+                "tls-key" => options.tls_key = Some(text.into()),
+                "max-connections" => {
+                    options.max_connections = Some(text.parse().map_err(|_| invalid("expected 1 to 65535"))?)
+                }
                 "memory" => options.memory = Some(parse_size(&text).map_err(invalid)?),
                 "shards" => options.shards = Some(parse_shards(&text).map_err(|reason| invalid(&reason))?),
                 "storage" => options.storage = Some(parse_storage(&text).map_err(invalid)?),
                 _ => {
                     return Err(format!(
-                        "unknown key \"{key}\"; the keys are data, listen, pg-port, memory, shards and storage"
+                        "unknown key \"{key}\"; the keys are data, listen, pg-port, memory, shards, storage, \
+                         tls, tls-cert, tls-key and max-connections"
                     )
                     .into());
                 }
@@ -139,6 +175,16 @@ pub(crate) fn machine_memory() -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_loopback_may_go_without_tls() {
+        for (address, tls) in [("127.0.0.1", false), ("::1", false), ("0.0.0.0", true), ("::", true)] {
+            assert_eq!(
+                Options { listen: address.parse().ok(), ..Options::default() }.resolve().unwrap().tls,
+                tls
+            );
+        }
+    }
 
     #[test]
     fn sizes_take_any_usual_spelling() {

@@ -1,5 +1,6 @@
 //! The `twill` program: the server, the SQL shell and the demo.
 
+mod certificate;
 pub mod client;
 mod config;
 mod demo;

@@ -25,13 +25,12 @@ pub fn password_file(data: &Path) -> PathBuf {
     data.join("password")
 }
 
-/// Durable before it returns, since the password is shown only once.
-pub fn save_password(data: &Path, password: &str) -> io::Result<()> {
-    let mut file =
-        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(password_file(data))?;
-    writeln!(file, "{password}")?;
+/// A file that only its owner can read. It is durable before this returns, since a password is shown only once.
+pub fn save_private(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    writeln!(file, "{text}")?;
     file.sync_all()?;
-    fs::File::open(data)?.sync_all()
+    fs::File::open(path.parent().unwrap_or(path))?.sync_all()
 }
 
 fn pointer_file(port: u16) -> Option<PathBuf> {

@@ -11,7 +11,7 @@ use twill_session::{Instance, SUPERUSER};
 
 use crate::client::Address;
 use crate::config::{Config, Options};
-use crate::{DEFAULT_PORT, Outcome, local};
+use crate::{DEFAULT_PORT, Outcome, certificate, local};
 
 pub struct Server {
     instance: Arc<Instance>,
@@ -56,7 +56,15 @@ impl Server {
         });
         let instance = instance.map_err(explain)?;
         let generated = set_password(&instance, data, password)?;
-        Ok(Self { postgres: twill_postgres::Server::start(listener, instance.clone())?, instance, generated })
+        let options = twill_postgres::Options {
+            tls: certificate::load(config)?,
+            max_sessions: config.max_connections.into(),
+        };
+        Ok(Self {
+            postgres: twill_postgres::Server::start(listener, instance.clone(), options)?,
+            instance,
+            generated,
+        })
     }
 
     /// A server on a free port, for this process alone.
@@ -90,9 +98,13 @@ impl Server {
             DEFAULT_PORT => String::new(),
             port => format!(" -p {port}"),
         };
-        let exposure = match config.listen.is_loopback() {
-            true => "",
-            false => "Connections are not encrypted, so use this address only on a network that you trust.\n",
+        let exposure = match (config.tls, &config.certificate) {
+            (false, _) => String::new(),
+            (true, Some(_)) => "Connections must use TLS.\n".to_owned(),
+            (true, None) => format!(
+                "Connections must use TLS. Clients can verify it with {}\n",
+                certificate::generated_file(config).display()
+            ),
         };
         format!(
             "Twill {} is ready, with its data in {}\n\n  \
@@ -132,12 +144,12 @@ fn listen(address: SocketAddr) -> Result<TcpListener, String> {
 /// A given password replaces the stored one. Otherwise the first start makes one up, and returns it.
 fn set_password(instance: &Instance, data: &Path, given: Option<&str>) -> Outcome<Option<String>> {
     let needs_one = given.is_none() && instance.verifier(SUPERUSER).is_none();
-    let generated = needs_one.then(twill_postgres::random_password).transpose()?;
+    let generated = needs_one.then(twill_session::scram::random_password).transpose()?;
     if let Some(password) = &generated {
-        local::save_password(data, password)?;
+        local::save_private(&local::password_file(data), password)?;
     }
     if let Some(password) = given.or(generated.as_deref()) {
-        instance.set_verifier(twill_postgres::verifier(password)?).map_err(explain)?;
+        instance.set_verifier(twill_session::scram::verifier(password)?).map_err(explain)?;
     }
     if given.is_some() && local::password_file(data).exists() {
         std::fs::remove_file(local::password_file(data))?;

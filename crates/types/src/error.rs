@@ -24,6 +24,7 @@ states! {
     CONNECTION_FAILURE = "08006",
     PROTOCOL_VIOLATION = "08P01",
     FEATURE_NOT_SUPPORTED = "0A000",
+    INVALID_GRANT_OPERATION = "0LP01",
     CARDINALITY_VIOLATION = "21000",
     DATA_EXCEPTION = "22000",
     STRING_TOO_LONG = "22001",
@@ -218,6 +219,12 @@ impl Error {
     #[must_use]
     pub fn at(mut self, position: usize) -> Self {
         self.0.position.get_or_insert(position);
+        self
+    }
+
+    #[must_use]
+    pub fn without_detail(mut self) -> Self {
+        self.0.detail = None;
         self
     }
 

@@ -1,6 +1,7 @@
 //! Scalar functions and operators, by subject. Overloads mirror PostgreSQL's wherever that decides
 //! which one a call resolves to.
 
+mod access;
 pub mod arithmetic;
 pub mod array;
 mod bytes;
@@ -26,6 +27,7 @@ use crate::Function;
 
 pub fn all() -> Vec<Function> {
     let subjects = [
+        access::functions,
         arithmetic::functions,
         array::functions,
         uuid::functions,

@@ -26,7 +26,8 @@ pub fn functions() -> Vec<Function> {
             context.host()?.set_setting(name, value, local)?;
             setting(name, context)?
         };
-        "current_user" | "session_user" | "current_role" | "user"() [Volatile context] -> String =
+        "session_user"() [Volatile context] -> String = setting("session_authorization", context)?;
+        "current_user" | "current_role" | "user"() [Volatile context] -> String =
             setting("current_user", context)?;
         "current_database" | "current_catalog"() [Volatile context] -> String =
             setting("current_database", context)?;

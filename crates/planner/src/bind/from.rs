@@ -117,7 +117,9 @@ impl Session<'_> {
         if let Some(view) = self.binder.namespace.system_view(name) {
             return self.system_view(view, alias);
         }
-        match self.relation(name, false)? {
+        let (object, binding) = self.relation(name, false)?;
+        self.need(binding, twill_catalog::Privileges::SELECT, None);
+        match (object, binding) {
             (object @ (Object::Table(_) | Object::Child(_)), binding) => {
                 let TableItem { plan, item, .. } =
                     self.table_item(&self.rows_of(object, name), binding, alias);
@@ -134,6 +136,7 @@ impl Session<'_> {
             self.columns.0[*id].nullable = !column.not_null;
         }
         let locator = self.columns.add("locator", Type::Bytea);
+        self.note_scan(binding, locator, &ids);
         let item = FromItem {
             lockable: Lockable::Rows(vec![(table.clone(), locator)]),
             primary_key: table
@@ -179,10 +182,11 @@ impl Session<'_> {
     }
 
     fn view_item(&mut self, view: &View, binding: usize, alias: &str) -> Result<(Plan, FromItem)> {
-        let relation = self.in_stored(&view.query, |this| {
+        let relation = self.in_view(view, |this| {
             let query = twill_syntax::parse_query(&view.query.text, this.binder.dialect)?;
             this.settled_query(&query)
         })?;
+        let relation = self.guard_view(binding, relation);
         crate::depth::check_depth(&relation.plan)?;
         let item = FromItem {
             lockable: relation.lockable.clone(),

@@ -3,6 +3,7 @@
 //! This is where a dialect ends: everything it decides (coercions, overloads, what may be grouped) is
 //! spelled out in the plan.
 
+mod access;
 mod arbiter;
 mod array;
 mod call;
@@ -74,6 +75,8 @@ pub struct Bound {
     pub lifted: Vec<usize>,
     /// The tables, views and sequences that it uses, and whether it changes or locks their rows.
     pub relations: Vec<(ObjectId, bool)>,
+    /// Some rows are hidden from its role, so estimates of them must be too.
+    pub hides_rows: bool,
     pub(crate) plan: Plan,
     pub(crate) columns: Columns,
 }
@@ -99,6 +102,7 @@ struct Session<'a> {
     is_outermost: bool,
     /// When and where the stored text at hand was written.
     written: Option<Environment>,
+    guard: access::Guard,
     /// The relations that the statement names, each with its columns by position.
     origins: Vec<(ObjectId, Vec<ColumnId>)>,
 }
@@ -170,6 +174,7 @@ impl<'a> Session<'a> {
             bindings: Vec::new(),
             stored_depth: 0,
             written: None,
+            guard: access::Guard::default(),
             origins: Vec::new(),
             is_outermost: false,
         }
@@ -179,8 +184,8 @@ impl<'a> Session<'a> {
         self.is_outermost = true;
         let relation = self.row_statement(statement)?;
         let relation = self.settle(relation)?;
-        let relation = self.with_names(relation);
-        crate::depth::check_depth(&relation.plan)?;
+        let mut relation = self.with_names(relation);
+        self.secure(&mut relation.plan)?;
         if let Some(number) = self.parameters.iter().position(|ty| *ty == Type::Unknown) {
             bail!(INDETERMINATE_DATATYPE, "could not determine data type of parameter ${}", number + 1);
         }
@@ -193,6 +198,7 @@ impl<'a> Session<'a> {
             parameters: self.parameters,
             lifted: self.lifted,
             relations: self.relations,
+            hides_rows: self.guard.hides_rows,
             plan: relation.plan,
             columns: self.columns,
         })

@@ -82,7 +82,14 @@ impl Session<'_> {
 pub fn key_expression<'a>(table: &Table, key: &'a KeyExpression) -> Result<&'a Expr> {
     let bind = || {
         let (catalog, environment) = (&Catalog::default(), &Environment::default());
-        let namespace = Namespace { catalog, database: 0, search_path: &[], system_views: &[] };
+        let namespace = Namespace {
+            catalog,
+            database: 0,
+            role: 0,
+            row_security: true,
+            search_path: &[],
+            system_views: &[],
+        };
         let binder =
             Binder { namespace, environment, host: None, time_zone_name: "UTC", dialect: Dialect::Postgres };
         let mut expr = Session::new(binder, Parameters::None)

@@ -253,6 +253,9 @@ impl Session<'_> {
     }
 
     pub(super) fn record_use(&mut self, column: &ScopeColumn) {
+        if let Some((binding, position)) = column.source {
+            self.note_read(binding, position);
+        }
         if let Some((binding, position)) = column.source
             && !self.bindings[binding].used.contains(&position)
         {

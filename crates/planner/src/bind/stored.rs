@@ -23,7 +23,7 @@ pub struct TableExprs {
     pub column_count: usize,
 }
 
-fn binding_of(written: Vec<String>, object: &Object, catalog: &Catalog) -> Binding {
+pub(super) fn binding_of(written: Vec<String>, object: &Object, catalog: &Catalog) -> Binding {
     match object {
         Object::Child(child) => Binding {
             object: child.id,
@@ -146,6 +146,7 @@ impl<'a> Session<'a> {
         let object = namespace.catalog.get(self.bindings[place].object);
         let object = object.ok_or_else(|| Error::internal(format!("\"{name}\" is gone")))?;
         self.note_relation(object.lock_id(), writes);
+        self.note_named(place, writes);
         Ok((object, place))
     }
 
@@ -174,9 +175,11 @@ impl<'a> Session<'a> {
         let outer = (std::mem::take(&mut self.levels), std::mem::take(&mut self.ctes));
         let bindings = std::mem::replace(&mut self.bindings, sql.bindings.clone());
         let written = self.written.replace(written);
+        let named = std::mem::take(&mut self.guard.named);
         self.stored_depth += 1;
         let result = work(self);
         self.stored_depth -= 1;
+        self.guard.named = named;
         ((self.levels, self.ctes), self.bindings, self.written) = (outer, bindings, written);
         result.map_err(Error::without_position)
     }

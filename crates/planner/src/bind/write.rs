@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Identity, Object, Table};
+use twill_catalog::{Identity, Object, Privileges, Table};
 use twill_plan::{
     ColumnId, ConflictUpdate, Delete, Expr, Insert, OnConflict, Op, Plan, SubqueryKind, Update,
 };
@@ -73,6 +73,7 @@ impl Session<'_> {
         let alias = insert.alias.as_ref().map_or(&insert.table.name, |alias| &alias.text);
         let row = self.row_columns(table, alias);
         self.note_origin(binding, row.clone());
+        self.note_insert(binding, &row);
         let input = self.in_level(Vec::new(), |this| {
             this.generating(table, &row, |this, given| this.inserted_rows(insert, table, given))
         })?;
@@ -154,6 +155,7 @@ impl Session<'_> {
                 (relation.plan, positions)
             }
         };
+        self.need_on_target(Privileges::INSERT, &given);
         for (position, column) in
             table.columns.iter().enumerate().filter(|(position, _)| !given.contains(position))
         {
@@ -200,6 +202,10 @@ impl Session<'_> {
         proposed: &[ColumnId],
     ) -> Result<OnConflict> {
         let arbiters = self.arbiters(clause, table, alias)?;
+        if clause.target.is_some() {
+            let keys = arbiters.iter().flat_map(|place| table.indexes[*place].positions());
+            keys.for_each(|position| self.note_read(binding, position));
+        }
         let ConflictAction::Update { assignments, filter } = &clause.action else {
             return Ok(OnConflict { arbiters, update: None });
         };
@@ -262,6 +268,7 @@ impl Session<'_> {
                 Some(value) => self.assign(value, column).map_err(|error| error.at(name.offset))?,
                 None => self.default(column)?,
             };
+            self.need_on_target(Privileges::UPDATE, &[position]);
             bound.push((position, value));
         }
         Ok(bound)

@@ -1,5 +1,6 @@
 //! Rewrites of the logical plan that are worth making whatever the data.
 
+mod barrier;
 mod decorrelate;
 mod defer;
 mod infer;
@@ -8,6 +9,7 @@ mod pushdown;
 mod simplify;
 mod system_keys;
 
+pub(crate) use barrier::{barrier, remove_barriers};
 pub(crate) use decorrelate::{decorrelate, is_sorted};
 pub(crate) use defer::defer_projections;
 pub(crate) use infer::{EqualColumns, may_fail};

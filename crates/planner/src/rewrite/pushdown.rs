@@ -35,6 +35,10 @@ pub(crate) fn push_down(mut plan: Plan, mut conditions: Vec<Expr>) -> Plan {
                 conditions.extract_if(.., |condition| see_through_projection(condition, exprs)).collect();
             **input = push_down(input.take(), below);
         }
+        Op::Limit { input, count: None, offset: None, .. } => {
+            let harmless = conditions.extract_if(.., |condition| super::barrier::is_leakproof(condition));
+            **input = push_down(input.take(), harmless.collect());
+        }
         Op::Join(join) => conditions = push_into_join(join, conditions),
         // With no keys there is a row even if nothing passes: `SELECT count(*) ... HAVING $1`.
         Op::Aggregate { input, keys, .. } | Op::FirstOfEach { input, keys } if !keys.is_empty() => {

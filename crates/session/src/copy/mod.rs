@@ -101,6 +101,18 @@ impl State {
         self.check_writable("COPY FROM")?;
         let table = self.locking(|binder| {
             let object = binder.namespace.relation(name)?;
+            if let Some(table) = binder.namespace.catalog.rows_of(object) {
+                let actor = binder.namespace.actor();
+                actor.require_on_columns(
+                    twill_catalog::Privileges::INSERT,
+                    object,
+                    &target_positions(&table, columns)?,
+                )?;
+                if actor.is_under_policies(object.id()) {
+                    return Err(Error::unsupported("COPY FROM with row-level security")
+                        .hint("Use INSERT statements instead."));
+                }
+            }
             match binder.namespace.catalog.rows_of(object) {
                 Some(table) => Ok((table, vec![(object.lock_id(), TableLock::Write)])),
                 None => bail!(WRONG_OBJECT_TYPE, "cannot copy to {} \"{}\"", object.kind(), object.name()),

@@ -38,9 +38,10 @@ impl State {
     pub(super) fn alter_table(&self, name: &ObjectName, if_exists: bool, actions: &[Action]) -> Result<()> {
         if let [Action::OwnerTo(role)] = actions {
             // Dumps say this of views and sequences too.
-            self.with_binder(|binder| binder.namespace.relation(name).map(drop))
-                .or_else(|error| self.skip_or_fail(if_exists, error))?;
-            return self.check_role(role);
+            return match self.with_binder(|binder| binder.namespace.relation(name).map(Object::id)) {
+                Ok(id) => self.give(id, role),
+                Err(error) => self.skip_or_fail(if_exists, error),
+            };
         }
         if let [Action::RenameColumn { from, to }] = actions
             && self.actual_kind(ObjectKind::Table, name)? == ObjectKind::View
@@ -73,13 +74,6 @@ impl State {
             }
             self.alter(object.id(), action)
         })
-    }
-
-    pub(super) fn check_role(&self, role: &Name) -> Result<()> {
-        if self.schema().catalog.find(Object::ROLES, &role.text).is_none() {
-            bail!(UNDEFINED_OBJECT, "role \"{role}\" does not exist");
-        }
-        Ok(())
     }
 
     fn alter(&self, id: ObjectId, action: &Action) -> Result<()> {
@@ -138,7 +132,7 @@ impl State {
             Action::Tune(Some(column)) => position_of(&table, column).map(drop),
             Action::ValidateConstraint(name) => self.validate_constraint(&table, name),
             Action::AlterConstraint { name, timing } => self.alter_constraint(&table, name, *timing),
-            Action::OwnerTo(role) => self.check_role(role),
+            Action::OwnerTo(role) => self.give(id, role),
         }
     }
 
@@ -177,9 +171,11 @@ impl State {
         let schema = self.schema();
         let relations = schema.catalog.children_of(table).map(|child| child.id).chain([table]);
         let views = relations.flat_map(|id| {
-            schema.catalog.dependents(id).filter(
-                move |object| matches!(object, Object::View(view) if view.query.uses(id, Some(position))),
-            )
+            schema.catalog.dependents(id).filter(move |object| match object {
+                Object::View(view) => view.query.uses(id, Some(position)),
+                Object::Policy(policy) => policy.conditions().any(|sql| sql.uses(id, Some(position))),
+                _ => false,
+            })
         });
         let views: std::collections::BTreeMap<_, _> = views.map(|view| (view.id(), view.clone())).collect();
         views.into_values().collect()
@@ -201,7 +197,7 @@ impl State {
             self.allow_cascade(
                 cascade,
                 &format!("column {} of table {}", table.columns[position].name, table.name),
-                &format!("view {}", view.name()),
+                &format!("{} {}", view.kind(), view.name()),
             )?;
         }
         self.change_table(table.id, |table| {
@@ -324,7 +320,7 @@ impl State {
                 FEATURE_NOT_SUPPORTED,
                 "cannot alter type of a column used by a view or rule"
             )
-            .detail(format!("View {} uses it.", view.name())));
+            .detail(format!("The {} {} uses it.", view.kind(), view.name())));
         }
         if table.indexes.iter().any(|index| index.positions().any(|own| own == position)) {
             check_indexable(ty)?;

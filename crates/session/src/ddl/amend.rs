@@ -61,6 +61,7 @@ impl State {
                 let found = binder.namespace.catalog.find(Object::DATABASES, &name.text);
                 let found =
                     found.ok_or_else(|| error!(UNDEFINED_DATABASE, "database \"{name}\" does not exist"))?;
+                binder.namespace.actor().require_owner(found)?;
                 Ok((found.clone(), vec![(found.id(), TableLock::Read)]))
             })?)?,
         };

@@ -1,7 +1,7 @@
 //! Indexes, keys, checks and foreign keys, each checked against the rows that are already there.
 
 use twill_catalog::{
-    Check, ForeignKey, Index, IndexColumn, IndexKind, Locality, Object, ObjectId, Placement,
+    Check, ForeignKey, Index, IndexColumn, IndexKind, Locality, Object, ObjectId, Placement, Privileges,
     ReferentialAction, Table, Timing,
 };
 use twill_planner::position_of;
@@ -340,7 +340,16 @@ impl State {
         written: &ast::ForeignKey,
         is_new: bool,
     ) -> Result<()> {
-        let parent = self.locked_table(&written.table, TableLock::Share)?;
+        let permit = |actor: twill_catalog::Actor, parent: &Object| {
+            actor.require_on_columns(Privileges::REFERENCES, parent, &[])
+        };
+        let found =
+            self.find_permitted(ast::ObjectKind::Table, &written.table, false, TableLock::Share, &permit)?;
+        let parent = found
+            .as_ref()
+            .and_then(Object::as_table)
+            .cloned()
+            .ok_or_else(|| super::layout::partition_misused(&written.table))?;
         if self.is_temporary(table.id) != self.is_temporary(parent.id) {
             bail!(INVALID_TABLE_DEFINITION, "constraints cannot join temporary and permanent tables");
         }
@@ -355,6 +364,13 @@ impl State {
                 bail!(UNDEFINED_OBJECT, "there is no primary key for referenced table \"{}\"", parent.name)
             }
         };
+        self.as_actor(|actor| {
+            actor.require_on_columns(
+                Privileges::REFERENCES,
+                &Object::Table(parent.clone()),
+                &referenced_columns,
+            )
+        })?;
         if !parent.indexes.iter().any(|index| is_key_on(index, &referenced_columns)) {
             if parent.deferrable_keys().any(|index| index.positions().eq(referenced_columns.iter().copied()))
             {

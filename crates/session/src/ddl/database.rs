@@ -13,6 +13,7 @@ use crate::session::State;
 impl State {
     pub(super) fn create_database(&self, name: &Name, options: &[NamedOption]) -> Result<()> {
         self.check_outside_block("CREATE DATABASE")?;
+        let (mut owner, mut limit) = (None, None);
         for option in options {
             let value = if let OptionValue::Text(value) = &option.value {
                 value.to_ascii_lowercase().replace('-', "")
@@ -26,7 +27,14 @@ impl State {
                     matches!(value.as_str(), "c" | "c.utf8" | "posix")
                 }
                 "locale_provider" => matches!(value.as_str(), "builtin" | "libc"),
-                "owner" => value == self.user,
+                "owner" if let OptionValue::Text(text) = &option.value => {
+                    owner = Some(self.new_owner(&Name { text: text.clone(), offset: option.name.offset })?);
+                    true
+                }
+                "connection_limit" if let OptionValue::Text(text) = &option.value => {
+                    limit = text.parse().ok();
+                    limit.is_some() || text == "-1"
+                }
                 _ => false,
             };
             if !is_what_twill_has {
@@ -40,9 +48,11 @@ impl State {
         if !self.reserve_name(Object::DATABASES, &name.text)? {
             bail!(DUPLICATE_DATABASE, "database \"{name}\" already exists");
         }
-        new_database(&name.text, [self.new_id()?, self.new_id()?])
-            .into_iter()
-            .for_each(|object| self.put(object));
+        let id = self.new_id()?;
+        new_database(&name.text, [id, self.new_id()?]).into_iter().for_each(|object| self.put(object));
+        self.edit_access(id, |access| {
+            (access.owner, access.connection_limit) = (owner.unwrap_or(access.owner), limit)
+        })?;
         self.commit()
     }
 
@@ -76,14 +86,23 @@ impl State {
         Ok(is_free)
     }
 
-    pub(super) fn create_schema(&self, name: &Name, if_not_exists: bool) -> Result<()> {
-        if self.claim_schema_name(name, if_not_exists)? {
+    pub(super) fn create_schema(&self, name: &Name, owner: Option<&Name>, if_not_exists: bool) -> Result<()> {
+        let role = owner.map(|owner| self.new_owner(owner)).transpose()?;
+        // With no name of its own, it takes its owner's.
+        let text = match role.filter(|_| owner == Some(name)) {
+            Some(role) => self.schema().catalog.role_name(role).to_owned(),
+            None => name.text.clone(),
+        };
+        let name = Name { text, offset: name.offset };
+        if self.claim_schema_name(&name, if_not_exists)? {
+            let id = self.new_id()?;
             self.put(Object::Schema(Arc::new(Schema {
-                comment: None,
-                id: self.new_id()?,
+                id,
                 database: self.handle.database,
-                name: name.text.clone(),
+                name: name.text,
+                comment: None,
             })));
+            self.edit_access(id, |access| access.set_owner(role.unwrap_or(access.owner)))?;
         }
         Ok(())
     }

@@ -35,7 +35,14 @@ impl State {
     ) -> Result<()> {
         let mut ids = Vec::new();
         for name in names {
-            match self.find_locked(kind, name, if_exists, TableLock::Exclusive)? {
+            // A schema's owner may drop whatever is in it.
+            let permit = |actor: twill_catalog::Actor, object: &Object| match kind != ObjectKind::Schema
+                && actor.owns(object.parent())
+            {
+                true => Ok(()),
+                false => actor.require_owner(object),
+            };
+            match self.find_permitted(kind, name, if_exists, TableLock::Exclusive, &permit)? {
                 Some(Object::Table(table)) if kind == ObjectKind::Index => {
                     self.drop_index(&table, &name.name, cascade)?
                 }
@@ -48,7 +55,7 @@ impl State {
         self.drop_objects(ids, cascade)
     }
 
-    pub(super) fn drop_objects(&self, mut ids: Vec<ObjectId>, cascade: bool) -> Result<()> {
+    pub(crate) fn drop_objects(&self, mut ids: Vec<ObjectId>, cascade: bool) -> Result<()> {
         let mut known: foldhash::HashSet<_> = ids.iter().copied().collect();
         // Tables that stay, but lose a foreign key, default or check.
         let mut affected = Vec::new();
@@ -63,7 +70,8 @@ impl State {
             let is_quiet =
                 schema.catalog.get(ids[0]).is_some_and(|first| matches!(first, Object::Database(_)));
             for dependent in schema.catalog.children(id).chain(schema.catalog.dependents(id)) {
-                let is_part = dependent.lock_id() == id;
+                let is_part = dependent.lock_id() == id
+                    || matches!(dependent, Object::Policy(policy) if policy.table == id);
                 if dependent.kind() == "table" && dependent.parent() != id && !is_part {
                     affected.push((dependent.id(), described(object)));
                 } else if known.insert(dependent.id()) {

@@ -102,10 +102,13 @@ impl State {
         self.forgo_retired();
         // Holds off DROP DATABASE until this transaction's objects can be seen.
         self.lock(self.handle.database, TableLock::Read)?;
+        self.authorize(ddl)?;
         match ddl {
             Ddl::CreateDatabase { name, options } => self.create_database(name, options),
             Ddl::DropDatabase { name, if_exists, force } => self.drop_database(name, *if_exists, *force),
-            Ddl::CreateSchema { name, if_not_exists } => self.create_schema(name, *if_not_exists),
+            Ddl::CreateSchema { name, owner, if_not_exists } => {
+                self.create_schema(name, owner.as_ref(), *if_not_exists)
+            }
             Ddl::CreateTable(create) => self.create_table(create),
             Ddl::CreateTableAs(create) => {
                 return Ok(self
@@ -136,7 +139,7 @@ impl State {
             Ddl::AlterSequence { name, if_exists, options } => self.alter_sequence(name, *if_exists, options),
             Ddl::OwnerTo { kind, name, if_exists, role } => self
                 .find_locked(*kind, name, *if_exists, TableLock::Read)?
-                .map_or(Ok(()), |_| self.check_role(role)),
+                .map_or(Ok(()), |object| self.give(object.id(), role)),
             Ddl::Rename { kind, name, if_exists, to } => self.rename(*kind, name, *if_exists, to),
             Ddl::Drop { kind, names, if_exists, cascade } => {
                 self.drop_named(*kind, names, *if_exists, *cascade)
@@ -174,13 +177,25 @@ impl State {
         Ok(is_free)
     }
 
-    /// Finds and locks an object. For an index that is its table. `None` if the statement is to be skipped.
+    /// Finds and locks an object that the current role must own. For an index that is its table. `None` if the statement is to be skipped.
     pub(crate) fn find_locked(
         &self,
         kind: ObjectKind,
         name: &ObjectName,
         if_exists: bool,
         mode: TableLock,
+    ) -> Result<Option<Object>> {
+        self.find_permitted(kind, name, if_exists, mode, &|actor, object| actor.require_owner(object))
+    }
+
+    /// The test comes before the lock, so that a role cannot hold up what it may not change.
+    pub(crate) fn find_permitted(
+        &self,
+        kind: ObjectKind,
+        name: &ObjectName,
+        if_exists: bool,
+        mode: TableLock,
+        permit: &dyn Fn(twill_catalog::Actor, &Object) -> Result<()>,
     ) -> Result<Option<Object>> {
         let (found, has_schema) = self.locking(|binder| {
             let namespace = binder.namespace;
@@ -189,6 +204,7 @@ impl State {
             } else {
                 namespace.find(name)?
             };
+            found.map_or(Ok(()), |object| permit(namespace.actor(), object))?;
             let has_schema = name.schema.as_ref().is_none_or(|schema| namespace.schema(schema).is_some());
             Ok((
                 (found.cloned(), has_schema),
@@ -248,7 +264,7 @@ impl State {
     }
 
     /// Binds stored SQL, and keeps what it uses from being dropped.
-    fn store_sql(
+    pub(crate) fn store_sql(
         &self,
         bind: impl Fn(twill_planner::Binder) -> Result<twill_catalog::StoredSql>,
     ) -> Result<twill_catalog::StoredSql> {
@@ -264,6 +280,7 @@ impl State {
         let Some(mut object) = self.find_locked(kind, name, if_exists, TableLock::Exclusive)? else {
             return Ok(());
         };
+        self.require(twill_catalog::Privileges::CREATE, object.parent())?;
         match kind {
             ObjectKind::Schema => self.claim_schema_name(to, false),
             _ => self.claim_name(object.parent(), &to.text, false),

@@ -1,6 +1,6 @@
 //! The DDL that reads all of a table's rows or replaces them.
 
-use twill_catalog::{Index, Object, ObjectId, Table};
+use twill_catalog::{Index, Object, ObjectId, Privileges, Table};
 use twill_executor::TableWriter;
 use twill_functions::Context;
 use twill_plan::{Expr, Frame};
@@ -71,7 +71,9 @@ impl State {
         let mut named = Vec::new();
         for name in names {
             let object = self
-                .find_locked(ObjectKind::Table, name, false, TableLock::Exclusive)?
+                .find_permitted(ObjectKind::Table, name, false, TableLock::Exclusive, &|actor, table| {
+                    actor.require(Privileges::TRUNCATE, table)
+                })?
                 .expect("it must exist");
             if name.only && self.schema().catalog.has_children(&object) {
                 return Err(error!(WRONG_OBJECT_TYPE, "cannot truncate only a partitioned table").hint(
@@ -111,6 +113,7 @@ impl State {
                         format!("truncate cascades to table \"{}\"", child.name),
                     ),
                 );
+                self.require(Privileges::TRUNCATE, key.child.unwrap_or(child.id))?;
                 self.lock(child.id, TableLock::Exclusive)?;
                 ids.push(key.child.unwrap_or(child.id));
             }
@@ -122,6 +125,7 @@ impl State {
             emptied.indexes.iter_mut().for_each(Index::clear);
             self.put(Object::Table(self.allocate(emptied, true)?));
             for sequence in self.owned_sequences(id, None).iter().filter(|_| restart_identity) {
+                self.require_owner(&Object::Sequence(sequence.clone()))?;
                 self.change_sequence(sequence.id, &[twill_syntax::ast::SequenceOption::Restart(None)])?;
             }
         }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Index, Object, ObjectId, Schema, Table};
+use twill_catalog::{Acl, Index, Object, ObjectId, Privileges, Role, Schema, Table};
 use twill_planner::TEMPORARY_PREFIX;
 use twill_syntax::ast::{ObjectName, OnCommit};
 use twill_txn::TableLock;
@@ -29,11 +29,19 @@ impl State {
 
     /// Makes the schema if a new object's name asks for it.
     pub(super) fn provide_schema_for(&self, name: &ObjectName) -> Result<()> {
+        if name.is_temporary() {
+            self.require(Privileges::TEMPORARY, self.handle.database)?;
+        }
         if name.is_temporary() && self.temporary_schema().is_none() {
             self.uses_temporary.set(true);
             let (name, database) =
                 (self.temporary_schema_name().expect("it was just asked for"), self.handle.database);
-            self.put(Object::Schema(Arc::new(Schema { id: self.new_id()?, database, name, comment: None })));
+            let id = self.new_id()?;
+            self.put(Object::Schema(Arc::new(Schema { id, database, name, comment: None })));
+            // It serves every role that the session takes, and no other session can name it.
+            let mut acl = Acl::default();
+            acl.grant(Role::PUBLIC, Role::BOOTSTRAP, Privileges::USAGE | Privileges::CREATE, false);
+            self.edit_access(id, |access| (access.owner, access.acl) = (Role::BOOTSTRAP, Some(acl)))?;
         }
         Ok(())
     }

@@ -60,6 +60,9 @@ impl State {
     pub(crate) fn locked_type(&self, name: &TypeName) -> Result<Type> {
         self.locking(|binder| {
             let ty = binder.namespace.resolve_type(name)?;
+            UserType::ids_in(ty)
+                .into_iter()
+                .try_for_each(|id| self.require(twill_catalog::Privileges::USAGE, id))?;
             Ok((ty, UserType::ids_in(ty).into_iter().map(|id| (id, TableLock::Read)).collect()))
         })
     }
@@ -130,6 +133,8 @@ impl State {
     fn find_type(&self, name: &ObjectName, if_exists: bool) -> Result<Option<UserType>> {
         let found = self.locking(|binder| {
             let found = binder.namespace.user_type(name.schema.as_deref(), &name.name);
+            let object = found.and_then(|own| binder.namespace.catalog.get(own.id));
+            object.map_or(Ok(()), |object| binder.namespace.actor().require_owner(object))?;
             Ok((found.cloned(), found.iter().map(|own| (own.id, TableLock::Exclusive)).collect()))
         })?;
         if found.is_none() {
@@ -142,7 +147,7 @@ impl State {
         let mut definition = own.ty.definition().expect("a user type has a definition").clone();
         let (labels, is_enum) = (&mut definition.labels, matches!(own.ty, Type::Enum(_)));
         match change {
-            TypeChange::Owner(role) => return self.check_role(role),
+            TypeChange::Owner(role) => return self.give(own.id, role),
             TypeChange::Rename(to) => {
                 self.claim_type_name(own.schema, &to.text)?;
                 definition.name = to.text.clone();

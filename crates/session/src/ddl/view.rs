@@ -80,7 +80,7 @@ impl State {
             comment,
             column_comments,
         })));
-        Ok(())
+        self.set_view_security(id, &create.options, true)
     }
 }
 

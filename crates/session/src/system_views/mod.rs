@@ -15,6 +15,7 @@ pub(crate) const SYSTEM_VIEWS: &[SystemView] = &[
     storage::PARTITIONS,
     storage::TABLE_GROUPS,
     storage::SHARDS,
+    crate::access::SESSIONS,
     SystemView::new(
         "sys",
         "column_tables",

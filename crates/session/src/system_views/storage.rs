@@ -95,7 +95,7 @@ fn tables(catalog: &Catalog, database: ObjectId) -> impl Iterator<Item = (&str, 
 
 impl State {
     pub(super) fn partition_rows(&self, catalog: &Catalog) -> Vec<Vec<Value>> {
-        let tables = tables(catalog, self.handle.database);
+        let tables = tables(catalog, self.handle.database).filter(|(_, table)| self.may_inspect(table.id));
         tables
             .flat_map(|(_, table)| {
                 table.indexes.iter().flat_map(|index| self.partitions_of(catalog, table, index))
@@ -153,6 +153,9 @@ impl State {
             let Some(table) = binder.namespace.catalog.rows_of(object) else {
                 bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a table", name.name);
             };
+            if !self.may_inspect(object.id()) {
+                return Err(object.denied());
+            }
             Ok((table, vec![(object.lock_id(), TableLock::Read)]))
         })?;
         let schema = self.schema();
@@ -217,6 +220,9 @@ impl State {
                     .collect(),
             )
         };
-        tables(catalog, self.handle.database).filter_map(row).collect()
+        tables(catalog, self.handle.database)
+            .filter(|(_, table)| self.may_inspect(table.id))
+            .filter_map(row)
+            .collect()
     }
 }

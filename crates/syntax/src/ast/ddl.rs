@@ -18,6 +18,7 @@ pub enum Ddl {
     },
     CreateSchema {
         name: Name,
+        owner: Option<Name>,
         if_not_exists: bool,
     },
     CreateTable(CreateTable),
@@ -217,6 +218,7 @@ pub struct IndexColumn {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CreateView {
+    pub options: Vec<NamedOption>,
     pub name: ObjectName,
     pub or_replace: bool,
 

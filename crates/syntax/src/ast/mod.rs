@@ -3,6 +3,7 @@
 //! Every `offset` is a byte offset into the whole text that was parsed. Valid SQL that Twill lacks
 //! has no node here: the parser refuses it by the feature's name.
 
+mod access;
 mod ddl;
 mod expr;
 mod partition;
@@ -10,6 +11,7 @@ mod query;
 mod statement;
 mod user_type;
 
+pub use access::*;
 pub use ddl::*;
 pub use expr::*;
 pub use partition::*;

@@ -15,6 +15,7 @@ pub struct Statement {
 pub enum StatementKind {
     Rows(RowStatement),
     Ddl(Box<Ddl>),
+    Access(Box<super::AccessStatement>),
     Transaction(Transaction),
     Copy(Box<CopyStatement>),
     /// `EXPLAIN ANALYZE VERBOSE` arrives as options too.

@@ -95,7 +95,13 @@ impl Parser<'_> {
         let (name, mut options) = (self.name()?, Vec::new());
         self.eat("with");
         while !self.at_end() {
-            self.refuse(&["connection limit"])?;
+            if self.at("connection limit") {
+                let name = Name { text: "connection_limit".into(), offset: self.offset() };
+                self.expect("connection limit")?;
+                self.eat("=");
+                options.push(NamedOption { name, value: OptionValue::Text(self.signed_number()?) });
+                continue;
+            }
             options.push(self.option()?);
         }
         Ok(Ddl::CreateDatabase { name, options })
@@ -104,25 +110,23 @@ impl Parser<'_> {
     fn create_schema(&mut self) -> Result<Ddl> {
         self.expect("schema")?;
         let if_not_exists = self.eat("if not exists");
-        self.refuse(&["authorization"])?;
-        let name = self.name()?;
-        self.refuse(&["authorization"])?;
+        let name = (!self.at("authorization")).then(|| self.name()).transpose()?;
+        let owner = self.after("authorization", Self::label)?;
+        let name = name.or_else(|| owner.clone()).ok_or_else(|| self.unexpected())?;
         if self.at("create") || self.at("grant") {
             return Err(self.unsupported("CREATE SCHEMA with elements"));
         }
-        Ok(Ddl::CreateSchema { name, if_not_exists })
+        Ok(Ddl::CreateSchema { name, owner, if_not_exists })
     }
 
     fn create_view(&mut self, or_replace: bool, temporary: bool) -> Result<Ddl> {
         self.expect("view")?;
         let (name, columns) = (self.created_name(temporary)?, self.optional_names()?);
-        if self.at("with") {
-            return Err(self.unsupported("a view with options"));
-        }
+        let options = self.after("with", Self::options)?.unwrap_or_default();
         self.expect("as")?;
         let query = self.sourced(Self::query)?;
         self.refuse(&["with check option", "with local check option", "with cascaded check option"])?;
-        Ok(Ddl::CreateView(CreateView { name, or_replace, columns, query }))
+        Ok(Ddl::CreateView(CreateView { name, options, or_replace, columns, query }))
     }
 
     fn create_index(&mut self) -> Result<Ddl> {

@@ -3,6 +3,7 @@
 //! Rules match tokens by their lower-case text: `eat("order by")` takes both words or neither.
 //! No rule reads a nested part twice.
 
+mod access;
 mod alter;
 mod call;
 mod command;

@@ -13,19 +13,12 @@ const UNSUPPORTED: &[&str] = &[
     "cluster",
     "commit prepared",
     "do",
-    "grant",
     "import foreign schema",
     "load",
-    "reassign owned",
     "refresh materialized view",
     "reindex",
-    "revoke",
     "rollback prepared",
     "security label",
-    "set role",
-    "set local role",
-    "set session role",
-    "set session authorization",
     "set transaction snapshot",
 ];
 
@@ -71,6 +64,9 @@ impl Parser<'_> {
     fn statement_kind(&mut self) -> Result<StatementKind> {
         if self.at_rows() {
             return self.rows_or_select_into();
+        }
+        if let Some(access) = self.access_statement()? {
+            return Ok(StatementKind::Access(Box::new(access)));
         }
         self.refuse(UNSUPPORTED)?;
         if let Some(transaction) = self.transaction()? {
@@ -251,7 +247,10 @@ impl Parser<'_> {
         Ok((if self.at_end() { Vec::new() } else { self.list(table)? }, analyze))
     }
 
-    fn set(&mut self) -> Result<StatementKind> {
+    pub(super) fn set(&mut self) -> Result<StatementKind> {
+        if let Some(set) = self.set_identity()? {
+            return Ok(set);
+        }
         let is_scope = !matches!(self.peek_at(1), "=" | "to" | ".");
         let local = is_scope && self.choose(&[("local", true), ("session", false)]).unwrap_or(false);
         let offset = self.offset();
@@ -273,7 +272,7 @@ impl Parser<'_> {
         })
     }
 
-    fn setting_or_all(&mut self) -> Result<Option<Name>> {
+    pub(super) fn setting_or_all(&mut self) -> Result<Option<Name>> {
         let offset = self.offset();
         match self.choose(&SETTING_PHRASES) {
             Some(name) => Ok(Some(Name { text: name.into(), offset })),

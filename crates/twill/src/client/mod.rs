@@ -4,8 +4,9 @@
 //! and command tags. It logs in only by SCRAM, so a wrong server never learns the password.
 
 mod address;
+mod transport;
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};
 
 pub use address::Address;
@@ -14,6 +15,8 @@ use fallible_iterator::FallibleIterator;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
 use postgres_protocol::message::backend::{ErrorFields, Message};
 use postgres_protocol::message::frontend;
+pub use transport::Encryption;
+use transport::Transport;
 use twill_types::Type;
 
 const CHUNK_BYTES: usize = 1 << 16;
@@ -111,7 +114,7 @@ impl Canceller {
 }
 
 pub struct Connection {
-    stream: TcpStream,
+    stream: Transport,
     input: BytesMut,
     canceller: Canceller,
     status: u8,
@@ -119,9 +122,8 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(address: &Address) -> Result<Self, Error> {
-        let stream = TcpStream::connect((address.host.as_str(), address.port))?;
-        stream.set_nodelay(true)?;
-        let canceller = Canceller { server: stream.peer_addr()?, process: 0, secret: 0 };
+        let stream = Transport::open(address)?;
+        let canceller = Canceller { server: stream.tcp.peer_addr()?, process: 0, secret: 0 };
         let mut connection = Self { stream, input: BytesMut::new(), canceller, status: b'I' };
         let parameters =
             [("user", address.user.as_str()), ("database", &address.database), ("client_encoding", "UTF8")];
@@ -169,7 +171,7 @@ impl Connection {
     }
 
     pub fn stream(&self) -> &TcpStream {
-        &self.stream
+        &self.stream.tcp
     }
 
     /// Sends the messages that `encode` makes, in one write.

@@ -62,11 +62,26 @@ impl Server {
     }
 
     pub fn with_shards(shards: usize) -> Self {
+        Self::start_with(|command| command.args(["--shards", &shards.to_string()]))
+    }
+
+    pub fn start_with(configure: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         let home = TempDir::new().unwrap();
-        let (process, port, banner) =
-            launch(home.path(), |command| command.args(["--shards", &shards.to_string()]));
+        let (process, port, banner) = launch(home.path(), configure);
         let password = std::fs::read_to_string(home.path().join("data/password")).unwrap().trim().to_owned();
         Self { home, process, address: Address { password: Some(password), ..Address::local(port) }, banner }
+    }
+
+    /// Keeps what the server writes to its standard error for [`Self::complaints`].
+    pub fn recording() -> Self {
+        Self::start_with(|command| {
+            let path = command.get_current_dir().expect("it has a home").join("stderr");
+            command.stderr(std::fs::File::create(path).unwrap())
+        })
+    }
+
+    pub fn complaints(&self) -> String {
+        std::fs::read_to_string(self.path("stderr")).unwrap()
     }
 
     pub fn connect(&self) -> Connection {

@@ -12,21 +12,21 @@ use crate::harness::{Server, answer};
 const TEXT: u16 = 0;
 const BINARY: u16 = 1;
 
-fn message(kind: &str, parts: &[&[u8]]) -> Vec<u8> {
+pub fn message(kind: &str, parts: &[&[u8]]) -> Vec<u8> {
     let body = parts.concat();
     [kind.as_bytes(), &(body.len() as u32 + 4).to_be_bytes(), &body].concat()
 }
 
-fn query(sql: &str) -> Vec<u8> {
+pub fn query(sql: &str) -> Vec<u8> {
     message("Q", &[sql.as_bytes(), b"\0"])
 }
 
-fn parse(name: &str, sql: &str) -> Vec<u8> {
+pub fn parse(name: &str, sql: &str) -> Vec<u8> {
     message("P", &[format!("{name}\0{sql}\0\0\0").as_bytes()])
 }
 
 /// `format` is for both parameters and results.
-fn bind(portal: &str, statement: &str, format: u16, params: &[&[u8]]) -> Vec<u8> {
+pub fn bind(portal: &str, statement: &str, format: u16, params: &[&[u8]]) -> Vec<u8> {
     let formats = [1u16.to_be_bytes(), format.to_be_bytes()].concat();
     let values: Vec<u8> =
         params.iter().flat_map(|value| [&(value.len() as u32).to_be_bytes(), *value].concat()).collect();
@@ -42,15 +42,15 @@ fn bind(portal: &str, statement: &str, format: u16, params: &[&[u8]]) -> Vec<u8>
     )
 }
 
-fn execute(portal: &str, max_rows: u32) -> Vec<u8> {
+pub fn execute(portal: &str, max_rows: u32) -> Vec<u8> {
     message("E", &[portal.as_bytes(), b"\0", &max_rows.to_be_bytes()])
 }
 
-fn run(sql: &str) -> Vec<u8> {
+pub fn run(sql: &str) -> Vec<u8> {
     [parse("", sql), bind("", "", TEXT, &[]), execute("", 0)].concat()
 }
 
-fn sync() -> Vec<u8> {
+pub fn sync() -> Vec<u8> {
     message("S", &[])
 }
 

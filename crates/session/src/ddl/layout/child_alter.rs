@@ -129,7 +129,7 @@ impl State {
             Action::ValidateConstraint(_) | Action::AlterConstraint { .. } => {
                 Err(Error::unsupported("changing a constraint of one partition"))
             }
-            Action::OwnerTo(role) => self.check_role(role),
+            Action::OwnerTo(role) => self.give(child.id, role),
         }
     }
 

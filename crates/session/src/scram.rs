@@ -48,6 +48,16 @@ pub fn verifier(password: &str) -> Result<String> {
     Ok(Verifier::derive(password, random_bytes::<SALT_BYTES>()?.to_vec()).to_string())
 }
 
+/// The same, but a client may have hashed the password already, as psql's `\password` does.
+pub(crate) fn stored_form(password: &str) -> Result<String> {
+    if password.len() == 35
+        && password.strip_prefix("md5").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    {
+        return Err(Error::unsupported("an MD5 password"));
+    }
+    if Verifier::parse(password).is_some() { Ok(password.to_owned()) } else { verifier(password) }
+}
+
 struct Verifier {
     iterations: u32,
     salt: Vec<u8>,
