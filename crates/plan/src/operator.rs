@@ -291,6 +291,18 @@ impl JoinKind {
     }
 }
 
+impl Op {
+    /// Whether it is one of the writes of a MERGE.
+    pub fn is_gated(&self) -> bool {
+        match self {
+            Self::Insert(insert) => insert.gate.is_some(),
+            Self::Update(update) => update.gate.is_some(),
+            Self::Delete(delete) => delete.gate.is_some(),
+            _ => false,
+        }
+    }
+}
+
 impl Plan {
     pub fn new(op: Op) -> Self {
         Self { op, output: Vec::new(), rows: 1.0, id: 0 }

@@ -74,6 +74,7 @@ impl Query {
         match self.write() {
             // There may be several writes under it.
             _ if matches!(self.plan.op, Op::With { .. }) => self.locks_rows,
+            Some(write) if write.is_gated() => true,
             Some(Op::Insert(insert)) => insert.observed,
             Some(Op::Update(update)) => update.observed,
             Some(Op::Delete(delete)) => delete.observed,

@@ -150,12 +150,19 @@ macro_rules! walkers {
                         all.extend(IntoIterator::into_iter(&$($mut)? **inputs).flat_map(|(_, ids)| ids));
                     }
                     Op::Lock { locks, .. } => all.extend(IntoIterator::into_iter(locks).map(|l| &$($mut)? l.locator)),
-                    Op::Insert(insert) => all.extend(&$($mut)? insert.row),
+                    Op::Insert(insert) => {
+                        all.extend(&$($mut)? insert.row);
+                        all.extend(&$($mut)? insert.gate);
+                    }
                     Op::Update(update) => {
                         all.push(&$($mut)? update.locator);
+                        all.extend(&$($mut)? update.gate);
                         all.extend(IntoIterator::into_iter(&$($mut)? update.assignments).map(|(_, id)| id));
                     }
-                    Op::Delete(delete) => all.push(&$($mut)? delete.locator),
+                    Op::Delete(delete) => {
+                        all.push(&$($mut)? delete.locator);
+                        all.extend(&$($mut)? delete.gate);
+                    }
                     _ => {}
                 }
                 all

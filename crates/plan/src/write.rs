@@ -1,6 +1,9 @@
 //! Operators that change a table. Each yields a row for every row that it changed, which is what
 //! RETURNING projects and the command tag counts. They enforce NOT NULL, CHECK and unique keys. A
 //! statement never sees its own changes, and changes a row at most once.
+//!
+//! MERGE is a stack of them, each with a *gate*: a column that is true for the rows that it acts on. It
+//! passes the other rows on untouched, and fails if it meets a row that the statement has changed.
 
 use std::sync::Arc;
 
@@ -19,6 +22,7 @@ pub struct Insert {
     pub on_conflict: Option<OnConflict>,
     /// The session must hear of each change, as it enforces foreign keys.
     pub observed: bool,
+    pub gate: Option<ColumnId>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,6 +52,7 @@ pub struct Update {
     pub assignments: Vec<(usize, ColumnId)>,
     pub checks: Vec<CheckConstraint>,
     pub observed: bool,
+    pub gate: Option<ColumnId>,
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +61,7 @@ pub struct Delete {
     pub table: Arc<Table>,
     pub locator: ColumnId,
     pub observed: bool,
+    pub gate: Option<ColumnId>,
 }
 
 /// Refuses a row for which the condition is false.

@@ -67,6 +67,7 @@ pub(crate) fn command_of(statement: &RowStatement) -> &'static str {
         RowStatement::Insert(_) => "INSERT",
         RowStatement::Update(_) => "UPDATE",
         RowStatement::Delete(_) => "DELETE",
+        RowStatement::Merge(_) => "MERGE",
     }
 }
 

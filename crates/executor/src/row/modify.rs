@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use twill_catalog::Table;
 use twill_plan::{
-    ConflictUpdate, Delete, Expr, Flow, Frame, Insert, LockStrength, LockWait, OnConflict, Plan, RowLock,
-    Sink, Update,
+    ColumnId, ConflictUpdate, Delete, Expr, Flow, Frame, Insert, LockStrength, LockWait, OnConflict, Plan,
+    RowLock, Sink, Update,
 };
 use twill_txn::{Locked, Strength};
 use twill_types::{Result, SqlState, Value, bail, error};
@@ -21,7 +21,21 @@ use crate::{RowChange, TableWriter, check_constraints};
 /// A stored row with no slots.
 const NO_SLOTS: &[u8] = &[0, 0];
 
+#[inline]
+fn is_shut(gate: Option<ColumnId>, frame: &Frame) -> bool {
+    gate.is_some_and(|gate| !frame.columns[gate].is_true())
+}
+
 impl Run<'_> {
+    /// Leaves out a row that could not be changed, as the statement has changed it before or is stale.
+    fn skip(&self, gate: Option<ColumnId>) -> Result<Flow> {
+        if gate.is_some() && !self.fragment.statement.is_stale() {
+            return Err(error!(CARDINALITY_VIOLATION, "MERGE command cannot affect row a second time")
+                .hint("Ensure that not more than one source row matches any one target row."));
+        }
+        Ok(Flow::More)
+    }
+
     fn writer<'a>(&'a self, table: &'a Table) -> TableWriter<'a> {
         TableWriter::new(self.fragment.statement, table, self.fragment.context.environment)
     }
@@ -71,6 +85,9 @@ impl Run<'_> {
         let (table, writer) = (&insert.table, self.writer(&insert.table));
         let mut row = self.fragment.statement.scratch();
         self.run(&insert.input, frame, &mut |frame| {
+            if is_shut(insert.gate, frame) {
+                return sink(frame);
+            }
             table.layout().patch(NO_SLOTS, |position| Some(&frame.columns[insert.row[position]]), &mut row);
             writer.check_not_null(&row)?;
             check_constraints(table, &insert.checks, &row, frame, self)?;
@@ -112,6 +129,10 @@ impl Run<'_> {
             return Err(error);
         }
         self.observe(insert.observed, &insert.table, None, Some(row));
+        // RETURNING reads these as the old row.
+        for &column in on_conflict.update.iter().flat_map(|update| &update.existing) {
+            frame.columns[column] = Value::Null;
+        }
         sink(frame)
     }
 
@@ -176,6 +197,9 @@ impl Run<'_> {
         let (mut old, mut new) = (statement.scratch(), statement.scratch());
         let source = |position| update.assignments.iter().find(|(assigned, _)| *assigned == position);
         self.run(&update.input, frame, &mut |frame| {
+            if is_shut(update.gate, frame) {
+                return sink(frame);
+            }
             self.fetch(table, Locator::decode(frame.columns[update.locator].as_bytes()), &mut old)?;
             let value = |position| source(position).map(|&(_, column)| &frame.columns[column]);
             table.layout().patch(&old, value, &mut new);
@@ -189,11 +213,11 @@ impl Run<'_> {
                 return if locked == Locked::Yes && !statement.is_stale() {
                     Err(error)
                 } else {
-                    Ok(Flow::More)
+                    self.skip(update.gate)
                 };
             }
             if !writer.update(at, &old, &new, |position| source(position).is_some())? {
-                return Ok(Flow::More);
+                return self.skip(update.gate);
             }
             self.observe(update.observed, table, Some(&old), Some(&new));
             sink(frame)
@@ -204,12 +228,15 @@ impl Run<'_> {
         let (table, writer) = (&delete.table, self.writer(&delete.table));
         let mut old = self.fragment.statement.scratch();
         self.run(&delete.input, frame, &mut |frame| {
+            if is_shut(delete.gate, frame) {
+                return sink(frame);
+            }
             let at = Locator::decode(frame.columns[delete.locator].as_bytes());
             if delete.observed || table.indexes.len() > 1 {
                 self.fetch(table, at, &mut old)?;
             }
             if !writer.delete(at, &old)? {
-                return Ok(Flow::More);
+                return self.skip(delete.gate);
             }
             self.observe(delete.observed, table, Some(&old), None);
             sink(frame)

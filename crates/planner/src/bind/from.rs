@@ -18,6 +18,8 @@ pub(super) const NULLABLE_SIDE: &str = "the nullable side of an outer join";
 /// Planning time grows faster than the number of tables.
 const MAX_ITEMS: usize = 1000;
 
+const TABLE_OID: &str = "tableoid";
+
 pub(super) struct TableItem {
     pub plan: Plan,
     pub item: FromItem,
@@ -137,7 +139,7 @@ impl Session<'_> {
         }
         let locator = self.columns.add("locator", Type::Bytea);
         self.note_scan(binding, locator, &ids);
-        let item = FromItem {
+        let mut item = FromItem {
             lockable: Lockable::Rows(vec![(table.clone(), locator)]),
             primary_key: table
                 .primary_key()
@@ -156,6 +158,18 @@ impl Session<'_> {
             access: Access::default(),
             filter: Vec::new(),
         };
+        // A row of a table with children would have to name its own.
+        let (object, catalog) = (self.bindings[binding].object, self.binder.namespace.catalog);
+        if table.position(TABLE_OID).is_none()
+            && !catalog.get(object).is_some_and(|object| catalog.has_children(object))
+        {
+            let id = Expr::constant(twill_types::Value::Int(object.cast_signed()), Type::Oid);
+            let expr = Expr::new(
+                ExprKind::Case(vec![self.columns.expr(locator).null_test(), Expr::null(Type::Oid), id]),
+                Type::Oid,
+            );
+            item.hidden.push(ScopeColumn { name: Text::new(TABLE_OID), expr, source: None });
+        }
         self.note_origin(binding, ids);
         TableItem { plan: Plan::new(Op::Scan(Box::new(scan))), item, locator }
     }

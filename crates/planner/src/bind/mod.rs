@@ -14,6 +14,7 @@ mod expr;
 mod from;
 mod generated;
 mod group;
+mod merge;
 mod overload;
 mod partition_key;
 mod row;
@@ -223,6 +224,7 @@ impl<'a> Session<'a> {
             RowStatement::Insert(insert) => self.with(insert.with.as_ref(), |this| this.insert(insert)),
             RowStatement::Update(update) => self.with(update.with.as_ref(), |this| this.update(update)),
             RowStatement::Delete(delete) => self.with(delete.with.as_ref(), |this| this.delete(delete)),
+            RowStatement::Merge(merge) => self.with(merge.with.as_ref(), |this| this.merge(merge)),
         }
     }
 

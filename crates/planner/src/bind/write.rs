@@ -10,7 +10,7 @@ use twill_syntax::ast::{self, ConflictAction, ExprKind as Ast, Overriding, Query
 use twill_types::{Error, Result, bail, error};
 
 use super::from::TableItem;
-use super::scope::{Clause, Lockable};
+use super::scope::{Clause, FromItem, Lockable};
 use super::select::check_row_lengths;
 use super::{Projection, Relation, Session};
 
@@ -32,6 +32,17 @@ pub fn target_positions(table: &Table, names: &[ast::Name]) -> Result<Vec<usize>
     Ok(positions)
 }
 
+/// The target positions that so many values go to.
+pub(super) fn fitted(positions: &[usize], named: &[ast::Name], count: usize) -> Result<Vec<usize>> {
+    if count > positions.len() {
+        bail!(SYNTAX_ERROR, "INSERT has more expressions than target columns");
+    }
+    if count < named.len() {
+        bail!(SYNTAX_ERROR, "INSERT has more target columns than expressions");
+    }
+    Ok(positions[..count].to_vec())
+}
+
 pub fn position_of(table: &Table, name: &ast::Name) -> Result<usize> {
     let missing = || {
         error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name)
@@ -40,8 +51,20 @@ pub fn position_of(table: &Table, name: &ast::Name) -> Result<usize> {
     table.position(&name.text).ok_or_else(missing)
 }
 
+impl FromItem {
+    /// A table's columns by position, with `filler` for those that are dropped.
+    pub(super) fn row(&self, table: &Table, filler: ColumnId) -> Vec<ColumnId> {
+        let mut row = vec![filler; table.columns.len()];
+        for column in &self.columns {
+            let (_, position) = column.source.expect("a table's column has a position");
+            row[position] = column.expr.as_column().expect("a table's column is a column");
+        }
+        row
+    }
+}
+
 impl Session<'_> {
-    fn target_table(&mut self, name: &ast::ObjectName) -> Result<(Arc<Table>, usize)> {
+    pub(super) fn target_table(&mut self, name: &ast::ObjectName) -> Result<(Arc<Table>, usize)> {
         match self.relation(name, true)? {
             (object @ (Object::Table(_) | Object::Child(_)), binding) => {
                 Ok((self.rows_of(object, name), binding))
@@ -52,7 +75,7 @@ impl Session<'_> {
     }
 
     /// Whether changing these positions could break a foreign key, from either end, or a constraint of a child.
-    fn touches_foreign_key(&self, table: &Table, changes: &dyn Fn(&usize) -> bool) -> bool {
+    pub(super) fn touches_foreign_key(&self, table: &Table, changes: &dyn Fn(&usize) -> bool) -> bool {
         let mut incoming = self.binder.namespace.catalog.references_to(table.id);
         table.has_child_constraints()
             || table.deferrable_keys().any(|index| index.positions().any(|position| changes(&position)))
@@ -60,7 +83,27 @@ impl Session<'_> {
             || incoming.any(|(_, key)| key.referenced_columns.iter().any(changes))
     }
 
-    fn returning(&mut self, plan: Plan, items: &[ast::SelectItem]) -> Result<Relation> {
+    /// `old` and `new` are the row's columns by position, where it has such a version.
+    pub(super) fn returning(
+        &mut self,
+        plan: Plan,
+        items: &[ast::SelectItem],
+        binding: usize,
+        [old, new]: [Option<&[ColumnId]>; 2],
+    ) -> Result<Relation> {
+        for (name, row) in [("old", old), ("new", new)] {
+            if items.is_empty() || self.level().items.iter().any(|item| item.name.as_deref() == Some(name)) {
+                continue;
+            }
+            let mut item = FromItem {
+                qualified_only: true,
+                ..self.row_item(binding, name, row.or(old).or(new).unwrap_or_default())
+            };
+            if row.is_none() {
+                item.columns.iter_mut().for_each(|column| column.expr = Expr::null(column.expr.ty));
+            }
+            self.level().items.push(item);
+        }
         let mut outputs = self.in_clause(Clause::Returning, |this| this.select_list(items))?;
         for target in &mut outputs {
             target.expr = self.typed(target.expr.take())?;
@@ -88,6 +131,8 @@ impl Session<'_> {
         let observed = table.checks_new_rows_later()
             || self.touches_foreign_key(table, &|position| updated.contains(position));
         let (checks, item) = (self.checks(table, &row)?, self.row_item(binding, alias, &row));
+        let old = on_conflict.as_ref().and_then(|clause| Some(clause.update.as_ref()?.existing.clone()));
+        let new = row.clone();
         let plan = Plan::new(Op::Insert(Box::new(Insert {
             input,
             table: table.clone(),
@@ -95,23 +140,17 @@ impl Session<'_> {
             checks,
             on_conflict,
             observed,
+            gate: None,
         })));
-        self.in_level(vec![item], |this| this.returning(plan, &insert.returning))
+        self.in_level(vec![item], |this| {
+            this.returning(plan, &insert.returning, binding, [old.as_deref(), Some(&new)])
+        })
     }
 
     /// A plan that sets every column of `row`.
     fn inserted_rows(&mut self, insert: &ast::Insert, table: &Table, row: &[ColumnId]) -> Result<Plan> {
-        let mut positions = target_positions(table, &insert.columns)?;
-        let mut fit = |count: usize| {
-            if count > positions.len() {
-                bail!(SYNTAX_ERROR, "INSERT has more expressions than target columns");
-            }
-            if count < insert.columns.len() {
-                bail!(SYNTAX_ERROR, "INSERT has more target columns than expressions");
-            }
-            positions.truncate(count);
-            Ok(positions.clone())
-        };
+        let positions = target_positions(table, &insert.columns)?;
+        let fit = |count| fitted(&positions, &insert.columns, count);
         let mut projection = Vec::new();
         let (plan, given) = match &insert.source {
             None => (Plan::unit(), Vec::new()),
@@ -164,7 +203,7 @@ impl Session<'_> {
         Ok(plan.project(projection))
     }
 
-    fn inserted_value(
+    pub(super) fn inserted_value(
         &mut self,
         value: Option<Expr>,
         table: &Table,
@@ -228,7 +267,11 @@ impl Session<'_> {
         })
     }
 
-    fn assignments(&mut self, assignments: &[ast::Assignment], table: &Table) -> Result<Vec<(usize, Expr)>> {
+    pub(super) fn assignments(
+        &mut self,
+        assignments: &[ast::Assignment],
+        table: &Table,
+    ) -> Result<Vec<(usize, Expr)>> {
         self.level().clause = Clause::Set;
         let mut values = Vec::new();
         for assignment in assignments {
@@ -303,11 +346,8 @@ impl Session<'_> {
                 .collect();
 
             // From here on, the table's names mean the new row.
-            let mut row = vec![locator; table.columns.len()];
-            for column in &this.level().items[0].columns {
-                let (_, position) = column.source.expect("a table's column has a position");
-                row[position] = column.expr.as_column().expect("a table's column is a column");
-            }
+            let old = this.level().items[0].row(table, locator);
+            let mut row = old.clone();
             assignments.iter().for_each(|(position, new)| row[*position] = *new);
             let generated = this.regenerate(table, &mut row, &mut assignments)?;
             for column in &mut this.level().items[0].columns {
@@ -325,8 +365,9 @@ impl Session<'_> {
                 assignments,
                 checks,
                 observed,
+                gate: None,
             })));
-            this.returning(plan, &update.returning)
+            this.returning(plan, &update.returning, binding, [Some(&old), Some(&row)])
         })
     }
 
@@ -337,9 +378,15 @@ impl Session<'_> {
             let (input, locator) =
                 this.rows_to_change(table, binding, alias, &delete.using, delete.filter.as_ref())?;
             let observed = this.binder.namespace.catalog.references_to(table.id).next().is_some();
-            let plan =
-                Plan::new(Op::Delete(Box::new(Delete { input, table: table.clone(), locator, observed })));
-            this.returning(plan, &delete.returning)
+            let plan = Plan::new(Op::Delete(Box::new(Delete {
+                input,
+                table: table.clone(),
+                locator,
+                observed,
+                gate: None,
+            })));
+            let old = this.level().items[0].row(table, locator);
+            this.returning(plan, &delete.returning, binding, [Some(&old), None])
         })
     }
 }

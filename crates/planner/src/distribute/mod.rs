@@ -108,7 +108,8 @@ impl<'a> Distributor<'a> {
             Op::Window(window) => is_settled_by(&window.partition),
             Op::Limit { .. } => is_settled_by(&[]),
             Op::Insert(_) | Op::Update(_) | Op::Delete(_) => {
-                below.spread.as_ref().is_some_and(|spread| writes_locally(&plan.op, spread))
+                !plan.op.is_gated()
+                    && below.spread.as_ref().is_some_and(|spread| writes_locally(&plan.op, spread))
             }
             _ => false,
         };

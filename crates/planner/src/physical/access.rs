@@ -28,6 +28,18 @@ struct Candidate {
 impl Optimizer<'_> {
     /// The best way to read a table in one scan.
     pub(super) fn scan_once(&mut self, mut scan: Box<Scan>, goal: Goal) -> Physical {
+        // A scan sets its locator only for the rows that pass its filter.
+        if let Some(locator) = scan.locator {
+            let later: Vec<_> = scan
+                .filter
+                .extract_if(.., |condition| condition.any(&mut |expr| expr.as_column() == Some(locator)))
+                .collect();
+            if !later.is_empty() {
+                let physical = self.scan_once(scan, goal);
+                let rows = physical.plan.rows;
+                return self.filtered(physical, later, rows);
+            }
+        }
         let mut conditions = std::mem::take(&mut scan.filter);
         let matches: Vec<_> =
             (0..scan.table.indexes.len()).map(|index| match_index(&scan, index, &conditions)).collect();

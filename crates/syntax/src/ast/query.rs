@@ -58,6 +58,7 @@ pub enum RowStatement {
     Insert(Box<Insert>),
     Update(Box<Update>),
     Delete(Box<Delete>),
+    Merge(Box<Merge>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -245,4 +246,45 @@ pub struct Delete {
     pub using: Vec<TableRef>,
     pub filter: Option<Expr>,
     pub returning: Vec<SelectItem>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Merge {
+    pub with: Option<With>,
+    pub table: ObjectName,
+    pub alias: Option<Name>,
+    pub source: TableRef,
+    pub on: Expr,
+    /// The parser has refused one that could never be reached.
+    pub clauses: Vec<MergeClause>,
+    pub returning: Vec<SelectItem>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MergeClause {
+    pub kind: MatchKind,
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MatchKind {
+    Matched,
+    /// NOT MATCHED [BY TARGET]
+    OnlyInSource,
+    /// NOT MATCHED BY SOURCE
+    OnlyInTarget,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum MergeAction {
+    Nothing,
+    Delete,
+    Update(Vec<Assignment>),
+    /// No values means DEFAULT VALUES.
+    Insert {
+        columns: Vec<Name>,
+        overriding: Option<Overriding>,
+        values: Vec<Expr>,
+    },
 }

@@ -19,6 +19,10 @@ impl Parser<'_> {
     pub(super) fn primary(&mut self) -> Result<Expr> {
         let offset = self.offset();
         let kind = match self.kind() {
+            // MERGE offers it to RETURNING as a column that `*` leaves out.
+            Kind::Word if self.eat("merge_action ( )") => {
+                ExprKind::Column(vec![crate::ast::Name { text: "merge_action".to_owned(), offset }])
+            }
             Kind::Integer | Kind::Decimal => ExprKind::Number(
                 literal::number(self.advance()).map_err(|error| error.at(offset))?.into_owned(),
             ),

@@ -1,4 +1,4 @@
-//! INSERT, UPDATE and DELETE.
+//! INSERT, UPDATE, DELETE and MERGE.
 
 use twill_types::{Result, error};
 
@@ -9,12 +9,13 @@ impl Parser<'_> {
     pub(super) fn row_statement(&mut self) -> Result<RowStatement> {
         self.nested(|parser| {
             let with = parser.with()?;
-            parser.refuse(&["merge"])?;
-            parser.accepts_into &= !matches!(parser.peek(), "insert" | "update" | "delete");
+
+            parser.accepts_into &= !matches!(parser.peek(), "insert" | "update" | "delete" | "merge");
             Ok(match parser.peek() {
                 "insert" => RowStatement::Insert(Box::new(parser.insert(with)?)),
                 "update" => RowStatement::Update(Box::new(parser.update(with)?)),
                 "delete" => RowStatement::Delete(Box::new(parser.delete(with)?)),
+                "merge" => RowStatement::Merge(Box::new(parser.merge(with)?)),
                 _ => RowStatement::Query(Box::new(parser.query_after(with)?)),
             })
         })
@@ -27,10 +28,7 @@ impl Parser<'_> {
             && !matches!(self.peek_at(1), "select" | "with" | "table" | "(")
             && !self.at("( values (");
         let columns = if has_columns { self.parenthesized_list(Self::target_column)? } else { Vec::new() };
-        let overriding = self.choose(&[
-            ("overriding system value", Overriding::SystemValue),
-            ("overriding user value", Overriding::UserValue),
-        ]);
+        let overriding = self.overriding();
         let source = if !has_columns && self.eat("default values") { None } else { Some(self.query()?) };
         let on_conflict = self.at("on").then(|| self.on_conflict()).transpose()?;
         Ok(Insert {
@@ -43,6 +41,63 @@ impl Parser<'_> {
             on_conflict,
             returning: self.returning()?,
         })
+    }
+
+    fn overriding(&mut self) -> Option<Overriding> {
+        self.choose(&[
+            ("overriding system value", Overriding::SystemValue),
+            ("overriding user value", Overriding::UserValue),
+        ])
+    }
+
+    fn merge(&mut self, with: Option<With>) -> Result<Merge> {
+        self.expect("merge into")?;
+        let (table, alias) = self.target_table()?;
+        self.expect("using")?;
+        let source = self.table_ref()?;
+        self.expect("on")?;
+        let (on, mut clauses) = (self.expr()?, Vec::<MergeClause>::new());
+        while clauses.is_empty() || self.at("when") {
+            self.deepen()?;
+            let clause = self.merge_clause()?;
+            if clauses.iter().any(|earlier| earlier.kind == clause.kind && earlier.condition.is_none()) {
+                return Err(error!(
+                    SYNTAX_ERROR,
+                    "unreachable WHEN clause specified after unconditional WHEN clause"
+                ));
+            }
+            clauses.push(clause);
+        }
+        Ok(Merge { with, table, alias, source, on, clauses, returning: self.returning()? })
+    }
+
+    fn merge_clause(&mut self) -> Result<MergeClause> {
+        self.expect("when")?;
+        let kind = self.expect_one(&[
+            ("matched", MatchKind::Matched),
+            ("not matched by source", MatchKind::OnlyInTarget),
+            ("not matched by target", MatchKind::OnlyInSource),
+            ("not matched", MatchKind::OnlyInSource),
+        ])?;
+        let condition = self.after("and", Self::expr)?;
+        self.expect("then")?;
+        let action = if self.eat("do nothing") {
+            MergeAction::Nothing
+        } else if kind == MatchKind::OnlyInSource {
+            self.expect("insert")?;
+            let (columns, overriding) = (self.optional_names()?, self.overriding());
+            let values = match columns.is_empty() && self.eat("default values") {
+                true => Vec::new(),
+                false => self.expect("values").and_then(|()| self.parenthesized_list(Self::expr))?,
+            };
+            MergeAction::Insert { columns, overriding, values }
+        } else if self.eat("delete") {
+            MergeAction::Delete
+        } else {
+            self.expect("update")?;
+            MergeAction::Update(self.assignments()?)
+        };
+        Ok(MergeClause { kind, condition, action })
     }
 
     fn target_column(&mut self) -> Result<Name> {
