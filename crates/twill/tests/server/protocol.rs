@@ -80,6 +80,11 @@ fn exchange(connection: &mut Connection, messages: &[Vec<u8>]) -> String {
             Message::ReadyForQuery(body) => format!("ready {}", char::from(body.status())),
             Message::PortalSuspended => "suspended".into(),
             Message::NoData => "no data".into(),
+            Message::NotificationResponse(body) => {
+                format!("{}: {}", body.channel().unwrap(), body.message().unwrap())
+            }
+            Message::CopyOutResponse(_) | Message::CopyDone => continue,
+            Message::CopyData(body) => body.data().escape_ascii().to_string(),
             Message::EmptyQueryResponse => "empty".into(),
             Message::CopyInResponse(_) => "copy in".into(),
             _ => panic!("unexpected message after {replies:?}"),
@@ -257,4 +262,66 @@ fn the_deepest_statements_fit_the_stack() {
         assert_eq!(at_depth(if open.starts_with("SELECT") { 490 } else { 990 }), "1");
         assert_eq!(at_depth(1001), "54001");
     }
+}
+
+#[test]
+fn notifications_arrive_at_commit_and_reach_idle_clients() {
+    let server = Server::start();
+    let (listener, sender) = (&mut server.connect(), &mut server.connect());
+    assert_eq!(exchange(listener, &[query("LISTEN a; NOTIFY a, 'own'")]), "LISTEN, NOTIFY, a: own, ready I");
+    assert_eq!(exchange(listener, &[query("BEGIN")]), "BEGIN, ready T");
+    sender.query("BEGIN; NOTIFY a, 'x'; NOTIFY a, 'x'; NOTIFY b; SAVEPOINT s; NOTIFY a, 'undone'; ROLLBACK TO s; COMMIT").unwrap();
+    assert_eq!(exchange(listener, &[query("SELECT 1 LIMIT 0")]), "columns [23], SELECT 0, ready T");
+    assert_eq!(exchange(listener, &[query("COMMIT")]), "COMMIT, a: x, ready I");
+    sender.query("SELECT pg_notify('a', 'idle')").unwrap();
+    assert!(
+        matches!(listener.read().unwrap(), Message::NotificationResponse(body) if body.message().unwrap() == "idle")
+    );
+}
+
+#[test]
+fn timeouts_end_sessions_and_free_their_locks() {
+    let server = Server::start();
+    for (setting, opening, state) in [
+        ("idle_session_timeout", "", "57P05"),
+        ("idle_in_transaction_session_timeout", "BEGIN;", "25P03"),
+        ("transaction_timeout", "BEGIN;", "25P04"),
+    ] {
+        let connection = &mut server.connect();
+        connection.query(&format!("{opening} SELECT pg_advisory_lock(1); SET {setting} = 200")).unwrap();
+        assert!(
+            matches!(connection.receive(&mut Vec::new()), Err(Error::Server(report)) if report.state == state),
+            "{setting}"
+        );
+    }
+}
+
+#[test]
+fn a_cursor_takes_parameters_and_is_a_portal() {
+    let server = Server::start();
+    let connection = &mut server.connect();
+    let declare = parse("", "DECLARE c CURSOR WITH HOLD FOR SELECT generate_series(1, $1::int)");
+    assert_eq!(
+        exchange(connection, &[declare, bind("", "", TEXT, &[b"3"]), execute("", 0), sync()]),
+        "DECLARE CURSOR, ready I"
+    );
+    let steps = [message("D", &[b"Pc\0"]), execute("c", 1), run("FETCH ALL c"), sync()];
+    assert_eq!(exchange(connection, &steps), "columns [23], 1, suspended, 2, 3, FETCH 2, ready I");
+}
+
+#[test]
+fn binary_copy_goes_both_ways() {
+    let server = Server::start();
+    let connection = &mut server.connect();
+    connection.query("CREATE TABLE t (a int2, b text)").unwrap();
+    let data: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0\0\x02\0\0\0\x02\0\x07\xff\xff\xff\xff\xff\xff";
+    for (length, outcome) in [(5, "22P04, ready I"), (25, "22P04, ready I"), (data.len(), "COPY 1, ready I")]
+    {
+        assert_eq!(exchange(connection, &[query("COPY t FROM STDIN (FORMAT binary)")]), "copy in");
+        let pieces = data[..length].chunks(3).map(|piece| message("d", &[piece]));
+        assert_eq!(exchange(connection, &pieces.chain([message("c", &[])]).collect::<Vec<_>>()), outcome);
+    }
+    let (row, trailer) = data.split_at(data.len() - 2);
+    let expected = format!("{}, {}, COPY 1, ready I", row.escape_ascii(), trailer.escape_ascii());
+    assert_eq!(exchange(connection, &[query("COPY t TO STDOUT (FORMAT binary)")]), expected);
 }

@@ -13,6 +13,7 @@ fn survives(signal: &str) {
     committed.query(setup).unwrap();
     committed.query("SET engine = 'column'; SELECT * FROM v; CHECKPOINT").unwrap();
     committed.query("DELETE FROM t WHERE id > 900; ALTER TABLE t ADD size int DEFAULT 7").unwrap();
+    committed.query("CREATE TEMP VIEW passing AS SELECT * FROM v").unwrap();
     open.query("BEGIN; DELETE FROM t WHERE id = 1; CREATE TABLE never (id int)").unwrap();
 
     assert_eq!(server.stop(signal).success(), signal != "KILL");
@@ -29,6 +30,8 @@ fn survives(signal: &str) {
     }
     assert_eq!(answer(connection, "SELECT id, size FROM t WHERE name = 'n1'"), "1|7");
     assert_eq!(answer(connection, "SELECT * FROM never"), "42P01");
+    // No temporary view is left to depend on it.
+    connection.query("DROP VIEW v").unwrap();
     assert_eq!(answer(connection, "INSERT INTO t (name) VALUES ('new') RETURNING id > 1000"), "t");
 }
 
