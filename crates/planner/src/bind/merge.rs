@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use twill_catalog::Table;
+use twill_catalog::{Privileges, Table};
 use twill_plan::{ColumnId, CompareOp, Delete, Expr, ExprKind, Insert, JoinKind, Op, Plan, Update};
 use twill_syntax::ast::{self, MatchKind, MergeAction};
-use twill_types::{Result, Text, Type, Value};
+use twill_types::{Error, Result, Text, Type, Value};
 
 use super::from::TableItem;
 use super::scope::{Clause, ScopeColumn};
@@ -47,6 +47,10 @@ fn number(place: usize) -> Expr {
 impl Session<'_> {
     pub(super) fn merge(&mut self, merge: &ast::Merge) -> Result<Relation> {
         let (table, binding) = self.target_table(&merge.table)?;
+        if self.binder.namespace.actor().is_under_policies(self.bindings[binding].object) {
+            return Err(Error::unsupported("MERGE into a table with row-level security"));
+        }
+        self.need(binding, Privileges::SELECT, None);
         let alias = merge.alias.as_ref().map_or(&merge.table.name, |alias| &alias.text);
         self.in_level(Vec::new(), |this| {
             let in_source = this.columns.add("", Type::Bool);
@@ -164,6 +168,8 @@ impl Session<'_> {
             MergeAction::Insert { columns, overriding, values } => {
                 let given = fitted(&target_positions(&table, columns)?, columns, values.len())?;
                 let row = self.row_columns(&table, &table.name);
+                self.note_insert(target.binding, &row);
+                self.need_on_target(Privileges::INSERT, &given);
                 self.level().clause = Clause::Values;
                 let (mut plain, mut generated) = (Vec::new(), Vec::new());
                 for (position, column) in table.columns.iter().enumerate() {

@@ -24,6 +24,7 @@ mod set_function;
 mod set_operation;
 mod stored;
 mod system_view;
+mod view_write;
 mod window;
 mod write;
 

@@ -69,7 +69,7 @@ impl Session<'_> {
             (object @ (Object::Table(_) | Object::Child(_)), binding) => {
                 Ok((self.rows_of(object, name), binding))
             }
-            (Object::View(_), _) => Err(Error::unsupported("writing to a view").at(name.offset)),
+            (Object::View(_), _) => Err(Error::unsupported("MERGE into a view").at(name.offset)),
             (object, _) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", object.name()),
         }
     }
@@ -92,7 +92,10 @@ impl Session<'_> {
         [old, new]: [Option<&[ColumnId]>; 2],
     ) -> Result<Relation> {
         for (name, row) in [("old", old), ("new", new)] {
-            if items.is_empty() || self.level().items.iter().any(|item| item.name.as_deref() == Some(name)) {
+            if items.is_empty()
+                || old.or(new).is_none()
+                || self.level().items.iter().any(|item| item.name.as_deref() == Some(name))
+            {
                 continue;
             }
             let mut item = FromItem {
@@ -112,13 +115,18 @@ impl Session<'_> {
     }
 
     pub(super) fn insert(&mut self, insert: &ast::Insert) -> Result<Relation> {
+        if let Some(view) = self.target_view(&insert.table)? {
+            return self.insert_through(view, insert);
+        }
         let (ref table, binding) = self.target_table(&insert.table)?;
         let alias = insert.alias.as_ref().map_or(&insert.table.name, |alias| &alias.text);
         let row = self.row_columns(table, alias);
         self.note_origin(binding, row.clone());
         self.note_insert(binding, &row);
         let input = self.in_level(Vec::new(), |this| {
-            this.generating(table, &row, |this, given| this.inserted_rows(insert, table, given))
+            this.generating(table, &row, |this, given| {
+                this.inserted_rows(insert, table, &target_positions(table, &insert.columns)?, given)
+            })
         })?;
         let on_conflict = insert
             .on_conflict
@@ -148,9 +156,14 @@ impl Session<'_> {
     }
 
     /// A plan that sets every column of `row`.
-    fn inserted_rows(&mut self, insert: &ast::Insert, table: &Table, row: &[ColumnId]) -> Result<Plan> {
-        let positions = target_positions(table, &insert.columns)?;
-        let fit = |count| fitted(&positions, &insert.columns, count);
+    pub(super) fn inserted_rows(
+        &mut self,
+        insert: &ast::Insert,
+        table: &Table,
+        positions: &[usize],
+        row: &[ColumnId],
+    ) -> Result<Plan> {
+        let fit = |count| fitted(positions, &insert.columns, count);
         let mut projection = Vec::new();
         let (plan, given) = match &insert.source {
             None => (Plan::unit(), Vec::new()),
@@ -318,73 +331,80 @@ impl Session<'_> {
     }
 
     /// The rows that UPDATE or DELETE acts on, and their locator.
-    fn rows_to_change(
+    pub(super) fn rows_to_change(
         &mut self,
-        table: &Arc<Table>,
-        binding: usize,
-        alias: &str,
+        TableItem { plan, item, locator }: TableItem,
         others: &[ast::TableRef],
         filter: Option<&ast::Expr>,
     ) -> Result<(Plan, ColumnId)> {
-        let TableItem { plan, item, locator } = self.table_item(table, binding, alias);
         let plan = self.joined_tables(Some(plan), others)?;
         self.add_item(item)?;
         self.level().items.rotate_right(1);
         Ok((self.where_clause(plan, filter)?, locator))
     }
 
+    /// Also gives the new row's columns, by position.
+    pub(super) fn update_plan(
+        &mut self,
+        plan: Plan,
+        table: &Arc<Table>,
+        locator: ColumnId,
+        old: &[ColumnId],
+        written: &[ast::Assignment],
+    ) -> Result<(Plan, Vec<ColumnId>)> {
+        let (mut projection, mut row) = (Projection::over(&plan), old.to_vec());
+        let values = self.assignments(written, table)?.into_iter();
+        let mut assignments: Vec<_> =
+            values.map(|(position, value)| (position, projection.add(value, &mut self.columns))).collect();
+        assignments.iter().for_each(|(position, new)| row[*position] = *new);
+        let generated = self.regenerate(table, &mut row, &mut assignments)?;
+        let checks = self.checks(table, &row)?;
+        let observed = self.touches_foreign_key(table, &|position| {
+            assignments.iter().any(|(assigned, _)| assigned == position)
+        });
+        let input = plan.project(projection.exprs).project(generated);
+        let update =
+            Update { input, table: table.clone(), locator, assignments, checks, observed, gate: None };
+        Ok((Plan::new(Op::Update(Box::new(update))), row))
+    }
+
+    pub(super) fn delete_plan(&self, input: Plan, table: &Arc<Table>, locator: ColumnId) -> Plan {
+        let observed = self.binder.namespace.catalog.references_to(table.id).next().is_some();
+        Plan::new(Op::Delete(Box::new(Delete { input, table: table.clone(), locator, observed, gate: None })))
+    }
+
     pub(super) fn update(&mut self, update: &ast::Update) -> Result<Relation> {
+        if let Some(view) = self.target_view(&update.table)? {
+            return self.update_through(view, update);
+        }
         let (ref table, binding) = self.target_table(&update.table)?;
         let alias = update.alias.as_ref().map_or(&update.table.name, |alias| &alias.text);
         self.in_level(Vec::new(), |this| {
-            let (plan, locator) =
-                this.rows_to_change(table, binding, alias, &update.from, update.filter.as_ref())?;
-            let mut projection = Projection::over(&plan);
-            let values = this.assignments(&update.assignments, table)?.into_iter();
-            let mut assignments: Vec<_> = values
-                .map(|(position, value)| (position, projection.add(value, &mut this.columns)))
-                .collect();
-
-            // From here on, the table's names mean the new row.
+            let scan = this.table_item(table, binding, alias);
+            let (plan, locator) = this.rows_to_change(scan, &update.from, update.filter.as_ref())?;
             let old = this.level().items[0].row(table, locator);
-            let mut row = old.clone();
-            assignments.iter().for_each(|(position, new)| row[*position] = *new);
-            let generated = this.regenerate(table, &mut row, &mut assignments)?;
+            let (plan, row) = this.update_plan(plan, table, locator, &old, &update.assignments)?;
+            // From here on, the table's names mean the new row.
             for column in &mut this.level().items[0].columns {
-                column.expr = Expr::column(row[column.source.expect("it was read above").1], column.expr.ty);
+                column.expr = Expr::column(
+                    row[column.source.expect("a table's column has a position").1],
+                    column.expr.ty,
+                );
             }
-            let checks = this.checks(table, &row)?;
-            let observed = this.touches_foreign_key(table, &|position| {
-                assignments.iter().any(|(assigned, _)| assigned == position)
-            });
-            let input = plan.project(projection.exprs).project(generated);
-            let plan = Plan::new(Op::Update(Box::new(Update {
-                input,
-                table: table.clone(),
-                locator,
-                assignments,
-                checks,
-                observed,
-                gate: None,
-            })));
             this.returning(plan, &update.returning, binding, [Some(&old), Some(&row)])
         })
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Relation> {
+        if let Some(view) = self.target_view(&delete.table)? {
+            return self.delete_through(view, delete);
+        }
         let (ref table, binding) = self.target_table(&delete.table)?;
         let alias = delete.alias.as_ref().map_or(&delete.table.name, |alias| &alias.text);
         self.in_level(Vec::new(), |this| {
-            let (input, locator) =
-                this.rows_to_change(table, binding, alias, &delete.using, delete.filter.as_ref())?;
-            let observed = this.binder.namespace.catalog.references_to(table.id).next().is_some();
-            let plan = Plan::new(Op::Delete(Box::new(Delete {
-                input,
-                table: table.clone(),
-                locator,
-                observed,
-                gate: None,
-            })));
+            let scan = this.table_item(table, binding, alias);
+            let (input, locator) = this.rows_to_change(scan, &delete.using, delete.filter.as_ref())?;
+            let plan = this.delete_plan(input, table, locator);
             let old = this.level().items[0].row(table, locator);
             this.returning(plan, &delete.returning, binding, [Some(&old), None])
         })

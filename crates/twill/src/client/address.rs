@@ -65,7 +65,9 @@ impl FromStr for Address {
             (Some("require"), None) => Encryption::Require,
             (None | Some("require" | "verify-full"), Some(root)) => Encryption::Verify((*root).into()),
             _ => {
-                return Err("sslmode must be disable, prefer, require, or verify-full with sslrootcert".into());
+                return Err(
+                    "sslmode must be disable, prefer, require, or verify-full with sslrootcert".into()
+                );
             }
         };
         let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
