@@ -213,8 +213,8 @@ impl State {
 
     /// A plan that is right for any parameters.
     pub fn plan_internal(&self, sql: &str, types: &[Type], params: &[Value]) -> Result<Rc<Planned>> {
-        let prepared = self.prepare_text(sql, types).map_err(Error::without_position)?;
-        self.generic_plan(&self.locked(&prepared)?.expect("it reads or changes rows"), params)
+        let compiled = self.compile_unrestricted(sql, types).map_err(Error::without_position)?;
+        self.generic_plan(&compiled, params)
     }
 
     fn describe(&self, table: &Table, positions: &[usize], values: &[Value]) -> String {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use twill_catalog::Table;
+use twill_catalog::{ObjectId, Role, Table};
 use twill_functions::Environment;
 use twill_plan::Op;
 use twill_planner::{Bound, Parameters, Planned, Planning};
@@ -48,6 +48,8 @@ struct Generic {
 pub(crate) struct TextCache {
     plain: HashMap<Vec<u8>, Vec<Rc<Variant>>>,
     prepared: HashMap<String, Rc<Prepared>>,
+    /// Kept apart, so that a client that sends the same text cannot get a plan with no checks.
+    unrestricted: HashMap<String, Rc<Compiled>>,
     /// The form and literals of the text at hand.
     key: Vec<u8>,
     literals: Vec<Literal>,
@@ -74,6 +76,7 @@ pub(crate) fn command_of(statement: &RowStatement) -> &'static str {
 impl TextCache {
     pub fn clear(&mut self) {
         self.plain.clear();
+        self.unrestricted.clear();
         self.prepared.clear();
     }
 
@@ -93,8 +96,44 @@ impl TextCache {
 
 impl State {
     pub fn compile(&self, statement: &RowStatement, parameters: Parameters) -> Result<Compiled> {
+        let role = self.settings.borrow().identity.role;
+        self.compile_as(role, statement, parameters)
+    }
+
+    /// Binds and locks a statement that enforces a constraint, which holds whatever the current role may see.
+    pub fn compile_unrestricted(&self, sql: &str, types: &[Type]) -> Result<Rc<Compiled>> {
+        let known = self.by_text.borrow().unrestricted.get(sql).cloned();
+        let mut compiled = known.filter(|known| known.bound.parameters == types);
+        loop {
+            if let Some(compiled) = compiled
+                && self.lock_relations(&compiled)?
+            {
+                return Ok(compiled);
+            }
+            let statement = twill_syntax::parse(sql, self.dialect)?.pop().map(|statement| statement.kind);
+            let Some(StatementKind::Rows(rows)) = statement else { unreachable!("it reads or changes rows") };
+            let fresh = Rc::new(self.compile_as(Role::BOOTSTRAP, &rows, Parameters::Declared(types))?);
+            let cache = &mut self.by_text.borrow_mut().unrestricted;
+            if cache.len() >= MAX_STATEMENTS {
+                cache.clear();
+            }
+            cache.insert(sql.to_owned(), fresh.clone());
+            compiled = Some(fresh);
+        }
+    }
+
+    fn compile_as(
+        &self,
+        role: ObjectId,
+        statement: &RowStatement,
+        parameters: Parameters,
+    ) -> Result<Compiled> {
         let stamp = self.current_stamp();
-        let bound = self.with_binder(|binder| binder.bind(statement, parameters))?;
+        let bound = self.with_binder(|mut binder| {
+            binder.namespace.role = role;
+            binder.bind(statement, parameters)
+        })?;
+        self.plans_hold_settings.set(self.plans_hold_settings.get() || bound.holds_settings);
         Ok(Compiled {
             stamp,
             command: command_of(statement),

@@ -53,6 +53,8 @@ pub(crate) struct State {
     pub schema: RefCell<Rc<SchemaView>>,
     /// Changes whenever something that plans depend on does.
     pub plan_stamp: Cell<u64>,
+    /// Some plan has a setting's value in it, so any change of settings must change the stamp.
+    pub plans_hold_settings: Cell<bool>,
     pub named: RefCell<HashMap<String, Rc<Prepared>>>,
     pub by_text: RefCell<TextCache>,
     pub spare_frames: RefCell<Vec<Frame>>,
@@ -99,6 +101,7 @@ impl Session {
             initial_settings: RefCell::new(settings.clone()),
             schema: RefCell::new(Rc::new(SchemaView { catalog, version, retired: Vec::new() })),
             plan_stamp: Cell::default(),
+            plans_hold_settings: Cell::default(),
             named: RefCell::default(),
             by_text: RefCell::default(),
             spare_frames: RefCell::default(),
@@ -411,7 +414,10 @@ impl State {
             self.handle.deadlines.limit_transaction(settings.transaction_timeout);
         }
 
-        if !self.settings.replace(settings).plans_alike(&self.settings.borrow()) {
+        let before = self.settings.replace(settings);
+        if !before.plans_alike(&self.settings.borrow())
+            || (!before.has_values_of(&self.settings.borrow()) && self.plans_hold_settings.take())
+        {
             self.invalidate_plans();
         }
     }

@@ -299,6 +299,10 @@ impl Settings {
         self.changed.insert(name.to_owned(), value.to_owned());
     }
 
+    pub fn has_values_of(&self, other: &Self) -> bool {
+        self.changed == other.changed
+    }
+
     /// Whether a plan made under the other settings is right under these.
     pub fn plans_alike(&self, other: &Self) -> bool {
         (self.identity, self.row_security) == (other.identity, other.row_security)

@@ -38,6 +38,7 @@ pub(super) struct Guard {
     /// The tables whose policies are being bound.
     expanding: Vec<ObjectId>,
     pub hides_rows: bool,
+    pub holds_settings: bool,
 }
 
 impl Binder<'_> {
@@ -191,9 +192,10 @@ impl<'a> Session<'a> {
                     let read = (change.is_none() || self.is_read(used)).then_some(Select);
                     let commands =
                         [change, read, locked.contains(&locator).then_some(Update)].into_iter().flatten();
-                    let conditions = commands
+                    let mut conditions: Vec<_> = commands
                         .map(|command| self.permitted(used, command, false, &row))
                         .collect::<Result<_>>()?;
+                    conditions.dedup();
                     *plan = barrier(plan.take().filter(conditions));
                 }
             }
@@ -317,14 +319,7 @@ impl<'a> Session<'a> {
         let condition = self.stored_expr(sql, |this, source| this.policy_from(source, row));
         self.guard.owner = outer;
         let mut condition = condition?;
-        // The plan is for this role alone, and a constant can use an index.
-        let user = Value::text(self.binder.namespace.catalog.role_name(self.binder.namespace.role));
-        let current_user = twill_functions::functions("current_user");
-        condition.rewrite(&mut |expr| {
-            if matches!(&expr.kind, ExprKind::Call(function, _) if current_user.iter().any(|own| std::ptr::eq::<twill_functions::Function>(own, *function))) {
-                *expr = Expr::constant(user.clone(), expr.ty);
-            }
-        });
+        self.fix_session_values(&mut condition);
         if !condition.has_subquery() {
             return Ok(condition);
         }
@@ -337,6 +332,43 @@ impl<'a> Session<'a> {
         self.apply_policies(&mut holder)?;
         self.guard.expanding.pop();
         Ok(holder.exprs()[0].clone())
+    }
+
+    /// Policies often test the role or an application's own setting. As a constant, that can use an index.
+    fn fix_session_values(&mut self, expr: &mut Expr) {
+        expr.rewrite(&mut |expr| match &mut expr.kind {
+            ExprKind::Subquery(subquery) => subquery.plan.rewrite(&mut |plan| {
+                plan.exprs_mut().into_iter().for_each(|expr| self.fix_session_value_in(expr))
+            }),
+            _ => self.fix_session_value(expr),
+        });
+    }
+
+    fn fix_session_value_in(&mut self, expr: &mut Expr) {
+        expr.rewrite(&mut |expr| self.fix_session_value(expr));
+    }
+
+    fn fix_session_value(&mut self, expr: &mut Expr) {
+        let ExprKind::Call(function, arguments) = &expr.kind else { return };
+        let is = |name| twill_functions::functions(name).iter().any(|own| std::ptr::eq(own, *function));
+        let constants: Option<Vec<_>> = arguments.iter().map(Expr::as_constant).collect();
+        let value = match (constants.as_deref(), self.binder.host) {
+            (Some([]), Some(host)) if is("current_user") => host.setting("current_user").map(Value::text),
+            (Some([Value::Text(name), missing_ok @ ..]), Some(host))
+                if is("current_setting") && name.contains('.') =>
+            {
+                self.guard.holds_settings = true;
+                match missing_ok {
+                    [] | [Value::Bool(false)] => host.setting(name).map(Value::text),
+                    [Value::Bool(true)] => Some(host.setting(name).map_or(Value::Null, Value::text)),
+                    _ => None,
+                }
+            }
+            _ => None,
+        };
+        if let Some(value) = value {
+            *expr = Expr::constant(value, expr.ty);
+        }
     }
 
     fn policy_from(&mut self, source: &ast::Expr, row: &[ColumnId]) -> Result<Expr> {

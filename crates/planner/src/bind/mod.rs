@@ -79,6 +79,8 @@ pub struct Bound {
     pub relations: Vec<(ObjectId, bool)>,
     /// Some rows are hidden from its role, so estimates of them must be too.
     pub hides_rows: bool,
+    /// It is right only while the settings stay as they are.
+    pub holds_settings: bool,
     pub(crate) plan: Plan,
     pub(crate) columns: Columns,
 }
@@ -201,6 +203,7 @@ impl<'a> Session<'a> {
             lifted: self.lifted,
             relations: self.relations,
             hides_rows: self.guard.hides_rows,
+            holds_settings: self.guard.holds_settings,
             plan: relation.plan,
             columns: self.columns,
         })

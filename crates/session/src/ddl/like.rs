@@ -56,6 +56,7 @@ impl State {
     pub(super) fn copy_definition(&self, table: &mut Table, like: &Like) -> Result<Vec<Index>> {
         let object = self.locking(|binder| {
             let object = binder.namespace.relation(&like.table)?;
+            binder.namespace.actor().require(twill_catalog::Privileges::SELECT, object)?;
             Ok((object.clone(), vec![(object.lock_id(), TableLock::Read)]))
         })?;
         if let Object::View(view) = &object {
