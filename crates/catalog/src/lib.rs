@@ -10,6 +10,7 @@ mod derived;
 mod group;
 mod index;
 mod object;
+mod part_id;
 mod partitioning;
 mod storage;
 mod table;
@@ -25,6 +26,7 @@ pub use derived::Derived;
 pub use group::{Member, Shape, TableGroup};
 pub use index::{Home, Index, IndexColumn, IndexKind, Locality};
 pub use object::{Binding, Database, Object, ObjectId, Schema, Sequence, StoredSql, View};
+pub use part_id::TablePart;
 pub use partitioning::{
     Allowed, Division, KeyExpression, LOWER_HALF, MAX_PARTITIONS, Method, Part, PartBound, PartitionKey,
     Partitioning, Placement, Point, Step, Steps, equals_are_identical,

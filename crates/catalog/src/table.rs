@@ -24,6 +24,8 @@ pub struct Table {
     pub foreign_keys: Vec<ForeignKey>,
     pub columnar: Columnar,
     pub comment: Option<String>,
+    /// Its own id, and then one for each further block of ids for its parts. See [`Table::part_id`].
+    pub(crate) more_blocks: Vec<ObjectId>,
     /// In the definition that a partition's own name stands for, the partitions of the rows under it.
     #[serde(skip)]
     pub slice: Option<Arc<BTreeSet<PartitionId>>>,
@@ -146,6 +148,7 @@ impl Table {
             foreign_keys: Vec::new(),
             columnar: Columnar::Auto,
             comment: None,
+            more_blocks: Vec::new(),
             slice: None,
             layout: Derived::default(),
             facts: Derived::default(),

@@ -35,6 +35,11 @@ impl Object {
         if let Self::Type(own) = self { Some(own) } else { None }
     }
 
+    /// Of an object that is in one.
+    pub fn schema(&self) -> ObjectId {
+        self.as_type().map_or_else(|| self.parent(), |own| own.schema)
+    }
+
     /// Works on the stored form, which reaches every place that holds a type. Quotes inside strings are
     /// escaped there, so no name or SQL text can match.
     pub fn with_type_replaced(&self, old: Type, new: Type) -> Result<Self> {

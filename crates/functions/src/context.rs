@@ -30,6 +30,8 @@ pub trait Host {
     fn object_id(&self, kind: Reg, name: &str) -> Result<i64>;
     /// The inverse, if there is such an object.
     fn object_name(&self, kind: Reg, id: i64) -> Result<Option<String>>;
+    /// Answers one of the functions that describe the objects of the catalog.
+    fn describe_object(&self, function: &str, arguments: &[Value]) -> Result<Value>;
     fn check_interrupt(&self) -> Result<()>;
     /// Answers `has_table_privilege` and its kin, by the word in the middle of their names.
     fn has_privilege(&self, subject: &str, arguments: &[Value]) -> Result<Option<bool>>;

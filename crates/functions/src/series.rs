@@ -29,6 +29,12 @@ macro_rules! table_functions {
 pub(crate) use table_functions;
 
 pub fn all() -> Vec<TableFunction> {
+    let mut all = general();
+    all.extend(crate::scalar::catalog::table_functions());
+    all
+}
+
+fn general() -> Vec<TableFunction> {
     table_functions! {
         "generate_series"(start: i32, stop: i32) -> i32 = integers(start.into(), stop.into(), 1);
         "generate_series"(start: i32, stop: i32, step: i32) -> i32 =

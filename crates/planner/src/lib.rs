@@ -16,7 +16,8 @@ mod rewrite;
 mod statistics;
 
 pub use bind::{
-    Binder, Bound, Parameters, TableExprs, key_expression, position_of, resolve_type, target_positions,
+    Binder, Bound, Parameters, Purpose, TableExprs, key_expression, position_of, resolve_type,
+    target_positions,
 };
 pub use explain::{ExplainOptions, explain};
 pub use namespace::{Namespace, SystemView, TEMPORARY_PREFIX};

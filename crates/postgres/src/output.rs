@@ -165,6 +165,7 @@ impl<'a> Output<'a> {
             (b't', error.table.as_deref()),
             (b'c', error.column.as_deref()),
             (b'n', error.constraint.as_deref()),
+            (b'R', error.routine.as_deref()),
         ];
         self.message(kind, |body| {
             for (code, text) in fields.into_iter().filter_map(|(code, text)| Some((code, text?))) {

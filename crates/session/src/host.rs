@@ -101,26 +101,24 @@ impl Host for State {
 
     fn object_id(&self, kind: Reg, name: &str) -> Result<i64> {
         match kind {
-            Reg::Class => self.relation_named(name).map(|object| object.id().cast_signed()),
             Reg::Type => {
                 let name = twill_syntax::parse_type_name(name, self.dialect);
                 let ty =
                     name.and_then(|name| self.with_binder(|binder| binder.namespace.resolve_type(&name)));
                 Ok(ty.map_err(Error::without_position)?.oid().into())
             }
-            _ => Err(Error::unsupported(format_args!("a name as input for type {}", Type::Reg(kind)))),
+            _ => self.id_named(kind, name)?.map(u64::cast_signed).ok_or_else(|| {
+                Error::unsupported(format_args!("a name as input for type {}", Type::Reg(kind)))
+            }),
         }
     }
 
     fn object_name(&self, kind: Reg, id: i64) -> Result<Option<String>> {
-        Ok(match kind {
-            Reg::Type => Type::from_oid(id as u32).map(|ty| ty.to_string()),
-            _ => self
-                .schema()
-                .catalog
-                .get(id.cast_unsigned())
-                .map(|object| twill_types::quote_identifier(object.name()).into()),
-        })
+        Ok(self.name_of_id(kind, id.cast_unsigned()))
+    }
+
+    fn describe_object(&self, function: &str, arguments: &[Value]) -> Result<Value> {
+        self.with_scope(None, |scope| scope.call(function, arguments))
     }
 
     fn setting(&self, name: &str) -> Option<String> {
@@ -178,7 +176,10 @@ impl Host for State {
         self.handle.interrupt.check()
     }
 
-    fn system_view(&self, name: &str, _key: Option<i64>, wanted: &[usize]) -> Result<(usize, Vec<Value>)> {
+    fn system_view(&self, name: &str, key: Option<i64>, wanted: &[usize]) -> Result<(usize, Vec<Value>)> {
+        if let Some(rows) = self.catalog_rows(name, key, wanted)? {
+            return Ok(rows);
+        }
         self.authorize_system_view(name)?;
         let rows = match name {
             "jobs" => self.job_rows()?,

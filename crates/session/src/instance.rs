@@ -313,7 +313,12 @@ impl Instance {
 pub(crate) fn new_database(name: &str, [database, schema]: [ObjectId; 2]) -> [Object; 3] {
     [
         Object::Database(Arc::new(Database { id: database, name: name.to_owned(), comment: None })),
-        Object::Schema(Arc::new(Schema { id: schema, database, name: "public".to_owned(), comment: None })),
+        Object::Schema(Arc::new(Schema {
+            id: schema,
+            database,
+            name: "public".to_owned(),
+            comment: Some("standard public schema".to_owned()),
+        })),
         Object::Access(Arc::new(Access::of_public_schema(schema))),
     ]
 }

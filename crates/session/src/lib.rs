@@ -20,6 +20,7 @@ mod instance;
 mod jobs;
 mod locks;
 mod notify;
+mod pg_catalog;
 mod plan_cache;
 mod portal;
 mod prepared;

@@ -123,7 +123,11 @@ impl State {
             .iter()
             .map(|output| output.ty))
         {
-            bail!(FEATURE_NOT_SUPPORTED, "cached plan must not change result type");
+            return Err(twill_types::error!(
+                FEATURE_NOT_SUPPORTED,
+                "cached plan must not change result type"
+            )
+            .routine("RevalidateCachedQuery"));
         }
         prepared.compiled.replace(Some(fresh.clone()));
         Ok(Some(fresh))

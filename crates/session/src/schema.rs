@@ -16,7 +16,6 @@ use twill_types::{PartitionId, Result};
 use crate::catalog_store;
 use crate::jobs::Job;
 use crate::session::State;
-use crate::system_views::SYSTEM_VIEWS;
 
 /// Lock ids that no object has: for names, for changing a definition beside readers, and for jobs.
 const NAME_LOCKS: u64 = 1 << 63;
@@ -33,6 +32,13 @@ pub(crate) struct SchemaView {
     pub version: u64,
     /// The tables that have the layout which the transaction's snapshot needs, and not their current one.
     pub retired: Vec<ObjectId>,
+    pub owners: crate::pg_catalog::Owners,
+}
+
+impl SchemaView {
+    pub fn new(catalog: Catalog, version: u64, retired: Vec<ObjectId>) -> Rc<Self> {
+        Rc::new(Self { catalog, version, retired, owners: Default::default() })
+    }
 }
 
 #[derive(Default)]
@@ -125,7 +131,7 @@ impl State {
                 retired = self.instance.retired.restore(&mut catalog, snapshot);
             }
         }
-        self.schema.replace(Rc::new(SchemaView { catalog, version, retired }));
+        self.schema.replace(SchemaView::new(catalog, version, retired));
         self.invalidate_plans();
     }
 
@@ -139,7 +145,7 @@ impl State {
             search_path: with_temporary.as_ref().unwrap_or(&settings.search_path),
             role: settings.identity.role,
             row_security: settings.row_security,
-            system_views: SYSTEM_VIEWS,
+            system_views: crate::pg_catalog::system_views(),
         };
         work(Binder {
             namespace,
@@ -225,7 +231,14 @@ impl State {
         self.change(id, None);
     }
 
-    fn change(&self, id: ObjectId, object: Option<Object>) {
+    fn change(&self, id: ObjectId, mut object: Option<Object>) {
+        if let Some(Object::Table(table)) = &mut object
+            && table.lacks_part_ids()
+        {
+            // Only a failure of the log denies an id, and then this change cannot commit either.
+            let _ = std::sync::Arc::make_mut(table)
+                .add_part_ids(&mut || self.instance.sequences.new_object_id(&self.client));
+        }
         let before = self.schema();
         let mut catalog = before.catalog.clone();
         let change = SchemaChanges { objects: vec![(id, object)], ..SchemaChanges::default() };
@@ -233,7 +246,7 @@ impl State {
         let changes = &mut self.transaction().schema;
         before.catalog.table(id).into_iter().for_each(|table| changes.stored.add(table));
         change.objects.into_iter().for_each(|(id, object)| changes.record(id, object));
-        self.schema.replace(Rc::new(SchemaView { catalog, version: before.version, retired: Vec::new() }));
+        self.schema.replace(SchemaView::new(catalog, before.version, Vec::new()));
         self.invalidate_plans();
     }
 

@@ -95,6 +95,13 @@ impl Sequences {
         Ok(self.counter(sequence, client)?.lock().value)
     }
 
+    /// Its value, and whether that has been handed out.
+    pub fn state(&self, sequence: &Sequence, client: &Client) -> Result<(i64, bool)> {
+        let counter = self.counter(sequence, client)?;
+        let counter = counter.lock();
+        Ok((counter.value, counter.is_used))
+    }
+
     /// An id that nothing has ever had, so that no leftover file can be taken for the new object's.
     pub fn new_object_id(&self, client: &Client) -> Result<ObjectId> {
         let first = FIRST_USER_ID as i64;

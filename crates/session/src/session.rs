@@ -99,7 +99,7 @@ impl Session {
             statement_start: Cell::default(),
             settings: RefCell::new(settings.clone()),
             initial_settings: RefCell::new(settings.clone()),
-            schema: RefCell::new(Rc::new(SchemaView { catalog, version, retired: Vec::new() })),
+            schema: RefCell::new(SchemaView::new(catalog, version, Vec::new())),
             plan_stamp: Cell::default(),
             plans_hold_settings: Cell::default(),
             named: RefCell::default(),

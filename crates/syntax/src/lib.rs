@@ -46,6 +46,20 @@ pub fn parse_object_name(sql: &str, dialect: Dialect) -> Result<ast::ObjectName>
     })
 }
 
+/// How many bytes the dotted name at the start of a text takes.
+pub fn name_length(text: &str, dialect: Dialect) -> Option<usize> {
+    let mut lexer = lexer::Lexer::new(text, dialect);
+    loop {
+        let name = lexer
+            .next_token()
+            .ok()
+            .filter(|name| matches!(name.kind, lexer::Kind::Word | lexer::Kind::QuotedName))?;
+        if !lexer.next_token().is_ok_and(|next| &text[next.start..next.end] == ".") {
+            return Some(name.end);
+        }
+    }
+}
+
 pub fn parse_type_name(text: &str, dialect: Dialect) -> Result<ast::TypeName> {
     Parser::run(text, dialect, |parser| parser.type_name())
 }

@@ -148,6 +148,8 @@ pub struct ErrorFields {
     pub table: Option<String>,
     pub column: Option<String>,
     pub constraint: Option<String>,
+    /// The function of PostgreSQL that raises it, where clients act on that.
+    pub routine: Option<String>,
 }
 
 macro_rules! text_setters {
@@ -173,6 +175,7 @@ impl Error {
             table: None,
             column: None,
             constraint: None,
+            routine: None,
         }))
     }
 
@@ -213,7 +216,7 @@ impl Error {
         Self::new(state, format!("could not access \"{}\": {error}", path.display()))
     }
 
-    text_setters!(detail, hint, context, table, column, constraint);
+    text_setters!(detail, hint, context, table, column, constraint, routine);
 
     /// Points at the statement's text, unless a more exact place is already known.
     #[must_use]

@@ -5,6 +5,7 @@ mod access;
 pub mod arithmetic;
 pub mod array;
 mod bytes;
+pub mod catalog;
 pub mod datetime;
 mod enums;
 mod fields;
@@ -32,6 +33,7 @@ pub fn all() -> Vec<Function> {
         array::functions,
         uuid::functions,
         bytes::functions,
+        catalog::functions,
         datetime::functions,
         enums::functions,
         crate::json::functions,

@@ -66,6 +66,11 @@ impl Session<'_> {
             let path = self.json_path(subscripts)?;
             return self.operator("#>", vec![input, path]);
         }
+        if let (Type::Name, [Subscript::Index(at)]) = (input.ty, subscripts) {
+            let at = self.argument_of("a subscript", Type::Int4, at)?;
+            let function = &twill_functions::functions("name_subscript")[0];
+            return Ok(Expr::new(twill_plan::ExprKind::Call(function, vec![input, at]), Type::SingleChar));
+        }
         let element = element_for(input.ty, subscripts)?;
         let mut arguments = vec![input];
         for subscript in subscripts {
@@ -171,7 +176,7 @@ pub(super) fn array_of(ty: Type) -> Result<Type> {
 fn element_for(ty: Type, subscripts: &[Subscript]) -> Result<Type> {
     twill_types::Dimension::count(&vec![twill_types::Dimension { length: 1, lower: 1 }; subscripts.len()])?;
     ty.element().ok_or_else(|| match ty.base() {
-        Type::Name => Error::unsupported("subscripting a name"),
+        Type::Name => Error::unsupported("slicing a name"),
         ty => {
             error!(DATATYPE_MISMATCH, "cannot subscript type {ty} because it does not support subscripting")
         }

@@ -20,7 +20,12 @@ pub(super) fn order_of(item: &ast::OrderItem) -> Order {
 impl Session<'_> {
     pub(super) fn call(&mut self, call: &ast::Call) -> Result<Expr> {
         let name = call.name.name.as_str();
-        if let Some(schema) = call.name.schema.as_deref().filter(|schema| *schema != "pg_catalog") {
+        if let Some(schema) = call
+            .name
+            .schema
+            .as_deref()
+            .filter(|schema| !matches!(*schema, "pg_catalog" | "information_schema"))
+        {
             if self.binder.namespace.schema(schema).is_none() {
                 bail!(UNDEFINED_SCHEMA, "schema \"{schema}\" does not exist");
             }

@@ -91,8 +91,12 @@ impl Session<'_> {
         // Stored text keeps its types by id, as it does its relations. No schema has the empty name.
         let written = vec![String::new(), name.name.clone()];
         let namespace = self.binder.namespace;
-        let known = self.bindings.iter().find(|binding| binding.written == written);
-        if let Some(own) = known.and_then(|binding| namespace.catalog.get(binding.object)?.as_type()) {
+        let known = self.bindings.iter().position(|binding| binding.written == written);
+        if let Some(place) = known
+            && let Some(own) =
+                namespace.catalog.get(self.bindings[place].object).and_then(|object| object.as_type())
+        {
+            self.mention(name.offset, place, super::respell::MentionKind::Type);
             return Ok(if name.is_array { own.ty.array() } else { own.ty });
         }
         let ty = namespace.resolve_type(name)?;

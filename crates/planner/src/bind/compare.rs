@@ -22,7 +22,7 @@ pub(super) fn compare_op(symbol: &str) -> Option<CompareOp> {
 fn comparison_type(left: Type, right: Type) -> Option<Type> {
     let either = |test: fn(Type) -> bool| test(left) || test(right);
     Some(match (left.base(), right.base()) {
-        (Type::Unknown, Type::Unknown) => Type::Text,
+        (Type::Unknown | Type::Varchar(_), Type::Unknown) | (Type::Unknown, Type::Varchar(_)) => Type::Text,
         (Type::Unknown, ty) | (ty, Type::Unknown) => ty,
         (left, right) if left == right => left,
         _ if left.is_number() && right.is_number() && either(|ty| ty.repr() == Repr::Float) => Type::Float8,

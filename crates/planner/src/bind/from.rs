@@ -91,6 +91,9 @@ impl Session<'_> {
             TableRef::Table { name, alias } => {
                 let (plan, item) =
                     self.named_relation(name, alias.as_ref().map_or(&name.name, |alias| &alias.name.text))?;
+                if alias.is_some() {
+                    self.mention_alias(name.offset);
+                }
                 (plan, item, alias)
             }
             TableRef::Subquery { query, lateral, alias } => {

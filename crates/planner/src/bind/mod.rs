@@ -17,6 +17,8 @@ mod group;
 mod merge;
 mod overload;
 mod partition_key;
+mod print;
+mod respell;
 mod row;
 mod scope;
 mod select;
@@ -30,6 +32,7 @@ mod write;
 
 pub use coerce::resolve_type;
 pub use partition_key::key_expression;
+pub use respell::Purpose;
 pub use stored::TableExprs;
 pub use write::{position_of, target_positions};
 
@@ -109,6 +112,8 @@ struct Session<'a> {
     guard: access::Guard,
     /// The relations that the statement names, each with its columns by position.
     origins: Vec<(ObjectId, Vec<ColumnId>)>,
+    /// Collected only to write a stored text anew.
+    mentions: Option<Vec<respell::Mention>>,
 }
 
 /// A bound query.
@@ -181,6 +186,7 @@ impl<'a> Session<'a> {
             guard: access::Guard::default(),
             origins: Vec::new(),
             is_outermost: false,
+            mentions: None,
         }
     }
 

@@ -249,6 +249,9 @@ impl Session<'_> {
             level.mentions.extend(column.expr.as_column().map(|id| (id, offset)));
         }
         self.record_use(column);
+        if let Some((binding, position)) = column.source {
+            self.mention(offset, binding, super::respell::MentionKind::Column(position));
+        }
         column.expr.clone()
     }
 

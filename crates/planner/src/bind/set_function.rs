@@ -167,6 +167,7 @@ impl Session<'_> {
                 let expr = self.columns.expr(call.column);
                 let name = match alias {
                     _ if name.name.contains("_array_elements") => "value",
+                    _ if name.name == "pg_partition_ancestors" => "relid",
                     Some(alias) => &alias.name.text,
                     None => &name.name,
                 };

@@ -147,6 +147,7 @@ impl<'a> Session<'a> {
         let object = object.ok_or_else(|| Error::internal(format!("\"{name}\" is gone")))?;
         self.note_relation(object.lock_id(), writes);
         self.note_named(place, writes);
+        self.mention(name.offset, place, super::respell::MentionKind::Relation { has_alias: false });
         Ok((object, place))
     }
 
@@ -197,7 +198,7 @@ impl<'a> Session<'a> {
         self.stored_expr(sql, |this, source| this.default_from(source, column))
     }
 
-    fn default_from(&mut self, source: &ast::Expr, column: &Column) -> Result<Expr> {
+    pub(super) fn default_from(&mut self, source: &ast::Expr, column: &Column) -> Result<Expr> {
         let value =
             self.in_level(Vec::new(), |this| this.in_clause(Clause::Default, |this| this.expr(source)))?;
         self.assign(value, column).map_err(|error| error.at(source.offset))

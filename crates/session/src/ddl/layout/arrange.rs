@@ -49,7 +49,7 @@ impl State {
         let mut keys = Vec::new();
         for position in index.positions() {
             match index.expression(position) {
-                Some(expression) => keys.push(PartitionKey::Expression(expression.clone().into())),
+                Some(expression) => keys.push(PartitionKey::Expression(expression.clone())),
                 None => _ = PartitionKey::Column(position).place_in(&mut keys),
             }
         }

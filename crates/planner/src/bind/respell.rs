@@ -1,0 +1,231 @@
+//! Writes stored SQL as it would have to be written now, after renames and under this search path.
+//!
+//! A query keeps its text, with each relation's name replaced. An expression is printed as PostgreSQL
+//! prints it, if that reads back as the same expression, and else keeps its text too.
+
+use twill_catalog::{Binding, Column, Object, ObjectId, StoredSql, Table, View};
+use twill_plan::Expr;
+use twill_syntax::ast;
+use twill_types::{Result, Type, quote_identifier};
+
+use super::print::Printer;
+use super::stored::table_binding;
+use super::{Binder, Parameters, Session};
+
+/// Where a stored text names something.
+pub(super) struct Mention {
+    pub offset: usize,
+    /// A place in its bindings.
+    pub binding: usize,
+    pub kind: MentionKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum MentionKind {
+    Relation { has_alias: bool },
+    Column(usize),
+    Type,
+}
+
+/// What an expression is to its table.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    Default(&'a Column),
+    /// It reads the row: a check, an index's key or condition, a generated column or a policy.
+    OverRow,
+}
+
+impl Session<'_> {
+    pub(super) fn mention(&mut self, offset: usize, binding: usize, kind: MentionKind) {
+        if let Some(mentions) = self.mentions.as_mut().filter(|_| self.stored_depth == 1) {
+            mentions.push(Mention { offset, binding, kind });
+        }
+    }
+
+    pub(super) fn mention_alias(&mut self, offset: usize) {
+        let is_own = |mention: &&mut Mention| self.stored_depth == 1 && mention.offset == offset;
+        if let Some(mention) = self.mentions.iter_mut().flatten().rfind(is_own) {
+            mention.kind = MentionKind::Relation { has_alias: true };
+        }
+    }
+
+    fn over_row(&mut self, source: &ast::Expr, table: &Table) -> Result<Expr> {
+        let row = self.row_columns(table, &table.name);
+        let item = self.row_item(0, &self.bindings[0].written[0], &row);
+        // A policy's condition may hold anything that a WHERE may.
+        let expr = self.in_level(vec![item], |this| {
+            this.in_clause(super::scope::Clause::Where, |this| this.expr(source))
+        })?;
+        self.typed(expr)
+    }
+
+    fn expr_for(&mut self, source: &ast::Expr, table: &Table, purpose: Purpose) -> Result<Expr> {
+        match purpose {
+            Purpose::Default(column) => self.default_from(source, column),
+            Purpose::OverRow => self.over_row(source, table),
+        }
+    }
+}
+
+impl<'a> Binder<'a> {
+    /// Whether the search path finds it by its name alone.
+    pub fn is_visible(self, schema: ObjectId, name: &str) -> bool {
+        let name =
+            ast::ObjectName { database: None, schema: None, name: name.to_owned(), offset: 0, only: false };
+        self.namespace.find(&name).is_ok_and(|found| found.is_some_and(|found| found.parent() == schema))
+    }
+
+    /// An object's name, with its schema's unless the search path finds it.
+    pub fn spelled(self, schema: ObjectId, name: &str) -> String {
+        if self.is_visible(schema, name) {
+            quote_identifier(name).into_owned()
+        } else {
+            self.qualified(schema, name)
+        }
+    }
+
+    fn qualified(self, schema: ObjectId, name: &str) -> String {
+        let schema = self.namespace.catalog.get(schema).map_or("", Object::name);
+        format!("{}.{}", quote_identifier(schema), quote_identifier(name))
+    }
+
+    /// As [`Self::is_visible`], for a relation or a type.
+    pub fn is_in_path(self, object: &Object) -> bool {
+        match object.as_type() {
+            Some(own) => {
+                self.namespace.user_type(None, object.name()).is_some_and(|found| found.id == own.id)
+            }
+            None => self.is_visible(object.parent(), object.name()),
+        }
+    }
+
+    pub fn type_text(self, ty: Type) -> String {
+        match (ty, self.namespace.catalog.get(ty.oid().into())) {
+            (Type::Array(element), _) => format!("{}[]", self.type_text(*element.get())),
+            (Type::Enum(_) | Type::Record(_), Some(object)) if !self.is_in_path(object) => {
+                self.qualified(object.schema(), object.name())
+            }
+            _ => ty.to_string(),
+        }
+    }
+
+    fn noting(self) -> Session<'a> {
+        Session { mentions: Some(Vec::new()), ..Session::new(self, Parameters::None) }
+    }
+
+    pub fn view_text(self, view: &View) -> Result<String> {
+        let mut session = self.noting();
+        let relation = session.in_stored(&view.query, |this| {
+            this.settled_query(&twill_syntax::parse_query(&view.query.text, this.binder.dialect)?)
+        })?;
+        let text = self.respelled(&view.query, session.mentions.unwrap_or_default(), false);
+        if relation
+            .outputs
+            .iter()
+            .map(|output| output.name.as_str())
+            .eq(view.columns.iter().map(|(name, _)| name.as_str()))
+        {
+            return Ok(text);
+        }
+        let names: Vec<_> = view.columns.iter().map(|(name, _)| quote_identifier(name)).collect();
+        Ok(format!("SELECT * FROM ({text}) AS {} ({})", quote_identifier(&view.name), names.join(", ")))
+    }
+
+    /// `pretty` leaves out the parentheses that are not needed.
+    pub fn expr_text(self, sql: &StoredSql, table: &Table, purpose: Purpose, pretty: bool) -> Result<String> {
+        let mut session = self.noting();
+        let expr = session.stored_expr(sql, |this, source| this.expr_for(source, table, purpose))?;
+        let reads_back = |text: &String| {
+            let mut session = Session::new(self, Parameters::None);
+            session.bindings.push(table_binding(vec![table.name.clone()], table));
+            let source = twill_syntax::parse_expr(text, self.dialect);
+            source.and_then(|source| session.expr_for(&source, table, purpose)).is_ok_and(|read| read == expr)
+        };
+        let printer = Printer { binder: self, table, pretty };
+        let printed = match purpose {
+            Purpose::Default(_) => printer.default(&expr),
+            Purpose::OverRow => printer.whole(&expr),
+        };
+        Ok(printed.filter(reads_back).unwrap_or_else(|| {
+            let text = self.respelled(
+                sql,
+                session.mentions.unwrap_or_default(),
+                matches!(purpose, Purpose::OverRow),
+            );
+            if pretty || matches!(purpose, Purpose::Default(_)) { text } else { format!("({text})") }
+        }))
+    }
+
+    /// With `is_over_row`, the columns of the first binding stand alone, and so are renamed in place.
+    fn respelled(self, sql: &StoredSql, mut mentions: Vec<Mention>, is_over_row: bool) -> String {
+        mentions.sort_by_key(|mention| std::cmp::Reverse(mention.offset));
+        mentions.dedup_by_key(|mention| mention.offset);
+        let mut text = sql.text.clone();
+        for Mention { offset, binding: place, kind } in mentions {
+            let (Some(binding), Some(length)) =
+                (sql.bindings.get(place), twill_syntax::name_length(&sql.text[offset..], self.dialect))
+            else {
+                continue;
+            };
+            let Some(object) = self.namespace.catalog.get(binding.object) else { continue };
+            let replacement = match kind {
+                MentionKind::Column(position) if is_over_row && place == 0 => {
+                    self.column_names(object)[position].map(|name| quote_identifier(name).into_owned())
+                }
+                MentionKind::Column(_) => None,
+                MentionKind::Type => object.as_type().map(|own| self.type_text(own.ty)),
+                MentionKind::Relation { has_alias } => {
+                    Some(self.relation_text(&sql.text, binding, object, has_alias))
+                }
+            };
+            replacement.inspect(|replacement| text.replace_range(offset..offset + length, replacement));
+        }
+        text
+    }
+
+    /// By position, with `None` for a dropped one.
+    fn column_names(self, object: &'a Object) -> Vec<Option<&'a str>> {
+        match (object, self.namespace.catalog.table(object.lock_id())) {
+            (Object::View(view), _) => view.columns.iter().map(|(name, _)| Some(name.as_str())).collect(),
+            (_, table) => table
+                .iter()
+                .flat_map(|table| &table.columns)
+                .map(|column| (!column.dropped).then_some(column.name.as_str()))
+                .collect(),
+        }
+    }
+
+    /// A relation as the text knew it: under its old name, and if need be with its old columns.
+    fn relation_text(self, text: &str, binding: &Binding, object: &'a Object, has_alias: bool) -> String {
+        let (now, written) = (self.column_names(object), binding.written.last().map_or("", String::as_str));
+        let is_renamed =
+            binding.used.iter().any(|position| now[*position] != binding.columns[*position].as_deref());
+        let lowered = text.to_lowercase();
+        let could_be_meant = |name: &&str| {
+            lowered.contains('*') || lowered.contains("natural") || lowered.contains(&name.to_lowercase())
+        };
+        let mut new_names = now.iter().enumerate().filter(|(position, name)| {
+            binding.columns.get(*position).is_none_or(|old| old.as_deref() != **name)
+        });
+        let mut spelled = self.spelled(object.parent(), object.name());
+        let is_wrapped =
+            is_renamed || new_names.any(|(_, name)| name.is_some_and(|name| could_be_meant(&name)));
+        if is_wrapped {
+            let column = |(position, old): (usize, &str)| {
+                now[position].map(|name| match name == old {
+                    true => quote_identifier(old).into_owned(),
+                    false => format!("{} AS {}", quote_identifier(name), quote_identifier(old)),
+                })
+            };
+            spelled = format!(
+                "(SELECT {} FROM {spelled})",
+                binding.listed().filter_map(column).collect::<Vec<_>>().join(", ")
+            );
+        }
+        if !has_alias && (is_wrapped || written != object.name()) {
+            format!("{spelled} AS {}", quote_identifier(written))
+        } else {
+            spelled
+        }
+    }
+}

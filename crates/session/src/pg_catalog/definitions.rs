@@ -1,0 +1,167 @@
+//! The SQL that would make an index, a constraint or a partition key, as the `pg_get_*def` functions give it.
+
+use twill_catalog::{Index, IndexKind, KeyExpression, ObjectId, PartitionKey, ReferentialAction, Timing};
+use twill_types::{Result, quote_identifier};
+
+use super::constraints::Constraint;
+use super::scope::{Rows, Scope};
+
+fn names(own: Rows, positions: impl IntoIterator<Item = usize>) -> String {
+    positions
+        .into_iter()
+        .map(|position| quote_identifier(&own.table.columns[position].name))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn clause(is_present: bool, text: impl FnOnce() -> String) -> String {
+    if is_present { text() } else { String::new() }
+}
+
+fn included(own: Rows, index: &Index) -> String {
+    clause(!index.included.is_empty(), || {
+        format!(" INCLUDE ({})", names(own, index.included.iter().copied()))
+    })
+}
+
+fn nulls(index: &Index) -> &'static str {
+    if index.nulls_not_distinct { " NULLS NOT DISTINCT" } else { "" }
+}
+
+impl Scope<'_> {
+    /// A call stands by itself in a list of keys, and any other expression needs parentheses.
+    fn key_text(&self, own: Rows, key: &KeyExpression, pretty: bool) -> Result<String> {
+        let text = self.over_row(&key.sql, own.table, pretty)?;
+        let is_call = twill_syntax::parse_expr(&text, self.binder.dialect)
+            .is_ok_and(|expr| matches!(expr.kind, twill_syntax::ast::ExprKind::Call(_)));
+        Ok(if is_call && !text.starts_with('(') { text } else { format!("({text})") })
+    }
+
+    /// Whether a dump will make and attach an index for each child.
+    fn children_name(&self, own: Rows, index: &Index) -> bool {
+        let children = self.catalog.dependents(own.table.id).filter(|object| object.as_child().is_some());
+        let mut children = children.filter(|child| {
+            self.rows_of(child).and_then(|rows| self.parent_of(rows)) == Some(own.object.id())
+        });
+        self.catalog.has_children(own.object)
+            && children.all(|child| child.indexes().any(|named| index.serves(named)))
+    }
+
+    /// With a column's number, only that column.
+    pub fn index_definition(&self, id: ObjectId, column: usize, pretty: bool) -> Result<Option<String>> {
+        let Some((own, index)) = self.index(id) else { return Ok(None) };
+        let key = |position: usize| {
+            index
+                .expression(position)
+                .map_or_else(|| Ok(names(own, [position])), |key| self.key_text(own, key, pretty))
+        };
+        if column > 0 {
+            return index
+                .positions()
+                .chain(index.included.iter().copied())
+                .nth(column - 1)
+                .map_or(Ok(String::new()), key)
+                .map(Some);
+        }
+        let keys = index.columns.iter().enumerate().map(|(place, column)| {
+            let order = ["", " DESC NULLS LAST", " NULLS FIRST", " DESC"]
+                [usize::from(column.order.descending) + 2 * usize::from(column.order.nulls_first)];
+            let class = index
+                .operator_classes
+                .get(&place)
+                .map(|class| format!(" {}", quote_identifier(class)))
+                .unwrap_or_default();
+            Ok(format!("{}{class}{order}", key(column.position)?))
+        });
+        let predicate = index
+            .predicate
+            .as_ref()
+            .map(|predicate| self.over_row(&predicate.sql, own.table, pretty))
+            .transpose()?;
+        Ok(Some(format!(
+            "CREATE {}INDEX {} ON {}{} USING {} ({}){}{}{}",
+            if index.kind == IndexKind::Plain { "" } else { "UNIQUE " },
+            quote_identifier(&index.name),
+            if self.children_name(own, index) { "ONLY " } else { "" },
+            if pretty {
+                self.spelled(own.object)
+            } else {
+                self.state.qualified_name(own.object.parent(), own.object.name())
+            },
+            if index.is_hash { "hash" } else { "btree" },
+            keys.collect::<Result<Vec<_>>>()?.join(", "),
+            included(own, index),
+            nulls(index),
+            predicate.map(|predicate| format!(" WHERE {predicate}")).unwrap_or_default(),
+        )))
+    }
+
+    pub fn constraint_definition(&self, id: ObjectId, pretty: bool) -> Result<Option<String>> {
+        let holder = self.holder(id).into_iter();
+        // A child's checks and foreign keys have ids among its table's.
+        let children = holder.clone().flat_map(|table| {
+            self.catalog.dependents(table.id()).filter(|object| object.as_child().is_some())
+        });
+        let find = |own: Rows<'_>| own.constraints().position(|(own_id, _)| own_id == id);
+        let Some((own, place)) = holder
+            .chain(children)
+            .filter_map(|object| self.rows_of(object))
+            .find_map(|own| Some((own, find(own)?)))
+        else {
+            return Ok(None);
+        };
+        let (_, constraint) = own.constraints().nth(place).expect("it was just found");
+        let body = match constraint {
+            Constraint::NotNull(position) => format!("NOT NULL {}", names(own, [position])),
+            Constraint::Check(check) => {
+                format!("CHECK ({})", self.over_row(&check.condition, own.table, pretty)?)
+            }
+            Constraint::Key(index) => {
+                let kind = if index.kind == IndexKind::Primary { "PRIMARY KEY" } else { "UNIQUE" };
+                format!("{kind}{} ({}){}", nulls(index), names(own, index.positions()), included(own, index))
+            }
+            Constraint::Foreign(key) => {
+                let Some(parent) = self.referenced(key) else { return Ok(None) };
+                let action = |event: &str, action: ReferentialAction| {
+                    let words = ["", "RESTRICT", "CASCADE", "SET NULL", "SET DEFAULT"][action as usize];
+                    clause(!words.is_empty(), || format!(" ON {event} {words}"))
+                };
+                format!(
+                    "FOREIGN KEY ({}) REFERENCES {}({}){}{}{}{}",
+                    names(own, key.columns.iter().copied()),
+                    self.spelled(parent.object),
+                    names(parent, key.referenced_columns.iter().copied()),
+                    if key.match_full { " MATCH FULL" } else { "" },
+                    action("UPDATE", key.on_update),
+                    action("DELETE", key.on_delete),
+                    clause(!key.set_columns.is_empty(), || format!(
+                        " ({})",
+                        names(own, key.set_columns.iter().copied())
+                    )),
+                )
+            }
+        };
+        let timing = match constraint.timing() {
+            Timing::NotDeferrable => "",
+            Timing::InitiallyImmediate => " DEFERRABLE",
+            Timing::InitiallyDeferred => " DEFERRABLE INITIALLY DEFERRED",
+        };
+        Ok(Some(format!("{body}{timing}{}", if constraint.is_valid() { "" } else { " NOT VALID" })))
+    }
+
+    pub fn partition_key_definition(&self, id: ObjectId) -> Result<Option<String>> {
+        let own = self.holder(id).and_then(|object| self.rows_of(object));
+        let Some((own, (method, keys))) = own.and_then(|own| Some((own, self.division_of(own)?))) else {
+            return Ok(None);
+        };
+        let key = |key: &PartitionKey| match key {
+            PartitionKey::Expression(key) => self.key_text(own, key, false),
+            _ => Ok(names(own, key.positions().iter().copied())),
+        };
+        Ok(Some(format!(
+            "{} ({})",
+            method.to_uppercase(),
+            keys.into_iter().map(key).collect::<Result<Vec<_>>>()?.join(", ")
+        )))
+    }
+}

@@ -1,0 +1,143 @@
+//! Databases, schemas, roles, settings and sessions, and the few things that every server has.
+
+use twill_catalog::{Object, ObjectId, Role, RoleAttribute, Securable};
+use twill_types::Result;
+
+use super::output::{Output, array, rows};
+use super::relations::{BTREE, HASH};
+use super::scope::{CATALOG_SCHEMA, SYSTEM_SCHEMAS, Scope, class_id};
+use super::types::{C_COLLATION, DEFAULT_COLLATION, INTERNAL_LANGUAGE};
+
+const UTF8: i32 = 6;
+const DEFAULT_TABLESPACE: ObjectId = 1663;
+pub(super) const COLLATIONS: [(ObjectId, &str); 3] =
+    [(DEFAULT_COLLATION, "default"), (C_COLLATION, "C"), (951, "POSIX")];
+
+fn assignments<'a>(settings: impl IntoIterator<Item = (&'a String, &'a String)>) -> Option<String> {
+    let all: Vec<_> = settings.into_iter().map(|(name, value)| format!("{name}={value}")).collect();
+    (!all.is_empty()).then(|| array(all))
+}
+
+fn role_settings(role: &Role, database: Option<ObjectId>) -> Option<String> {
+    assignments(
+        role.settings.iter().filter(|own| own.database == database).map(|own| (&own.name, &own.value)),
+    )
+}
+
+impl Scope<'_> {
+    pub fn server_relation(&self, name: &str, out: &mut Output) -> Result<()> {
+        let catalog = self.catalog;
+        let databases = || catalog.children(Object::DATABASES);
+        match name {
+            "pg_namespace" => {
+                rows!(out, (id, name) in SYSTEM_SCHEMAS => { oid: id, nspname: name, nspowner: Role::BOOTSTRAP });
+                rows!(out, schema in catalog.children(self.database()) => {
+                    oid: schema.id(), nspname: schema.name(), nspowner: catalog.owner(schema.id()), nspacl: self.acl(schema.id()),
+                });
+            }
+            "pg_database" => rows!(out, database in databases() => {
+                oid: database.id(),
+                datname: database.name(),
+                datdba: catalog.owner(database.id()),
+                encoding: UTF8,
+                datlocprovider: "c",
+                datallowconn: true,
+                datconnlimit: catalog.access(database.id()).and_then(|access| access.connection_limit).map_or(-1, i64::from),
+                dattablespace: DEFAULT_TABLESPACE,
+                datcollate: "C.UTF-8",
+                datctype: "C.UTF-8",
+                datacl: self.acl(database.id()),
+            }),
+            "pg_shdescription" => {
+                let comments = databases().filter_map(|object| {
+                    if let Object::Database(own) = object {
+                        Some((own.id, own.comment.as_ref()?))
+                    } else {
+                        None
+                    }
+                });
+                rows!(out, (id, text) in comments => { objoid: id, classoid: class_id("pg_database"), description: text });
+            }
+            "pg_roles" => rows!(out, role in catalog.roles() => {
+                oid: role.id,
+                rolname: &role.name,
+                rolsuper: role.has(RoleAttribute::Superuser),
+                rolinherit: role.has(RoleAttribute::Inherit),
+                rolcreaterole: role.has(RoleAttribute::CreateRole),
+                rolcreatedb: role.has(RoleAttribute::CreateDatabase),
+                rolcanlogin: role.has(RoleAttribute::Login),
+                rolreplication: role.has(RoleAttribute::Replication),
+                rolbypassrls: role.has(RoleAttribute::BypassRowSecurity),
+                rolconnlimit: role.connection_limit.map_or(-1, i64::from),
+                rolpassword: "********",
+                rolvaliduntil: role.valid_until,
+                rolconfig: role_settings(role, None),
+            }),
+            "pg_auth_members" => {
+                rows!(out, ((role, link), id) in catalog.roles().flat_map(|role| role.member_of.iter().map(move |link| (role, link))).zip(1_u64..) => {
+                    oid: id, roleid: link.role, member: role.id, grantor: link.grantor,
+                    admin_option: link.admin, inherit_option: link.inherit, set_option: link.set,
+                })
+            }
+            "pg_db_role_setting" => {
+                let of_databases = databases().map(|own| {
+                    (
+                        own.id(),
+                        0,
+                        catalog
+                            .access(own.id())
+                            .and_then(|access| assignments(access.settings.iter().map(|(a, b)| (a, b)))),
+                    )
+                });
+                let of_roles = catalog.roles().flat_map(|role| {
+                    databases()
+                        .map(|own| Some(own.id()))
+                        .chain([None])
+                        .map(|database| (database.unwrap_or(0), role.id, role_settings(role, database)))
+                });
+                rows!(out, (database, role, config) in of_databases.chain(of_roles).filter(|(.., config)| config.is_some()) => {
+                    setdatabase: database, setrole: role, setconfig: config.clone(),
+                });
+            }
+            "pg_default_acl" => {
+                let all = catalog
+                    .roles()
+                    .flat_map(|role| role.default_grants.iter().map(move |grants| (role, grants)));
+                rows!(out, ((role, grants), id) in all.filter(|(_, grants)| grants.database == self.database()).zip(1_u64 << 30..) => {
+                    oid: id,
+                    defaclrole: role.id,
+                    defaclnamespace: grants.schema.unwrap_or(0),
+                    defaclobjtype: match grants.kind {
+                        Securable::Sequence => "S",
+                        Securable::Function => "f",
+                        Securable::Type => "T",
+                        Securable::Schema => "n",
+                        _ => "r",
+                    },
+                    defaclacl: self.acl_text(&grants.acl),
+                });
+            }
+            "pg_settings" => rows!(out, setting in crate::settings::DEFINITIONS => {
+                name: setting.name, setting: self.state.show(setting.name), context: "user", pending_restart: false,
+            }),
+            "pg_prepared_statements" => {
+                rows!(out, name in self.state.named.borrow().keys().filter(|name| !name.is_empty()) => { name: name })
+            }
+            "pg_am" => {
+                rows!(out, (id, name, kind) in [(2, "heap", "t"), (BTREE, "btree", "i"), (HASH, "hash", "i")] => { oid: id, amname: name, amtype: kind })
+            }
+            "pg_collation" => rows!(out, (id, name) in COLLATIONS => {
+                oid: id, collname: name, collnamespace: CATALOG_SCHEMA, collowner: Role::BOOTSTRAP,
+                collprovider: if id == DEFAULT_COLLATION { "d" } else { "c" }, collisdeterministic: true, collencoding: -1,
+            }),
+            "pg_language" => {
+                rows!(out, id in [INTERNAL_LANGUAGE] => { oid: id, lanname: "internal", lanowner: Role::BOOTSTRAP })
+            }
+            "pg_tablespace" => {
+                rows!(out, id in [DEFAULT_TABLESPACE] => { oid: id, spcname: "pg_default", spcowner: Role::BOOTSTRAP })
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
