@@ -23,6 +23,7 @@ pub enum Object {
     Sequence(Arc<Sequence>),
     Group(Arc<TableGroup>),
     Type(Arc<UserType>),
+    Domain(Arc<crate::Domain>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -160,6 +161,7 @@ impl Object {
             Self::Child(child) => (child.id, child.schema, &child.name, "table"),
             Self::View(view) => (view.id, view.schema, &view.name, "view"),
             Self::Sequence(sequence) => (sequence.id, sequence.schema, &sequence.name, "sequence"),
+            Self::Domain(own) => (own.id, UserType::namespace(own.schema), &own.name, "type"),
             Self::Type(own) => (own.id, UserType::namespace(own.schema), own.ty.internal_name(), "type"),
             Self::Group(group) => {
                 (group.id, TableGroup::namespace(group.database), &group.name, "table group")
@@ -245,6 +247,12 @@ impl Object {
             Self::Type(own) => ids.extend(UserType::ids_in(own.ty).into_iter().chain([own.schema])),
             _ => {}
         }
+        if let Self::Domain(own) = self {
+            let stored = own.default.iter().chain(own.checks.iter().map(|(_, check)| check));
+            ids.extend(stored.flat_map(bound).chain(UserType::ids_in(own.ty)).chain([own.schema]));
+        }
+        let columns = self.as_table().into_iter().flat_map(|table| table.live_columns());
+        ids.extend(columns.filter_map(|(_, column)| column.domain));
         ids.retain(|id| *id != self.id());
         ids
     }

@@ -44,6 +44,8 @@ pub struct Column {
     pub identity: Option<Identity>,
     pub generated: Option<Generated>,
     pub dropped: bool,
+    /// The domain that it was declared with, whose base type `ty` is.
+    pub domain: Option<crate::ObjectId>,
     /// What its NOT NULL constraint was called, if anything. See [`Table::not_null_name`].
     pub not_null_name: Option<String>,
     pub comment: Option<String>,
@@ -245,6 +247,7 @@ impl Column {
             identity: None,
             generated: None,
             dropped: false,
+            domain: None,
             not_null_name: None,
             comment: None,
             missing: None,

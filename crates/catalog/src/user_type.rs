@@ -1,4 +1,4 @@
-//! Enum and composite types.
+//! Enums, composite types and domains.
 //!
 //! A [`Type`] carries its whole definition, so values are read and shown without the catalog. In return,
 //! a change to a type is copied into every object that uses it.
@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use twill_types::{Result, Type};
 
-use crate::{Object, ObjectId};
+use crate::{Object, ObjectId, StoredSql};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UserType {
@@ -14,6 +14,19 @@ pub struct UserType {
     pub id: ObjectId,
     pub schema: ObjectId,
     pub ty: Type,
+}
+
+/// A base type with constraints. It shares the namespace of the other types.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Domain {
+    pub id: ObjectId,
+    pub schema: ObjectId,
+    pub name: String,
+    pub ty: Type,
+    pub not_null: bool,
+    pub default: Option<StoredSql>,
+    /// Each with its name. They call the value `VALUE`.
+    pub checks: Vec<(String, StoredSql)>,
 }
 
 impl UserType {
@@ -31,6 +44,10 @@ impl UserType {
 }
 
 impl Object {
+    pub fn as_domain(&self) -> Option<&Domain> {
+        if let Self::Domain(own) = self { Some(own) } else { None }
+    }
+
     pub fn as_type(&self) -> Option<&UserType> {
         if let Self::Type(own) = self { Some(own) } else { None }
     }

@@ -36,6 +36,8 @@ pub fn coercion(from: Type, to: Type) -> Option<Coercion> {
         (_, Type::SingleChar) if from.is_string() => Some(Coercion::Assignment),
         (Type::SingleChar, Type::Int4) | (Type::Int4, Type::SingleChar) => Some(Coercion::Explicit),
         (Type::Json, Type::Jsonb) | (Type::Jsonb, Type::Json) => Some(Coercion::Assignment),
+        (Type::Cidr, Type::Inet) => Some(Coercion::Implicit),
+        (Type::Inet, Type::Cidr) => Some(Coercion::Assignment),
         (Type::Oid, Type::Reg(_)) | (Type::Reg(_), Type::Oid) => Some(Coercion::Implicit),
         _ if from.is_integer() && to.is_oid() => Some(Coercion::Implicit),
         (_, Type::Int4 | Type::Int8) if from.is_oid() => Some(Coercion::Assignment),
@@ -61,8 +63,8 @@ pub fn coercion(from: Type, to: Type) -> Option<Coercion> {
 /// Stable where the session's time zone or the clock can matter.
 pub fn cast_volatility(from: Type, to: Type) -> Volatility {
     let (from, to) = (from.base(), to.base());
-    if [from, to].iter().any(|ty| ty.element().is_some() || !ty.fields().is_empty()) {
-        let is_timed = |ty: Type| ty.contains(&|ty| ty.category() == 'D');
+    if [from, to].iter().any(|ty| ty.element().is_some() || !ty.fields().is_empty() || ty.category() == 'R') {
+        let is_timed = |ty: Type| ty.contains(&|ty| matches!(ty.category(), 'D' | 'R'));
         return if is_timed(from) || is_timed(to) { Volatility::Stable } else { Volatility::Immutable };
     }
     let reads_time =
@@ -121,6 +123,9 @@ fn convert(value: Value, from: Type, to: Type, explicit: bool, environment: &Env
             })?
         }
         _ if from.base() == to.base() => value,
+        (_, Type::Cidr, Type::Inet) => value,
+        (_, Type::Inet, Type::Cidr) => twill_types::Network::of(&value).network().to_value(),
+        (_, Type::Inet, _) => Value::text(twill_types::Network::of(&value).text(Type::Cidr)),
         (Value::Text(text), Type::Char(None), _) if to.is_string() => Value::text(text.trim_end_matches(' ')),
         (Value::Text(_), ..) if to.is_string() => value,
         (&Value::Bool(truth), ..) if to.is_string() => Value::text(if truth { "true" } else { "false" }),

@@ -13,7 +13,7 @@
 use std::marker::PhantomData;
 
 use twill_types::json::Node;
-use twill_types::{Decimal, Interval, List, Reg, Result, Text, Type, Value};
+use twill_types::{Decimal, Interval, List, Network, Reg, Result, Text, Type, Value};
 
 use crate::{Context, Function, Param, Signature, Volatility};
 
@@ -62,6 +62,7 @@ pub struct Oid(pub i64);
 pub struct RegClass(pub i64);
 #[allow(dead_code)]
 pub struct Name<'a>(pub &'a str);
+pub struct Cidr(pub Network);
 pub struct Uuid(pub u128);
 /// `anyelement`. An `anyarray` is taken as a [`List`], and returned as an [`Array`].
 #[derive(Clone, Copy)]
@@ -110,6 +111,8 @@ arguments! {
     &'a Value: Param::Any, |value| value;
     Binary<'a>: Param::Exact(Type::Jsonb), |value| Binary(value.as_json());
     Textual<'a>: Param::Exact(Type::Json), |value| Textual(value.as_json());
+    Network: Param::Exact(Type::Inet), |value| Network::of(value);
+    Cidr: Param::Exact(Type::Cidr), |value| Cidr(Network::of(value));
     Oid: Param::Exact(Type::Oid), |value| Oid(value.as_int());
     RegClass: Param::Exact(Type::Reg(Reg::Class)), |value| RegClass(value.as_int());
     Name<'a>: Param::Exact(Type::Name), |value| Name(value.as_str());
@@ -187,6 +190,8 @@ outputs! {
     Value: None, |value| value;
     JsonText: Some(Type::Json), |JsonText(text)| Value::Text(text.into());
     Vec<Option<f64>>: Some(Type::FLOAT8_ARRAY), |items| array(items);
+    Network: Some(Type::Inet), |own| own.to_value();
+    Cidr: Some(Type::Cidr), |Cidr(own)| own.to_value();
     Oid: Some(Type::Oid), |Oid(id)| Value::Int(id);
     RegClass: Some(Type::Reg(Reg::Class)), |RegClass(id)| Value::Int(id);
     Name<'_>: Some(Type::Name), |Name(name)| Value::text(name);

@@ -33,6 +33,15 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
         }),
         plain("SLICE", true, |values, _| Ok(subscript::slice(values[0].as_list(), &values[1..]))),
         plain("SET ELEMENT", false, |values, _| subscript::assign(&values[0], &values[1], &values[2..])),
+        plain("INET TEXT", true, |values, _| {
+            Ok(Value::text(twill_types::Network::of(&values[0]).text(Type::Inet)))
+        }),
+        plain("NULL VIOLATION", false, |values, _| {
+            twill_types::bail!(NOT_NULL_VIOLATION, "{}", values[0].as_str())
+        }),
+        plain("CHECK VIOLATION", false, |values, _| {
+            twill_types::bail!(CHECK_VIOLATION, "{}", values[0].as_str())
+        }),
         // Marks an array whose elements are each a key to look up.
         plain("EACH", true, |values, _| Ok(values[0].clone())),
         plain("= ANY", false, |values, _| compare_any(values, Ordering::is_eq)),

@@ -104,6 +104,11 @@ impl<'a> Namespace<'a> {
         };
         let (schema, own) =
             name.name.split_once('.').map_or((None, &*name.name), |(schema, own)| (Some(schema), own));
+        if self.domain(name).is_some() {
+            return Err(
+                Error::unsupported("a domain here").hint("A domain can be a column's type, or a cast's.")
+            );
+        }
         let row_type = || {
             let name = ObjectName {
                 database: None,
@@ -122,10 +127,20 @@ impl<'a> Namespace<'a> {
         Ok(if name.is_array { ty.array() } else { ty })
     }
 
-    pub fn user_type(&self, schema: Option<&str>, name: &str) -> Option<&'a twill_catalog::UserType> {
+    pub fn type_object(&self, schema: Option<&str>, name: &str) -> Option<&'a Object> {
         let find =
             |schema: &str| self.catalog.find(twill_catalog::UserType::namespace(self.schema(schema)?), name);
-        schema.map_or_else(|| self.search_path.iter().find_map(|schema| find(schema)), find)?.as_type()
+        schema.map_or_else(|| self.search_path.iter().find_map(|schema| find(schema)), find)
+    }
+
+    pub fn domain(&self, name: &twill_syntax::ast::TypeName) -> Option<&'a twill_catalog::Domain> {
+        let (schema, own) =
+            name.name.split_once('.').map_or((None, &*name.name), |(schema, own)| (Some(schema), own));
+        self.type_object(schema, own)?.as_domain().filter(|_| Type::from_name(&name.name, &[]).is_err())
+    }
+
+    pub fn user_type(&self, schema: Option<&str>, name: &str) -> Option<&'a twill_catalog::UserType> {
+        self.type_object(schema, name)?.as_type()
     }
 
     /// The schema in which an object of this name is created.

@@ -50,6 +50,8 @@ pub fn parse(mut bytes: &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
         }
         Type::Oid | Type::Xid | Type::Reg(_) => Value::Int(u32::from_be_bytes(take(input)?).into()),
         Type::SingleChar => text::single_char(u8::from_be_bytes(take(input)?)),
+        Type::Inet | Type::Cidr => return crate::Network::parse_binary(bytes, ty),
+        Type::Range(kind) => parse_range(input, kind, zone)?,
         Type::Uuid => Value::Bytes(take::<16>(input)?.into()),
         Type::Record(_) if !ty.is_anonymous_record() => parse_record(input, ty, zone)?,
         _ if let Some(element) = ty.element() => parse_array(input, element, zone)?,
@@ -80,6 +82,10 @@ pub fn format(value: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
         &Value::Float(number) if ty == Type::Float4 => out.extend((number as f32).to_be_bytes()),
         Value::Float(number) => out.extend(number.to_be_bytes()),
         Value::Decimal(number) => write_numeric(number, out),
+        Value::List(_) if let Type::Range(kind) = ty => write_range(value, kind, zone, out),
+        Value::Bytes(_) if matches!(ty, Type::Inet | Type::Cidr) => {
+            crate::Network::of(value).write_binary(ty, out)
+        }
         Value::List(list) => write_list(list, ty, zone, out),
         Value::Text(text) if ty == Type::SingleChar => out.push(text::single_char_byte(text)),
         Value::Text(_) | Value::Jsonb(_) => {
@@ -148,6 +154,31 @@ fn parse_record(input: &mut &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
     }
     let field = |(_, ty): &(_, Type)| check_oid(input, *ty).and_then(|()| parse_item(input, *ty, zone));
     ty.fields().iter().map(field).collect::<Result<_>>().map(Value::record)
+}
+
+/// A byte of flags, then the bounds that there are. Its bits say: empty, each bound included, each end open.
+fn parse_range(input: &mut &[u8], kind: crate::RangeKind, zone: &TimeZone) -> Result<Value> {
+    let [flags] = take(input)?;
+    if flags & 1 != 0 {
+        return Ok(Value::record(Vec::new()));
+    }
+    let mut bound = |side: u8| {
+        let value =
+            if flags & 8 << side == 0 { parse_item(input, kind.element(), zone) } else { Ok(Value::Null) };
+        value.map(|value| (value, flags & 2 << side != 0))
+    };
+    kind.make(bound(0)?, bound(1)?)
+}
+
+fn write_range(range: &Value, kind: crate::RangeKind, zone: &TimeZone, out: &mut Vec<u8>) {
+    let Some(cuts) = crate::range::cuts(range) else { return out.push(1) };
+    let bounds = [&cuts.0[1], &cuts.1[1]];
+    let flags = [crate::range::inclusion(cuts), bounds.map(Value::is_null)].concat();
+    out.push(flags.into_iter().rev().fold(0, |bits, flag| bits << 1 | u8::from(flag)) << 1);
+    bounds
+        .into_iter()
+        .filter(|bound| !bound.is_null())
+        .for_each(|bound| write_item(bound, kind.element(), zone, out));
 }
 
 fn write_item(item: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {

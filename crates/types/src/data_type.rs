@@ -58,6 +58,9 @@ pub enum Type {
     Uuid,
     /// Of this element type, with any number of dimensions.
     Array(TypeHandle),
+    Inet,
+    Cidr,
+    Range(crate::RangeKind),
     Int2Vector,
     OidVector,
     Enum(DefinitionHandle),
@@ -119,8 +122,8 @@ impl Type {
             Self::Jsonb | Self::Array(_) | Self::Int2Vector | Self::OidVector | Self::Record(_) => {
                 Repr::Nested
             }
-            Self::AnyElement | Self::AnyArray | Self::AnyRecord => Repr::Nested,
-            Self::Bytea | Self::Uuid => Repr::Bytes,
+            Self::Range(_) | Self::AnyElement | Self::AnyArray | Self::AnyRecord => Repr::Nested,
+            Self::Bytea | Self::Uuid | Self::Inet | Self::Cidr => Repr::Bytes,
             Self::Interval => Repr::Interval,
         }
     }

@@ -1,6 +1,6 @@
 //! How PostgreSQL names and numbers types.
 
-use crate::{Digits, Error, Reg, Result, Type, bail, error};
+use crate::{Digits, Error, RangeKind, Reg, Result, Type, bail, error};
 
 /// A type as `pg_type` lists it. Its array, if it has one, is named `_` and its own name.
 #[derive(Debug)]
@@ -65,6 +65,14 @@ pub static BUILT_IN_TYPES: &[BuiltInType] = &[
     built_in(Type::Reg(Reg::Collation), 4191, "regcollation", 4, 'N', 4192),
     built_in(Type::Reg(Reg::Config), 3734, "regconfig", 4, 'N', 3735),
     built_in(Type::Reg(Reg::Dictionary), 3769, "regdictionary", 4, 'N', 3770),
+    built_in(Type::Inet, 869, "inet", -1, 'I', 1041),
+    built_in(Type::Cidr, 650, "cidr", -1, 'I', 651),
+    built_in(Type::Range(RangeKind::Int4), 3904, "int4range", -1, 'R', 3905),
+    built_in(Type::Range(RangeKind::Int8), 3926, "int8range", -1, 'R', 3927),
+    built_in(Type::Range(RangeKind::Numeric), 3906, "numrange", -1, 'R', 3907),
+    built_in(Type::Range(RangeKind::Date), 3912, "daterange", -1, 'R', 3913),
+    built_in(Type::Range(RangeKind::Timestamp), 3908, "tsrange", -1, 'R', 3909),
+    built_in(Type::Range(RangeKind::TimestampTz), 3910, "tstzrange", -1, 'R', 3911),
     built_in(Type::Void, 2278, "void", 4, 'P', 0),
     built_in(Type::Unknown, 705, "unknown", -2, 'X', 0),
     built_in(Type::AnyRecord, 2249, "record", -1, 'P', 2287),
@@ -73,10 +81,10 @@ pub static BUILT_IN_TYPES: &[BuiltInType] = &[
 ];
 
 /// PostgreSQL's other built-in types.
-const UNSUPPORTED: &str = "bit box cid cidr circle cstring datemultirange daterange inet \
-    int4multirange int4range int8multirange int8range jsonpath line lseg macaddr macaddr8 \
-    money nummultirange numrange path pg_lsn pg_snapshot point polygon refcursor \
-    tid timetz tsmultirange tsquery tsrange tstzmultirange tstzrange tsvector \
+const UNSUPPORTED: &str = "bit box cid circle cstring datemultirange \
+    int4multirange int8multirange jsonpath line lseg macaddr macaddr8 \
+    money nummultirange path pg_lsn pg_snapshot point polygon refcursor \
+    tid timetz tsmultirange tsquery tstzmultirange tsvector \
     txid_snapshot varbit xid8 xml";
 
 const MAX_LENGTH: i32 = 10_485_760;

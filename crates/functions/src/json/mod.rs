@@ -151,6 +151,7 @@ macro_rules! expanders {
                 listed(pairs.collect::<Result<Vec<_>>>()?)
             };
             $records(base: Typed, value: $input) [context] -> Value = {
+                populate::record(base, None, context.environment)?;
                 let rows = read::elements(value.0)?.map(|item| populate::record(base, Some(item), context.environment));
                 listed(rows.collect::<Result<Vec<_>>>()?)
             };

@@ -9,6 +9,9 @@ use crate::scalar::subscript::stack;
 
 /// Fields that the object lacks keep their value in `base`.
 pub fn record(Typed(base, ty): Typed, node: Option<Node>, environment: &Environment) -> Result<Value> {
+    if ty == Type::AnyRecord {
+        bail!(FEATURE_NOT_SUPPORTED, "could not determine the row type for the result");
+    }
     if !matches!(ty, Type::Record(_)) {
         bail!(DATATYPE_MISMATCH, "the first argument must be a row type");
     }

@@ -36,6 +36,8 @@ pub fn functions() -> Vec<Function> {
         "acos"(x: f64) -> f64 = within_domain(x, f64::acos)?;
         "atan"(x: f64) -> f64 = x.atan();
         "atan2"(y: f64, x: f64) -> f64 = y.atan2(x);
+        "sind"(x: f64) -> f64 = within_domain(x, sine_of_degrees)?;
+        "cosd"(x: f64) -> f64 = within_domain(x, cosine_of_degrees)?;
         "sinh"(x: f64) -> f64 = x.sinh();
         "cosh"(x: f64) -> f64 = x.cosh();
         "tanh"(x: f64) -> f64 = x.tanh();
@@ -177,4 +179,28 @@ fn random(low: i64, high: i64) -> Result<i64> {
         bail!(INVALID_PARAMETER_VALUE, "lower bound must be less than or equal to upper bound");
     }
     Ok(fastrand::i64(low..=high))
+}
+
+/// Exact at 0, 30 and 90 degrees and their mirror images, since each half of a quadrant is scaled to meet them.
+fn sine_of_degrees(angle: f64) -> f64 {
+    let turned = angle.abs() % 360.0;
+    let sign = angle.signum() * if turned > 180.0 { -1.0 } else { 1.0 };
+    let half = if turned > 180.0 { 360.0 - turned } else { turned };
+    let quarter = if half > 90.0 { 180.0 - half } else { half };
+    sign * if quarter <= 30.0 { sine_up_to_30(quarter) } else { cosine_up_to_60(90.0 - quarter) }
+}
+
+fn cosine_of_degrees(angle: f64) -> f64 {
+    let turned = angle.abs() % 360.0;
+    let half = if turned > 180.0 { 360.0 - turned } else { turned };
+    let (sign, quarter) = if half > 90.0 { (-1.0, 180.0 - half) } else { (1.0, half) };
+    sign * if quarter <= 60.0 { cosine_up_to_60(quarter) } else { sine_up_to_30(90.0 - quarter) }
+}
+
+fn sine_up_to_30(angle: f64) -> f64 {
+    angle.to_radians().sin() / 30_f64.to_radians().sin() / 2.0
+}
+
+fn cosine_up_to_60(angle: f64) -> f64 {
+    1.0 - (1.0 - angle.to_radians().cos()) / (1.0 - 60_f64.to_radians().cos()) / 2.0
 }

@@ -12,6 +12,8 @@ mod fields;
 mod general;
 pub mod like;
 mod math;
+mod network;
+mod range;
 pub mod regex;
 mod session;
 mod signals;
@@ -41,6 +43,8 @@ pub fn all() -> Vec<Function> {
         general::functions,
         like::functions,
         math::functions,
+        network::functions,
+        range::functions,
         regex::functions,
         session::functions,
         signals::functions,

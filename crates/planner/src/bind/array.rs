@@ -106,14 +106,14 @@ impl Session<'_> {
         if ty == Type::Jsonb {
             return Err(Error::unsupported("assigning to part of a jsonb value").hint("Use jsonb_set."));
         }
-        let mut arguments =
-            vec![array, self.argument_of("an array assignment", element_for(ty, subscripts)?, item)?];
+        let (element, mut arguments) = (element_for(ty, subscripts)?, vec![array]);
         for subscript in subscripts {
             let Subscript::Index(at) = subscript else {
                 return Err(Error::unsupported("assigning to a slice"));
             };
             arguments.push(self.argument_of("a subscript", Type::Int4, at)?);
         }
+        arguments.insert(1, self.argument_of("an array assignment", element, item)?);
         Ok(internal("SET ELEMENT", arguments, ty))
     }
 

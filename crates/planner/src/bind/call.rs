@@ -40,6 +40,9 @@ impl Session<'_> {
         if twill_plan::WindowFunction::NAMED.iter().any(|(known, _)| *known == name) {
             bail!(WRONG_OBJECT_TYPE, "window function {name} requires an OVER clause");
         }
+        if call.variadic {
+            return self.variadic_call(call);
+        }
         let result = match name {
             "grouping" => return self.grouping(call),
             "coalesce" => {
@@ -54,6 +57,31 @@ impl Session<'_> {
             bail!(WRONG_OBJECT_TYPE, "{name} is not an aggregate function");
         }
         Ok(result)
+    }
+
+    /// `f(a, VARIADIC array)` passes the array's elements.
+    fn variadic_call(&mut self, call: &ast::Call) -> Result<Expr> {
+        let (name, mut arguments) = (&call.name.name, self.exprs(&call.arguments)?);
+        let array = arguments.pop().expect("VARIADIC comes before an argument");
+        let is_fixed_text = name.contains("_extract_path") && array.ty == Type::Unknown;
+        let array = if is_fixed_text { self.convert(array, Type::TEXT_ARRAY, false)? } else { array };
+        let Some(element) = array.ty.element() else {
+            bail!(DATATYPE_MISMATCH, "VARIADIC argument must be an array")
+        };
+        let items = match &array.kind {
+            ExprKind::Call(function, items) if function.signature.name == "ARRAY" => items.clone(),
+            ExprKind::Const(Value::List(list)) => {
+                list.items.iter().map(|item| Expr::constant(item.clone(), element)).collect()
+            }
+            _ => return Err(Error::unsupported("VARIADIC with an array that is not written out")),
+        };
+        let is_variadic = |function: &twill_functions::Function| {
+            function.signature.variadic && function.signature.params.len() == arguments.len() + 1
+        };
+        if !twill_functions::functions(name).iter().any(is_variadic) {
+            return Err(Mismatch::None.of_function(name, &[arguments, vec![array]].concat()));
+        }
+        self.scalar(name, [arguments, items].concat())
     }
 
     pub(super) fn scalar(&mut self, name: &str, mut arguments: Vec<Expr>) -> Result<Expr> {

@@ -1,6 +1,6 @@
 //! PostgreSQL's rules for converting between types.
 
-use twill_catalog::Column;
+use twill_catalog::{Binding, Column, Object, ObjectId};
 use twill_functions::{Coercion, coercion};
 use twill_plan::{Expr, ExprKind};
 use twill_syntax::ast;
@@ -26,6 +26,7 @@ pub(super) fn category(ty: Type) -> Category {
         Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => Category::DateTime,
         Type::Array(_) | Type::AnyArray => Category::Array,
         Type::Record(_) => Category::Row,
+        Type::Cidr => Category::Other(Type::Inet),
         _ if ty.is_number() || ty.is_oid() => Category::Number,
         _ if ty.is_string() => Category::String,
         _ => Category::Other(ty),
@@ -34,7 +35,16 @@ pub(super) fn category(ty: Type) -> Category {
 
 /// The type that wins within its category when nothing else decides.
 pub(super) fn is_preferred(ty: Type) -> bool {
-    matches!(ty, Type::Bool | Type::Float8 | Type::Oid | Type::Text | Type::TimestampTz(_) | Type::Interval)
+    matches!(
+        ty,
+        Type::Bool
+            | Type::Float8
+            | Type::Oid
+            | Type::Inet
+            | Type::Text
+            | Type::TimestampTz(_)
+            | Type::Interval
+    )
 }
 
 pub(super) fn converts(from: Type, to: Type, within: Coercion) -> bool {
@@ -86,30 +96,38 @@ pub(super) fn named(expr: Expr) -> Expr {
     if has_reg(ty) { internal("NAMED", vec![expr, type_constant(ty)], ty) } else { expr }
 }
 
-impl Session<'_> {
-    pub(super) fn resolve_type(&mut self, name: &ast::TypeName) -> Result<Type> {
-        // Stored text keeps its types by id, as it does its relations. No schema has the empty name.
-        let written = vec![String::new(), name.name.clone()];
-        let namespace = self.binder.namespace;
-        let known = self.bindings.iter().position(|binding| binding.written == written);
-        if let Some(place) = known
-            && let Some(own) =
-                namespace.catalog.get(self.bindings[place].object).and_then(|object| object.as_type())
-        {
-            self.mention(name.offset, place, super::respell::MentionKind::Type);
-            return Ok(if name.is_array { own.ty.array() } else { own.ty });
-        }
-        let ty = namespace.resolve_type(name)?;
-        if let Some(&object) = twill_catalog::UserType::ids_in(ty).last() {
-            let is_own = !ty.element().unwrap_or(ty).is_anonymous_record();
-            let binding = twill_catalog::Binding {
+impl<'a> Session<'a> {
+    /// Stored text keeps its types by id, as it does its relations. No schema has the empty name.
+    pub(super) fn bound_type(&self, name: &ast::TypeName) -> Option<&'a Object> {
+        let known = self.bindings.iter().find(|binding| binding.written == ["", &name.name]);
+        self.binder.namespace.catalog.get(known?.object)
+    }
+
+    pub(super) fn bind_type(&mut self, name: &ast::TypeName, object: ObjectId) {
+        if self.bound_type(name).is_none() {
+            let written = vec![String::new(), name.name.clone()];
+            self.bindings.push(Binding {
                 written,
                 object,
                 columns: Vec::new(),
                 order: Vec::new(),
                 used: Vec::new(),
-            };
-            self.bindings.extend(is_own.then_some(binding));
+            });
+        }
+    }
+
+    pub(super) fn resolve_type(&mut self, name: &ast::TypeName) -> Result<Type> {
+        if let Some(own) = self.bound_type(name).and_then(Object::as_type) {
+            let place = self.bindings.iter().position(|binding| binding.written == ["", &name.name]);
+            place
+                .into_iter()
+                .for_each(|place| self.mention(name.offset, place, super::respell::MentionKind::Type));
+            return Ok(if name.is_array { own.ty.array() } else { own.ty });
+        }
+        let ty = self.binder.namespace.resolve_type(name)?;
+        let part = ty.element().unwrap_or(ty);
+        if part.definition().is_some() && !part.is_anonymous_record() {
+            self.bind_type(name, part.oid().into());
         }
         Ok(ty)
     }

@@ -121,6 +121,9 @@ impl Session<'_> {
             Ast::Case { operand, branches, otherwise } => self
                 .without_sets("CASE", |this| this.case(operand.as_deref(), branches, otherwise.as_deref())),
             Ast::Cast(input, name) => {
+                if let Some(checked) = self.domain_cast(input, name)? {
+                    return Ok(checked);
+                }
                 let ty = self.resolve_type(name)?;
                 let expr = match &input.kind {
                     Ast::Array(items) if matches!(ty, Type::Array(_)) => return self.array(items, Some(ty)),
@@ -221,6 +224,9 @@ impl Session<'_> {
     pub(super) fn operator(&mut self, symbol: &str, mut operands: Vec<Expr>) -> Result<Expr> {
         let types: Vec<_> = operands.iter().map(|operand| operand.ty).collect();
         let overloads = twill_functions::functions(symbol);
+        if matches!(symbol, "@@" | "@?" | "<->") {
+            return Err(Error::unsupported(format_args!("operator {symbol}")));
+        }
         let function = resolve(overloads, |function| &function.signature, &operands, true)
             .map_err(|mismatch| mismatch.of_operator(symbol, &types))?;
         let ty = self.pass_arguments(&function.signature, &mut operands)?;

@@ -10,6 +10,7 @@ mod call;
 mod coerce;
 mod compare;
 mod cte;
+mod domain;
 mod expr;
 mod from;
 mod generated;

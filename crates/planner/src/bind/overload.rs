@@ -96,8 +96,9 @@ pub(super) fn resolve<T>(
     // Beside an array, `||` means one of the array operators, and an untyped operand is an array too.
     if is_operator
         && types.iter().any(|ty| ty.element().is_some())
-        && candidates.iter().any(|c| signature(c).returns == Some(Type::AnyArray))
+        && overloads.first().is_some_and(|first| signature(first).name == "||")
     {
+        candidates.retain(|c| signature(c).returns == Some(Type::AnyArray));
         let arrays = |c: &T| (0..types.len()).filter(|place| at(c, *place) == Some(Type::AnyArray)).count();
         return candidates.into_iter().max_by_key(|c| arrays(c)).ok_or(Mismatch::None);
     }
@@ -179,6 +180,14 @@ impl Session<'_> {
                 ),
             },
         };
+        // Padding must not count when elements are compared.
+        let element = match (element, signature.name) {
+            (Type::Char(_), "@>" | "<@" | "&&" | "array_position" | "array_positions") => Type::Text,
+            (Type::Char(None), name @ ("array_remove" | "array_replace")) => {
+                return Err(Error::unsupported(format_args!("{name} for type character")));
+            }
+            _ => element,
+        };
         let actual = |ty| match ty {
             Type::AnyElement => element,
             Type::AnyArray => element.array(),
@@ -210,13 +219,14 @@ impl Session<'_> {
         Ok(internal("ROW", vec![expr, ty], row))
     }
 
-    /// The text that a client would see, which a cast gives for all but two types.
+    /// The text that a client would see, which a cast gives for all but three types.
     fn printed(&mut self, expr: Expr) -> Result<Expr> {
         match expr.ty {
             Type::Bool => {
                 let word = self.convert(expr, Type::Text, true)?;
                 Ok(builtin("left", vec![word, Expr::constant(Value::Int(1), Type::Int4)]))
             }
+            Type::Inet => Ok(internal("INET TEXT", vec![expr], Type::Text)),
             Type::Char(_) => self.convert(expr, Type::Char(None), false),
             _ => self.convert(expr, Type::Text, true),
         }

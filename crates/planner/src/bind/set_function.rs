@@ -117,6 +117,9 @@ impl Session<'_> {
     /// One function in FROM. `unnest` with several arrays stands for a call for each.
     fn calls_of(&mut self, source: &ast::FromCall) -> Result<Vec<SetCall>> {
         let (call, name) = (&source.call, source.call.name.name.as_str());
+        if call.variadic {
+            return Err(Error::unsupported("VARIADIC in FROM"));
+        }
         let defined = source.columns.iter().map(|(name, ty)| Ok((name, self.resolve_type(ty)?)));
         let defined = defined.collect::<Result<Vec<_>>>()?;
         let (name, mut arguments) = match name

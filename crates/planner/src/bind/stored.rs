@@ -214,6 +214,11 @@ impl<'a> Session<'a> {
             checks.push(CheckConstraint { name: check.name.clone(), condition });
         }
         checks.sort_by(|a, b| a.name.cmp(&b.name));
+        for (position, column) in table.live_columns() {
+            if let Some(domain) = column.domain {
+                checks.extend(self.domain_checks(domain, &self.columns.expr(row[position]))?);
+            }
+        }
         Ok(checks)
     }
 

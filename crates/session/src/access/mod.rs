@@ -52,7 +52,11 @@ fn permit(is_allowed: bool, action: impl std::fmt::Display) -> Result<()> {
 
 /// The schema of what is in one, since a type's name is in a namespace beside it.
 fn container(object: &Object) -> ObjectId {
-    object.as_type().map_or(object.parent(), |own| own.schema)
+    object
+        .as_type()
+        .map(|own| own.schema)
+        .or(object.as_domain().map(|own| own.schema))
+        .unwrap_or(object.parent())
 }
 
 fn no_role(name: &str) -> Error {

@@ -77,6 +77,11 @@ impl State {
     }
 
     fn alter(&self, id: ObjectId, action: &Action) -> Result<()> {
+        if let Action::AddColumn { column, .. } = action
+            && self.locked_domain(&column.type_name)?.is_some_and(|domain| !domain.checks.is_empty())
+        {
+            return Err(Error::unsupported("adding a column of a domain that has checks"));
+        }
         let table = self.table(id);
         match action {
             Action::AddColumn { column, if_not_exists, .. }
@@ -338,6 +343,7 @@ impl State {
         }
         let mut changed = table.clone();
         changed.columns[position].ty = ty;
+        changed.columns[position].domain = None;
         changed.columns[position].set_missing(twill_types::Value::Null);
         super::index::retype_expressions(&mut changed)?;
         // The default and the checks must bind with the new type too.

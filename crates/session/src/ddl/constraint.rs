@@ -48,6 +48,7 @@ pub(super) fn key_index(
     let columns = twill_planner::target_positions(table, names)?
         .into_iter()
         .map(|position| IndexColumn { position, order: Order::default() });
+    super::index::check_sortable(table, &columns.clone().collect::<Vec<_>>())?;
     let name = constraint.name.as_ref().map(|name| name.text.clone()).unwrap_or_default();
     let timing = timing_of(constraint.timing);
     Ok(Index {

@@ -118,7 +118,9 @@ fn forget(table: &mut Table, is_dropped: &dyn Fn(ObjectId) -> bool, dropped: &st
     table.foreign_keys.retain(|key| !is_dropped(key.referenced_table));
     table.checks.retain(|check| !is_broken(&check.condition, is_dropped));
     for column in &mut table.columns {
-        if !column.dropped && twill_catalog::UserType::ids_in(column.ty).into_iter().any(is_dropped) {
+        if !column.dropped
+            && twill_catalog::UserType::ids_in(column.ty).into_iter().chain(column.domain).any(is_dropped)
+        {
             return Err(Error::unsupported(format_args!(
                 "dropping column {} together with its type",
                 column.name

@@ -75,6 +75,7 @@ impl State {
             let order = Order { descending: column.descending, nulls_first: column.nulls_first };
             index.columns.push(IndexColumn { position, order });
         }
+        check_sortable(table, &index.columns)?;
         index.predicate =
             create.predicate.as_ref().map(|source| store(source, "index predicate")).transpose()?;
         if let Some(predicate) = index.predicate.as_ref().filter(|predicate| predicate.ty != Type::Bool) {
@@ -82,6 +83,14 @@ impl State {
         }
         Ok(index)
     }
+}
+
+pub(super) fn check_sortable(table: &Table, columns: &[IndexColumn]) -> Result<()> {
+    let mut types = columns.iter().filter_map(|own| table.columns.get(own.position)).map(|column| column.ty);
+    if let Some(ty) = types.find(|ty| ty.contains(&|ty| ty == Type::Json)) {
+        bail!(UNDEFINED_OBJECT, "data type {ty} has no default operator class for access method \"btree\"");
+    }
+    Ok(())
 }
 
 /// Brings the types of indexed expressions up to date after a column's has changed.

@@ -77,6 +77,7 @@ impl State {
         for position in source.listed_positions() {
             let own = &source.columns[position];
             let mut column = Column::new(own.name.clone(), own.ty);
+            column.domain = own.domain;
             (column.not_null, column.not_null_name, column.comment) =
                 (own.not_null, source.not_null_name(position), comment(&own.comment));
             column.default =

@@ -307,6 +307,7 @@ impl State {
             | Object::Policy(_)
             | Object::Database(_)
             | Object::Type(_)
+            | Object::Domain(_)
             | Object::Group(_) => {
                 unreachable!("no statement renames these")
             }

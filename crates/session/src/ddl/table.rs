@@ -132,6 +132,9 @@ impl State {
     }
 
     pub(super) fn define_column(&self, table: &mut Table, definition: &ast::ColumnDefinition) -> Result<()> {
+        if let Some(domain) = self.locked_domain(&definition.type_name)? {
+            return push_column(table, self.domain_column(definition, &domain)?);
+        }
         let serial = serial_type(&definition.type_name);
         let mut column = Column::new(
             definition.name.text.clone(),

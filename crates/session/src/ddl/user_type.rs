@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Object, ObjectId, UserType};
-use twill_syntax::ast::{ObjectName, TypeChange, TypeDdl, TypeName};
+use twill_catalog::{Column, Domain, Object, ObjectId, UserType};
+use twill_syntax::ast::{ColumnDefinition, CreateDomain, ObjectName, TypeChange, TypeDdl, TypeName};
 use twill_txn::TableLock;
 use twill_types::{Definition, DefinitionHandle, Error, Result, Type, bail, error};
 
@@ -18,6 +18,9 @@ const MAX_TYPE_DEPTH: usize = 100;
 pub(super) fn command_of(ddl: &TypeDdl) -> &'static str {
     match ddl {
         TypeDdl::CreateEnum { .. } | TypeDdl::CreateComposite { .. } => "CREATE TYPE",
+        TypeDdl::CreateDomain(_) => "CREATE DOMAIN",
+        TypeDdl::Alter { is_domain: true, .. } => "ALTER DOMAIN",
+        TypeDdl::Drop { is_domain: true, .. } => "DROP DOMAIN",
         TypeDdl::Alter { .. } => "ALTER TYPE",
         TypeDdl::Drop { .. } => "DROP TYPE",
     }
@@ -93,15 +96,76 @@ impl State {
                 }
                 self.create_type(name, definition, Type::Record)
             }
-            TypeDdl::Alter { name, change } => {
-                self.find_type(name, false)?.map_or(Ok(()), |own| self.alter_type(&own, change))
+            TypeDdl::CreateDomain(create) => self.create_domain(create),
+            TypeDdl::Alter { name, change, is_domain } => {
+                match (self.find_type(name, false, *is_domain)?, change) {
+                    (Some(Object::Domain(own)), TypeChange::Owner(role)) => self.give(own.id, role),
+                    (Some(Object::Type(own)), _) => self.alter_type(&own, change),
+                    _ => Err(Error::unsupported("changing a domain")),
+                }
             }
-            TypeDdl::Drop { names, if_exists, cascade } => {
-                let found =
-                    names.iter().map(|name| self.find_type(name, *if_exists)).collect::<Result<Vec<_>>>()?;
-                self.drop_objects(found.into_iter().flatten().map(|own| own.id).collect(), *cascade)
+            TypeDdl::Drop { names, if_exists, cascade, is_domain } => {
+                let found = names.iter().map(|name| self.find_type(name, *if_exists, *is_domain));
+                let found = found.collect::<Result<Vec<_>>>()?;
+                self.drop_objects(found.iter().flatten().map(Object::id).collect(), *cascade)
             }
         }
+    }
+
+    pub(super) fn locked_domain(&self, name: &TypeName) -> Result<Option<Domain>> {
+        self.locking(|binder| {
+            let found = binder.namespace.domain(name).filter(|_| !name.is_array && name.modifiers.is_empty());
+            Ok((found.cloned(), found.iter().map(|own| (own.id, TableLock::Read)).collect()))
+        })
+    }
+
+    /// A domain never changes, so its column takes over its NOT NULL and default.
+    pub(super) fn domain_column(&self, definition: &ColumnDefinition, domain: &Domain) -> Result<Column> {
+        if definition.identity.is_some() {
+            bail!(INVALID_PARAMETER_VALUE, "identity column type must be smallint, integer, or bigint");
+        }
+        let mut column = Column::new(definition.name.text.clone(), domain.ty);
+        column.default = match &definition.default {
+            Some(default) => Some(self.store_sql(|binder| binder.store_default(default, &column))?),
+            None => domain.default.clone().filter(|_| definition.generated.is_none()),
+        };
+        (column.not_null, column.domain) = (definition.not_null || domain.not_null, Some(domain.id));
+        Ok(column)
+    }
+
+    fn create_domain(&self, create: &CreateDomain) -> Result<()> {
+        let (schema, name) = (self.place_for_type(&create.name)?, create.name.name.clone());
+        let ty = self.locked_type(&create.base)?;
+        check_storable(&name, ty)
+            .map_err(|_| error!(DATATYPE_MISMATCH, "\"{ty}\" is not a valid base type for a domain"))?;
+        let column = Column::new(name.clone(), ty);
+        let default = create
+            .default
+            .as_ref()
+            .map(|default| self.store_sql(|binder| binder.store_default(default, &column)));
+        let mut checks: Vec<(String, _)> = Vec::new();
+        for (given, check) in &create.checks {
+            let is_free = |name: &str| Ok(checks.iter().all(|(own, _)| own != name));
+            let own = match given {
+                Some(given) if !is_free(&given.text)? => {
+                    bail!(DUPLICATE_OBJECT, "constraint \"{given}\" already exists")
+                }
+                Some(given) => given.text.clone(),
+                None => super::choose_name(&name, &[], "check", is_free)?,
+            };
+            checks.push((own, self.store_sql(|binder| binder.store_domain_check(check, ty))?));
+        }
+        checks.sort_by(|a, b| a.0.cmp(&b.0));
+        let (id, not_null, default) = (self.new_id()?, create.not_null, default.transpose()?);
+        self.put(Object::Domain(Arc::new(Domain { id, schema, name, ty, not_null, default, checks })));
+        Ok(())
+    }
+
+    fn place_for_type(&self, name: &ObjectName) -> Result<ObjectId> {
+        let schema = self.locking(|binder| {
+            binder.namespace.target_schema(name).map(|id| (id, vec![(id, TableLock::Read)]))
+        })?;
+        self.claim_type_name(schema, &name.name).map(|()| schema)
     }
 
     fn claim_type_name(&self, schema: ObjectId, name: &str) -> Result<()> {
@@ -118,10 +182,7 @@ impl State {
         definition: Definition,
         kind: fn(DefinitionHandle) -> Type,
     ) -> Result<()> {
-        let schema = self.locking(|binder| {
-            binder.namespace.target_schema(name).map(|id| (id, vec![(id, TableLock::Read)]))
-        })?;
-        self.claim_type_name(schema, &name.name)?;
+        let schema = self.place_for_type(name)?;
         let new_oid = || u32::try_from(self.new_id()?).map_err(|_| Error::out_of_range(Type::Oid));
         let (oid, array_oid) = (new_oid()?, new_oid()?);
         let ty =
@@ -130,13 +191,15 @@ impl State {
         Ok(())
     }
 
-    fn find_type(&self, name: &ObjectName, if_exists: bool) -> Result<Option<UserType>> {
+    fn find_type(&self, name: &ObjectName, if_exists: bool, is_domain: bool) -> Result<Option<Object>> {
         let found = self.locking(|binder| {
-            let found = binder.namespace.user_type(name.schema.as_deref(), &name.name);
-            let object = found.and_then(|own| binder.namespace.catalog.get(own.id));
-            object.map_or(Ok(()), |object| binder.namespace.actor().require_owner(object))?;
-            Ok((found.cloned(), found.iter().map(|own| (own.id, TableLock::Exclusive)).collect()))
+            let found = binder.namespace.type_object(name.schema.as_deref(), &name.name);
+            found.map_or(Ok(()), |object| binder.namespace.actor().require_owner(object))?;
+            Ok((found.cloned(), found.iter().map(|own| (own.id(), TableLock::Exclusive)).collect()))
         })?;
+        if is_domain && found.as_ref().is_some_and(|own| own.as_domain().is_none()) {
+            bail!(WRONG_OBJECT_TYPE, "\"{name}\" is not a domain");
+        }
         if found.is_none() {
             self.skip_or_fail(if_exists, error!(UNDEFINED_OBJECT, "type \"{name}\" does not exist"))?;
         }

@@ -116,6 +116,8 @@ pub struct Call {
     pub arguments: Vec<Expr>,
     /// `count(*)`, which has no arguments.
     pub star: bool,
+    /// VARIADIC came before the last argument.
+    pub variadic: bool,
     pub distinct: bool,
     pub order_by: Vec<OrderItem>,
     pub filter: Option<Expr>,

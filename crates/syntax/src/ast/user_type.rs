@@ -1,13 +1,14 @@
 //! Statements on enum and composite types.
 
-use super::{Name, ObjectName, TypeName};
+use super::{Expr, Name, ObjectName, Sourced, TypeName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TypeDdl {
     CreateEnum { name: ObjectName, labels: Vec<String> },
     CreateComposite { name: ObjectName, fields: Vec<(Name, TypeName)> },
-    Alter { name: ObjectName, change: TypeChange },
-    Drop { names: Vec<ObjectName>, if_exists: bool, cascade: bool },
+    CreateDomain(Box<CreateDomain>),
+    Alter { name: ObjectName, change: TypeChange, is_domain: bool },
+    Drop { names: Vec<ObjectName>, if_exists: bool, cascade: bool, is_domain: bool },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,4 +25,13 @@ pub enum TypeChange {
     },
     Rename(Name),
     Owner(Name),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateDomain {
+    pub name: ObjectName,
+    pub base: TypeName,
+    pub not_null: bool,
+    pub default: Option<Sourced<Expr>>,
+    pub checks: Vec<(Option<Name>, Sourced<Expr>)>,
 }

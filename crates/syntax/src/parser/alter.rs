@@ -32,8 +32,8 @@ const HEAP_SETTINGS: [&str; 8] = [
 
 impl Parser<'_> {
     pub(super) fn drop(&mut self) -> Result<Ddl> {
-        if self.eat("type") {
-            return self.drop_type().map(Ddl::Type);
+        if let Some(is_domain) = self.choose(&[("type", false), ("domain", true)]) {
+            return self.drop_type(is_domain).map(Ddl::Type);
         }
         if self.eat("database") {
             let (if_exists, name) = (self.eat("if exists"), self.name()?);
@@ -63,8 +63,8 @@ impl Parser<'_> {
     }
 
     pub(super) fn alter(&mut self) -> Result<Ddl> {
-        if self.eat("type") {
-            return self.alter_type().map(Ddl::Type);
+        if let Some(is_domain) = self.choose(&[("type", false), ("domain", true)]) {
+            return self.alter_type(is_domain).map(Ddl::Type);
         }
         if self.eat("tablegroup") {
             let target = LayoutTarget::Group(self.name()?);

@@ -13,6 +13,7 @@ fn plain_call(name: ObjectName, arguments: Vec<Expr>) -> Box<Call> {
         name,
         arguments,
         star: false,
+        variadic: false,
         distinct: false,
         order_by: Vec::new(),
         filter: None,
@@ -45,7 +46,13 @@ impl Parser<'_> {
         call.star = self.eat("*");
         if !call.star && !self.at(")") {
             call.distinct = self.choose(&[("distinct", true), ("all", false)]).unwrap_or(false);
-            call.arguments = self.list(Self::argument)?;
+            call.arguments = self.list(|parser| {
+                if call.variadic {
+                    return Err(parser.unexpected());
+                }
+                call.variadic = parser.eat("variadic");
+                parser.argument()
+            })?;
             call.order_by = self.order_by()?;
         }
         self.expect(")")?;

@@ -57,6 +57,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn create(&mut self) -> Result<Ddl> {
+        if self.eat("domain") {
+            return self.create_domain().map(Ddl::Type);
+        }
         if self.eat("type") {
             return self.create_type().map(Ddl::Type);
         }

@@ -3,7 +3,7 @@
 use twill_types::Result;
 
 use super::Parser;
-use crate::ast::{TypeChange, TypeDdl};
+use crate::ast::{CreateDomain, TypeChange, TypeDdl};
 
 impl Parser<'_> {
     pub(super) fn create_type(&mut self) -> Result<TypeDdl> {
@@ -20,7 +20,37 @@ impl Parser<'_> {
         Ok(TypeDdl::CreateComposite { name, fields })
     }
 
-    pub(super) fn alter_type(&mut self) -> Result<TypeDdl> {
+    pub(super) fn create_domain(&mut self) -> Result<TypeDdl> {
+        let name = self.object_name()?;
+        self.eat("as");
+        let mut domain = CreateDomain {
+            name,
+            base: self.type_name()?,
+            not_null: false,
+            default: None,
+            checks: Vec::new(),
+        };
+        loop {
+            let name = self.after("constraint", Self::name)?;
+            if self.at("collate") {
+                self.collation()?;
+            } else if domain.default.is_none() && self.eat("default") {
+                domain.default = Some(self.sourced(Self::restricted_expr)?);
+            } else if self.eat("check") {
+                domain.checks.push((name, self.parenthesized(|parser| parser.sourced(Self::expr))?));
+            } else if self.eat("not null") {
+                domain.not_null = true;
+            } else if !self.eat("null") {
+                return if name.is_some() {
+                    Err(self.unexpected())
+                } else {
+                    Ok(TypeDdl::CreateDomain(Box::new(domain)))
+                };
+            }
+        }
+    }
+
+    pub(super) fn alter_type(&mut self, is_domain: bool) -> Result<TypeDdl> {
         let name = self.object_name()?;
         let change = if self.eat("add value") {
             let (if_not_exists, label) = (self.eat("if not exists"), self.string()?);
@@ -36,13 +66,14 @@ impl Parser<'_> {
         } else if self.eat("owner to") {
             TypeChange::Owner(self.label()?)
         } else {
-            return Err(self.unsupported("this form of ALTER TYPE"));
+            return Err(self.unsupported("this form of ALTER"));
         };
-        Ok(TypeDdl::Alter { name, change })
+        Ok(TypeDdl::Alter { name, change, is_domain })
     }
 
-    pub(super) fn drop_type(&mut self) -> Result<TypeDdl> {
+    pub(super) fn drop_type(&mut self, is_domain: bool) -> Result<TypeDdl> {
         Ok(TypeDdl::Drop {
+            is_domain,
             if_exists: self.eat("if exists"),
             names: self.list(Self::object_name)?,
             cascade: self.cascade(),

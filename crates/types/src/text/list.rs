@@ -132,7 +132,7 @@ pub fn parse_array(text: &str, parse: &dyn Fn(&str) -> Result<Value>) -> Result<
 }
 
 /// Reads a field of a row or a bound of a range, up to one of `ends`. `Some(None)` is an absent one.
-pub(super) fn field(rest: &mut Peekable<Chars>, ends: &[char]) -> Option<Option<String>> {
+pub(crate) fn field(rest: &mut Peekable<Chars>, ends: &[char]) -> Option<Option<String>> {
     let (mut text, mut quoted) = (None::<String>, false);
     while quoted || !ends.contains(rest.peek()?) {
         let text = text.get_or_insert_default();
@@ -165,7 +165,7 @@ pub(super) fn parse_record(
 }
 
 /// Quotes what was written from `start` on, if it is empty or has a space or one of `special`.
-pub(super) fn quote_from(start: usize, special: &[u8], escape: fn(u8) -> u8, out: &mut Vec<u8>) {
+pub(crate) fn quote_from(start: usize, special: &[u8], escape: fn(u8) -> u8, out: &mut Vec<u8>) {
     let is_special =
         |byte: &u8| special.contains(byte) || b"\"\\".contains(byte) || is_space(char::from(*byte));
     if out.len() == start || out[start..].iter().any(is_special) {

@@ -8,6 +8,7 @@ mod number;
 pub use bytes::{parse_escaped, parse_hex, write_hex};
 pub use identifier::{single_char, single_char_byte};
 pub use list::parse_array;
+pub(crate) use list::{field, quote_from};
 pub(crate) use number::{digits_in_radix, split_radix, split_sign};
 pub use number::{parse_float, parse_integer};
 
@@ -57,6 +58,8 @@ fn parse_uncommon(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) 
         }
         Type::Oid | Type::Xid | Type::Reg(_) => identifier::parse_oid(text, ty)?,
         Type::SingleChar => single_char(single_char_byte(text)),
+        Type::Inet | Type::Cidr => crate::Network::parse(text, ty)?,
+        Type::Range(kind) => crate::range::parse(text, kind, &|text| part(text, kind.element()))?,
         Type::Uuid => identifier::parse_uuid(text)?,
         Type::Enum(_) => identifier::parse_label(text, ty)?,
         Type::Array(element) => parse_array(text, &|text| part(text, *element.get()))?,
@@ -99,6 +102,10 @@ pub fn format(value: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
         Value::Decimal(number) => number.write(out),
         &Value::Float(number) => number::write_float(number, ty, out),
         &Value::Bool(truth) => out.push(if truth { b't' } else { b'f' }),
+        Value::List(_) if let Type::Range(kind) = ty => crate::range::write(value, kind, zone, out),
+        Value::Bytes(_) if matches!(ty, Type::Inet | Type::Cidr) => {
+            out.extend(crate::Network::of(value).text(ty).bytes())
+        }
         Value::List(items) => list::write(items, ty, zone, out),
         Value::Jsonb(text) => out.extend_from_slice(text.as_bytes()),
         Value::Bytes(bytes) if ty == Type::Uuid => identifier::write_uuid(bytes, out),
@@ -183,6 +190,21 @@ mod tests {
                 (Type::TIMESTAMPTZ, Value::Int(timestamp)),
                 (Type::Interval, Value::Interval(interval)),
                 (Type::Bytea, Value::Bytes((0..rng.usize(0..5)).map(|_| rng.u8(..)).collect())),
+                (
+                    Type::Inet,
+                    crate::Network {
+                        width: 128,
+                        prefix: rng.u8(..=128),
+                        address: rng.u128(..) >> rng.u32(..128),
+                    }
+                    .to_value(),
+                ),
+                (
+                    Type::Range(crate::RangeKind::Timestamp),
+                    crate::RangeKind::Timestamp
+                        .make((Value::Int(timestamp), rng.bool()), (Value::Null, false))
+                        .unwrap(),
+                ),
                 (Type::Uuid, Value::Bytes(rng.u128(..).to_le_bytes().into())),
                 (
                     Type::TEXT_ARRAY,
