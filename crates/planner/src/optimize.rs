@@ -63,6 +63,7 @@ pub fn optimize(bound: Bound, planning: Planning, once: bool) -> Result<Planned>
     });
     plan = push_down(plan, Vec::new());
     defer_projections(&mut plan);
+    crate::rewrite::remove_needless_barriers(&mut plan);
     mark_correlated(&mut plan);
 
     let estimator = Estimator::new(&plan, statistics, environment, params);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Condvar, Mutex, RwLock};
-use twill_catalog::{Access, Catalog, Database, Object, ObjectId, Role, Schema};
+use twill_catalog::{Access, Catalog, Database, Object, ObjectId, Role, RoleAttribute, Schema};
 use twill_columnstore::ColumnStore;
 use twill_executor::Executor;
 use twill_rowstore::Store;
@@ -181,16 +181,14 @@ impl Instance {
             .filter(|_| role.valid_until.is_none_or(|end| end > twill_types::datetime::now()))
     }
 
-    /// Changes the first superuser's password. This is for start-up, before there are sessions.
+    /// Changes the first superuser's password, and lets it log in. This is for start-up, before there are sessions.
     pub fn set_verifier(&self, verifier: String) -> Result<()> {
         let client = self.own_client();
         let known = self.catalog.read().role(Role::BOOTSTRAP).cloned();
         let known = known.ok_or_else(|| error!(DATA_CORRUPTED, "the catalog has no first superuser"))?;
-        let role = Object::Role(Arc::new(Role {
-            verifier: Some(verifier),
-            valid_until: None,
-            ..Role::clone(&known)
-        }));
+        let mut role = Role { verifier: Some(verifier), valid_until: None, ..Role::clone(&known) };
+        role.attributes.extend((!known.has(RoleAttribute::Login)).then_some(RoleAttribute::Login));
+        let role = Object::Role(Arc::new(role));
         let txn = client.begin(Isolation::ReadCommitted);
         catalog_store::write(&txn, role.id(), Some(&role))?;
         txn.commit(|_| self.publish(|catalog| catalog.put(role))).map(drop)

@@ -9,6 +9,26 @@ pub(crate) fn barrier(input: Plan) -> Plan {
     Plan::new(Op::Limit { input: Box::new(input), count: None, offset: None, ties: Vec::new() })
 }
 
+/// Lets joins use the indexes of guarded tables, if no condition that could still move is a danger.
+pub(crate) fn remove_needless_barriers(plan: &mut Plan) {
+    let (mut has_barrier, mut is_needed) = (false, false);
+    plan.walk(&mut |plan| has_barrier |= matches!(plan.op, Op::Limit { count: None, offset: None, .. }));
+    if !has_barrier {
+        return;
+    }
+    plan.walk(&mut |plan| {
+        is_needed |= match &plan.op {
+            Op::Limit { input, count: None, offset: None, .. } => !matches!(input.op, Op::Scan(_)),
+            Op::Filter { conditions, .. } => !conditions.iter().all(is_leakproof),
+            Op::Join(join) => !join.conditions.iter().all(is_leakproof),
+            _ => false,
+        };
+    });
+    if !is_needed {
+        remove_barriers(plan);
+    }
+}
+
 /// For when the operators have their final order.
 pub(crate) fn remove_barriers(plan: &mut Plan) {
     plan.rewrite(&mut |plan| {

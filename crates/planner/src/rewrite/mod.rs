@@ -9,7 +9,7 @@ mod pushdown;
 mod simplify;
 mod system_keys;
 
-pub(crate) use barrier::{barrier, remove_barriers};
+pub(crate) use barrier::{barrier, remove_barriers, remove_needless_barriers};
 pub(crate) use decorrelate::{decorrelate, is_sorted};
 pub(crate) use defer::defer_projections;
 pub(crate) use infer::{EqualColumns, may_fail};
