@@ -25,7 +25,7 @@ pub use child::{Child, ChildIndex};
 pub use derived::Derived;
 pub use group::{Member, Shape, TableGroup};
 pub use index::{Home, Index, IndexColumn, IndexKind, Locality};
-pub use object::{Binding, Database, Object, ObjectId, Schema, Sequence, StoredSql, View};
+pub use object::{Binding, CheckOption, Database, Object, ObjectId, Schema, Sequence, StoredSql, View};
 pub use part_id::TablePart;
 pub use partitioning::{
     Allowed, Division, KeyExpression, LOWER_HALF, MAX_PARTITIONS, Method, Part, PartBound, PartitionKey,

@@ -48,6 +48,7 @@ pub struct View {
     pub name: String,
     pub columns: Vec<(String, Type)>,
     pub query: StoredSql,
+    pub check_option: Option<CheckOption>,
     pub comment: Option<String>,
     /// By position.
     pub column_comments: std::collections::BTreeMap<usize, String>,
@@ -265,4 +266,12 @@ impl Object {
         serde_json::from_slice(bytes)
             .map_err(|cause| error!(DATA_CORRUPTED, "the catalog is damaged: {cause}"))
     }
+}
+
+/// Whose conditions a row that is written through a view must meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CheckOption {
+    Local,
+    /// Those of the views under it too.
+    Cascaded,
 }

@@ -16,7 +16,7 @@ mod rewrite;
 mod statistics;
 
 pub use bind::{
-    Binder, Bound, Parameters, Purpose, TableExprs, key_expression, position_of, resolve_type,
+    Binder, Bound, Parameters, Purpose, TableExprs, key_expression, only_source, position_of, resolve_type,
     target_positions,
 };
 pub use explain::{ExplainOptions, explain};

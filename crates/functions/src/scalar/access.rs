@@ -18,6 +18,7 @@ pub fn functions() -> Vec<Function> {
         "row_security_active"(all: Rest<Printed>) [Volatile context] -> Option<bool> = ask("row security", all, context)?;
         "pg_cancel_backend"(id: i32) [Volatile context] -> bool = context.host()?.signal(id, false)?;
         "pg_terminate_backend"(id: i32) [Volatile context] -> bool = context.host()?.signal(id, true)?;
+        "check option violation"(view: &str) [Volatile _context] -> bool = refuse_for_view(view)?;
         "row security violation"(table: &str) [Volatile _context] -> bool = refuse_row(table)?;
     }
 }
@@ -28,4 +29,8 @@ fn ask(subject: &str, arguments: Rest<Printed>, context: Context) -> Result<Opti
 
 fn refuse_row(table: &str) -> Result<bool> {
     bail!(INSUFFICIENT_PRIVILEGE, "new row violates row-level security policy for table \"{table}\"")
+}
+
+fn refuse_for_view(view: &str) -> Result<bool> {
+    bail!(WITH_CHECK_OPTION_VIOLATION, "new row violates check option for view \"{view}\"")
 }

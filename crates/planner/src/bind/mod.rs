@@ -35,6 +35,7 @@ pub use coerce::resolve_type;
 pub use partition_key::key_expression;
 pub use respell::Purpose;
 pub use stored::TableExprs;
+pub use view_write::only_source;
 pub use write::{position_of, target_positions};
 
 use twill_catalog::{Binding, ObjectId};

@@ -1,6 +1,6 @@
 //! Binds the expressions that tables are partitioned by, and those of indexes.
 
-use twill_catalog::{Catalog, KeyExpression, Table};
+use twill_catalog::{Catalog, KeyExpression, Object, Table, UserType};
 use twill_functions::{Environment, Volatility};
 use twill_plan::{Expr, ExprKind};
 use twill_syntax::Dialect;
@@ -62,7 +62,12 @@ impl Binder<'_> {
             bound: Default::default(),
         };
         // Writers bind it again without a catalog.
-        key_expression(table, &stored)?;
+        key_expression(table, &stored).map_err(|error| match error.state {
+            twill_types::SqlState::UNDEFINED_OBJECT => twill_types::Error::unsupported(format!(
+                "in this {what}, a type that no column of the table has"
+            )),
+            _ => error,
+        })?;
         Ok(stored)
     }
 }
@@ -81,7 +86,7 @@ impl Session<'_> {
 /// needs no session.
 pub fn key_expression<'a>(table: &Table, key: &'a KeyExpression) -> Result<&'a Expr> {
     let bind = || {
-        let (catalog, environment) = (&Catalog::default(), &Environment::default());
+        let (catalog, environment) = (&types_of(table), &Environment::default());
         let namespace = Namespace {
             catalog,
             database: 0,
@@ -98,4 +103,15 @@ pub fn key_expression<'a>(table: &Table, key: &'a KeyExpression) -> Result<&'a E
     };
     let bound = key.bound.get_or_init(|| Box::new(bind())).downcast_ref::<Result<Expr>>();
     bound.expect("only this function fills the slot").as_ref().map_err(Clone::clone)
+}
+
+/// The user's types that a table's columns have, which are those that its expressions can cast to.
+fn types_of(table: &Table) -> Catalog {
+    let mut catalog = Catalog::default();
+    for ty in table.live_columns().map(|(_, column)| column.ty.element().unwrap_or(column.ty)) {
+        if let Some(&id) = UserType::ids_in(ty).last().filter(|_| !ty.is_anonymous_record()) {
+            catalog.put(Object::Type(UserType { id, schema: table.schema, ty }.into()));
+        }
+    }
+    catalog
 }

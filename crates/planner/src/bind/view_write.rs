@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Object, Privileges, Table, View};
-use twill_plan::{ColumnId, Expr, Insert, Op, Plan};
+use twill_catalog::{CheckOption, Object, Privileges, Table, View};
+use twill_plan::{CheckConstraint, ColumnId, Expr, ExprKind, Insert, Op, Plan};
 use twill_syntax::ast::{self, Assignment, Name, QueryBody, TableRef};
-use twill_types::{Error, Result, bail, error};
+use twill_types::{Error, Result, Type, Value, bail, error};
 
 use super::from::TableItem;
 use super::scope::{Clause, FromItem, ScopeColumn};
@@ -32,11 +32,39 @@ struct Shown {
     /// The scan, with the views' conditions, and its locator.
     scan: Option<(Plan, ColumnId)>,
     item: FromItem,
+    /// What CHECK OPTION asks of a new row.
+    checks: Vec<CheckConstraint>,
 }
 
 fn not_updatable(view: &View) -> Error {
     error!(OBJECT_NOT_READY, "cannot write to view \"{}\"", view.name)
         .detail("Only a view that selects from a single table or view, without WITH, DISTINCT, grouping, windows, set operations or LIMIT, is automatically updatable.")
+}
+
+/// The one relation that a query picks rows from, if it does no more than that.
+pub fn only_source(query: &ast::Query) -> Option<(&ast::Select, &ast::ObjectName, Option<&ast::Alias>)> {
+    let QueryBody::Select(select) = &query.body else { return None };
+    let [TableRef::Table { name, alias }] = &select.from[..] else { return None };
+    let is_plain = query.with.is_none()
+        && query.limit.is_none()
+        && query.skip.is_none()
+        && select.distinct.is_none()
+        && select.group_by.is_empty()
+        && select.having.is_none();
+    is_plain.then_some((select, name, alias.as_ref()))
+}
+
+/// It raises its own error, and unlike a table's check it refuses NULL.
+fn view_check(view: &View, condition: Expr) -> CheckConstraint {
+    let refuse = &twill_functions::functions("check option violation")[0];
+    let refusal = Expr::new(
+        ExprKind::Call(refuse, vec![Expr::constant(Value::text(&view.name), Type::Text)]),
+        Type::Bool,
+    );
+    CheckConstraint {
+        name: String::new(),
+        condition: Expr::new(ExprKind::Case(vec![condition, Expr::boolean(true), refusal]), Type::Bool),
+    }
 }
 
 impl Shown {
@@ -70,12 +98,14 @@ impl<'a> Session<'a> {
         })
     }
 
+    /// `is_checked` says that a view above has CASCADED CHECK OPTION.
     fn show(
         &mut self,
         (view, binding): Named,
         alias: &str,
         rows: Rows,
         privilege: Privileges,
+        is_checked: bool,
     ) -> Result<Shown> {
         if self.binder.namespace.catalog.access(view.id).is_some_and(|access| access.security_barrier) {
             return Err(Error::unsupported("writing to a view with security_barrier"));
@@ -83,31 +113,34 @@ impl<'a> Session<'a> {
         self.need(binding, privilege, None);
         let (mut shown, exprs) = self.in_view(view, |this| {
             let query = twill_syntax::parse_query(&view.query.text, this.binder.dialect)?;
-            let QueryBody::Select(select) = &query.body else { return Err(not_updatable(view)) };
-            let is_plain = query.with.is_none()
-                && query.limit.is_none()
-                && query.skip.is_none()
-                && select.distinct.is_none()
-                && select.group_by.is_empty()
-                && select.having.is_none();
-            let ([TableRef::Table { name, alias }], true) = (&select.from[..], is_plain) else {
-                return Err(not_updatable(view));
-            };
-            let own_alias = alias.as_ref().map_or(&name.name, |alias| &alias.name.text);
+            let (select, name, alias) = only_source(&query).ok_or_else(|| not_updatable(view))?;
+            let own_alias = alias.map_or(&name.name, |alias| &alias.name.text);
             let mut shown = match this.target_view(name)? {
                 Some(inner) => {
                     // Which of the inner view's columns are written is not followed, so all must be allowed.
                     (0..inner.0.columns.len()).for_each(|place| {
                         this.need(inner.1, privilege, Some(place).filter(|_| privilege != Privileges::DELETE))
                     });
-                    this.show(inner, own_alias, rows, privilege)?
+                    this.show(
+                        inner,
+                        own_alias,
+                        rows,
+                        privilege,
+                        is_checked || view.check_option == Some(CheckOption::Cascaded),
+                    )?
                 }
                 None => this.show_table(name, own_alias, rows)?,
             };
-            let item = std::mem::take(&mut shown.item).aliased(alias.as_ref())?;
+            let item = std::mem::take(&mut shown.item).aliased(alias)?;
             this.in_level(vec![item], |this| {
-                if let (Some((plan, _)), Some(filter)) = (&mut shown.scan, &select.filter) {
-                    *plan = plan.take().filter(vec![this.condition(Clause::Where, filter)?]);
+                match (&select.filter, &mut shown.scan) {
+                    (Some(filter), Some((plan, _))) => {
+                        *plan = plan.take().filter(vec![this.condition(Clause::Where, filter)?])
+                    }
+                    (Some(filter), None) if is_checked || view.check_option.is_some() => {
+                        shown.checks.push(view_check(view, this.condition(Clause::Where, filter)?))
+                    }
+                    _ => {}
                 }
                 // This clause refuses aggregates, windows and functions that return sets.
                 let targets = this
@@ -135,7 +168,7 @@ impl<'a> Session<'a> {
                 // The view may be older than some of the columns.
                 let mut row = vec![locator; table.columns.len()];
                 scan.columns.iter().for_each(|(id, position)| row[*position] = *id);
-                return Ok(Shown { row, table, scan: Some((plan, locator)), item });
+                return Ok(Shown { row, table, scan: Some((plan, locator)), item, checks: Vec::new() });
             }
             Rows::Inserted => {
                 let row = self.row_columns(&table, alias);
@@ -144,7 +177,7 @@ impl<'a> Session<'a> {
             }
             Rows::Given(row) => row.to_vec(),
         };
-        Ok(Shown { item: self.row_item(binding, alias, &row), table, row, scan: None })
+        Ok(Shown { item: self.row_item(binding, alias, &row), table, row, scan: None, checks: Vec::new() })
     }
 
     pub(super) fn insert_through(&mut self, named: Named, insert: &ast::Insert) -> Result<Relation> {
@@ -152,12 +185,12 @@ impl<'a> Session<'a> {
             return Err(Error::unsupported("ON CONFLICT on a view"));
         }
         let alias = insert.alias.as_ref().map_or(&insert.table.name, |alias| &alias.text);
-        let shown = self.show(named, alias, Rows::Inserted, Privileges::INSERT)?;
+        let shown = self.show(named, alias, Rows::Inserted, Privileges::INSERT, false)?;
         let targets: Vec<_> = match &insert.columns[..] {
             [] => shown.item.columns.iter().map_while(|column| shown.position(column)).enumerate().collect(),
             names => names.iter().map(|name| shown.target(named.0, name)).collect::<Result<_>>()?,
         };
-        let Shown { table, row, item, .. } = shown;
+        let Shown { table, row, item, checks: view_checks, .. } = shown;
         let mut positions = Vec::new();
         for (place, position) in targets {
             if positions.contains(&position) {
@@ -173,7 +206,8 @@ impl<'a> Session<'a> {
         let input = self.in_level(Vec::new(), |this| {
             this.generating(&table, &row, |this, given| this.inserted_rows(insert, &table, &positions, given))
         })?;
-        let (checks, observed) = (self.checks(&table, &row)?, table.checks_new_rows_later());
+        let (checks, observed) =
+            ([self.checks(&table, &row)?, view_checks].concat(), table.checks_new_rows_later());
         let plan = Plan::new(Op::Insert(Box::new(Insert {
             input,
             table,
@@ -188,7 +222,7 @@ impl<'a> Session<'a> {
 
     pub(super) fn update_through(&mut self, named: Named, update: &ast::Update) -> Result<Relation> {
         let alias = update.alias.as_ref().map_or(&update.table.name, |alias| &alias.text);
-        let shown = self.show(named, alias, Rows::Scanned, Privileges::UPDATE)?;
+        let shown = self.show(named, alias, Rows::Scanned, Privileges::UPDATE, false)?;
         let mut assignments = update.assignments.clone();
         for assignment in &mut assignments {
             let names = match assignment {
@@ -201,20 +235,26 @@ impl<'a> Session<'a> {
                 name.text.clone_from(&shown.table.columns[position].name);
             }
         }
-        let Shown { table, row, scan, item } = shown;
+        let Shown { table, row, scan, item, .. } = shown;
         let (plan, locator) = scan.expect("it was scanned");
         self.in_level(Vec::new(), |this| {
             let (plan, _) =
                 this.rows_to_change(TableItem { plan, item, locator }, &update.from, update.filter.as_ref())?;
-            let (plan, new) = this.update_plan(plan, &table, locator, &row, &assignments)?;
-            this.level().items[0] = this.show(named, alias, Rows::Given(&new), Privileges::UPDATE)?.item;
+            let (mut plan, new) = this.update_plan(plan, &table, locator, &row, &assignments)?;
+            let Shown { item, checks, .. } =
+                this.show(named, alias, Rows::Given(&new), Privileges::UPDATE, false)?;
+            if let Op::Update(update) = &mut plan.op {
+                update.checks.extend(checks);
+            }
+            this.level().items[0] = item;
             this.returning(plan, &update.returning, named.1, [None, None])
         })
     }
 
     pub(super) fn delete_through(&mut self, named: Named, delete: &ast::Delete) -> Result<Relation> {
         let alias = delete.alias.as_ref().map_or(&delete.table.name, |alias| &alias.text);
-        let Shown { table, scan, item, .. } = self.show(named, alias, Rows::Scanned, Privileges::DELETE)?;
+        let Shown { table, scan, item, .. } =
+            self.show(named, alias, Rows::Scanned, Privileges::DELETE, false)?;
         let (plan, locator) = scan.expect("it was scanned");
         self.in_level(Vec::new(), |this| {
             let (plan, _) = this.rows_to_change(

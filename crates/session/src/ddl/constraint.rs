@@ -100,6 +100,8 @@ pub(super) fn is_key_on(index: &Index, positions: &[usize]) -> bool {
 pub(super) fn check_indexable(ty: Type) -> Result<()> {
     if ty == Type::Char(None) {
         Err(Error::unsupported("a key of type bpchar without a length"))
+    } else if ty.contains(&|ty| ty == Type::Json) {
+        bail!(UNDEFINED_OBJECT, "data type {ty} has no default operator class for access method \"btree\"")
     } else {
         Ok(())
     }

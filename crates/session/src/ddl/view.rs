@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Catalog, Object, ObjectId, View};
-use twill_syntax::ast::{CreateView, ObjectKind, ObjectName};
+use twill_catalog::{Catalog, CheckOption, Object, ObjectId, View};
+use twill_syntax::ast::{CreateView, ObjectKind, ObjectName, OptionValue};
 use twill_txn::TableLock;
 use twill_types::{Result, Type, bail};
 
@@ -28,6 +28,22 @@ impl State {
             columns.push((name.to_owned(), output.ty));
         }
 
+        let (checks, options): (Vec<_>, Vec<_>) =
+            create.options.iter().cloned().partition(|option| option.name.text == "check_option");
+        let check_option = match checks.iter().map(|option| &option.value).collect::<Vec<_>>()[..] {
+            [] => None,
+            [OptionValue::Text(level)] if level.eq_ignore_ascii_case("local") => Some(CheckOption::Local),
+            [OptionValue::Text(level)] if level.eq_ignore_ascii_case("cascaded") => {
+                Some(CheckOption::Cascaded)
+            }
+            _ => bail!(INVALID_PARAMETER_VALUE, "check_option must be given once, as local or cascaded"),
+        };
+        if check_option.is_some() && twill_planner::only_source(&create.query.node).is_none() {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "WITH CHECK OPTION is supported only on automatically updatable views"
+            );
+        }
         let mut name = create.name.clone();
         if query.bindings.iter().any(|binding| self.is_temporary(binding.object)) {
             if name.schema.is_some() && !name.is_temporary() {
@@ -77,10 +93,11 @@ impl State {
             name: name.name.clone(),
             columns,
             query,
+            check_option,
             comment,
             column_comments,
         })));
-        self.set_view_security(id, &create.options, true)
+        self.set_view_security(id, &options, true)
     }
 }
 

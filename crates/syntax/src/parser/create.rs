@@ -125,10 +125,21 @@ impl Parser<'_> {
     fn create_view(&mut self, or_replace: bool, temporary: bool) -> Result<Ddl> {
         self.expect("view")?;
         let (name, columns) = (self.created_name(temporary)?, self.optional_names()?);
-        let options = self.after("with", Self::options)?.unwrap_or_default();
+        let mut options = self.after("with", Self::options)?.unwrap_or_default();
         self.expect("as")?;
         let query = self.sourced(Self::query)?;
-        self.refuse(&["with check option", "with local check option", "with cascaded check option"])?;
+        let (offset, levels) = (
+            self.offset(),
+            [
+                ("with check option", "cascaded"),
+                ("with cascaded check option", "cascaded"),
+                ("with local check option", "local"),
+            ],
+        );
+        options.extend(self.choose(&levels).map(|level| NamedOption {
+            name: Name { text: "check_option".to_owned(), offset },
+            value: OptionValue::Text(level.to_owned()),
+        }));
         Ok(Ddl::CreateView(CreateView { name, options, or_replace, columns, query }))
     }
 

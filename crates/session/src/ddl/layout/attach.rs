@@ -161,7 +161,20 @@ impl State {
         if source.id == table.id {
             bail!(DUPLICATE_TABLE, "circular inheritance not allowed");
         }
+        if self.is_temporary(source.id) != self.is_temporary(table.id) {
+            bail!(WRONG_OBJECT_TYPE, "cannot attach a temporary relation and a permanent one to each other");
+        }
         let numbers = Renumbering::by_name(&source, table)?;
+        let is_generated_alike = |(position, column): (usize, &twill_catalog::Column)| match (
+            &column.generated,
+            &table.columns[numbers.positions[position]].generated,
+        ) {
+            (Some(own), Some(other)) => is_same_text(&own.sql.text, &other.sql.text),
+            (own, other) => own.is_none() && other.is_none(),
+        };
+        if !source.live_columns().all(is_generated_alike) {
+            return Err(Error::unsupported("a partition whose generated columns differ from its table's"));
+        }
         if let Some((referrer, key)) = schema.catalog.references_to(source.id).next() {
             return Err(Error::unsupported("a foreign key that refers to one partition").detail(format!(
                 "Constraint {} on table {} refers to table {}.",

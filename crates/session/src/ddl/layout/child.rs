@@ -10,7 +10,7 @@ use twill_syntax::ast::{
     Bound, CreatePartition, Layout, Name, ObjectKind, ObjectName, PartDefinition, Parts,
 };
 use twill_txn::TableLock;
-use twill_types::{Error, Result, SqlState, error};
+use twill_types::{Error, Result, SqlState, bail, error};
 
 use super::clause::{Above, Builder};
 use super::parts::{Company, remove_part};
@@ -84,8 +84,18 @@ impl State {
         let Some(schema) = self.place_for(&create.name, create.if_not_exists)? else { return Ok(()) };
         let (parent, options) =
             (self.locked_parent(&create.parent, SqlState::INVALID_OBJECT_DEFINITION)?, &create.options);
+        if self.is_temporary(parent.table.id) {
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "cannot create a permanent relation as partition of temporary relation \"{}\"",
+                parent.table.name
+            );
+        }
         if options.group.is_some() || options.layout == Layout::Broadcast {
             return Err(Error::unsupported("TABLEGROUP or BROADCAST for one partition"));
+        }
+        if options.on_commit.is_some() {
+            bail!(INVALID_TABLE_DEFINITION, "ON COMMIT can only be used on temporary tables");
         }
         self.check_child_options(&parent.table, &options.with)?;
         let part = part_name(&parent.table, &create.name.name)?;
