@@ -56,6 +56,15 @@ impl State {
         // `Some(None)` asks for the default.
         let (mut min, mut max, mut start, mut restart) =
             (is_new.then_some(None), is_new.then_some(None), None, is_new.then_some(None));
+        let is_identity = |(table, position): (ObjectId, usize)| {
+            self.schema().catalog.table(table).is_some_and(|table| table.columns[position].identity.is_some())
+        };
+        if !is_new
+            && options.iter().any(|option| matches!(option, SequenceOption::OwnedBy(_)))
+            && sequence.owner.is_some_and(is_identity)
+        {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot change ownership of identity sequence");
+        }
         let old_range = Sequence::range_of(sequence.ty);
         for option in options {
             match option {

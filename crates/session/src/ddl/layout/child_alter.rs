@@ -39,6 +39,10 @@ pub(super) fn check_served(table: &Table, child: &str, index: &Index) -> Result<
 pub(in crate::ddl) fn check_only(action: &Action) -> Result<()> {
     let problem = match action {
         Action::AddColumn { .. } => "column must be added to child tables too",
+        Action::AlterColumn {
+            change: ColumnChange::SetIdentity { .. } | ColumnChange::DropIdentity { .. },
+            ..
+        } => "cannot change identity column of only the partitioned table",
         Action::DropColumn { .. } => {
             "cannot drop column from only the partitioned table when partitions exist"
         }
