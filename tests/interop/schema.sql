@@ -2,6 +2,9 @@
 CREATE SCHEMA shop;
 CREATE TYPE shop.state AS ENUM ('new', 'it''s');
 CREATE TYPE pair AS (n int, states shop.state[]);
+CREATE DOMAIN shop.code AS varchar(5) DEFAULT 'new' NOT NULL CHECK (VALUE <> 'new'::shop.state::text || '!');
+CREATE TABLE coded (code shop.code, during daterange, host inet, doc jsonb);
+CREATE VIEW recoded AS SELECT host(host)::shop.code AS code FROM coded;
 CREATE TABLE shop.author (id serial PRIMARY KEY, name varchar(40) NOT NULL UNIQUE, state shop.state DEFAULT 'new',
   score numeric(5,2) DEFAULT 1.5 CHECK (score BETWEEN 0 AND 100), extra pair);
 CREATE TABLE book (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, title text CHECK (title NOT IN ('', '?')),

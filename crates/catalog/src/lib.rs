@@ -33,4 +33,4 @@ pub use partitioning::{
 };
 pub use storage::IndexFacts;
 pub use table::{Check, Column, Columnar, ForeignKey, Generated, Identity, ReferentialAction, Table, Timing};
-pub use user_type::{Domain, UserType};
+pub use user_type::{Domain, DomainCheck, UserType};

@@ -249,7 +249,7 @@ impl Object {
             _ => {}
         }
         if let Self::Domain(own) = self {
-            let stored = own.default.iter().chain(own.checks.iter().map(|(_, check)| check));
+            let stored = own.default.iter().chain(own.checks.iter().map(|check| &check.condition));
             ids.extend(stored.flat_map(bound).chain(UserType::ids_in(own.ty)).chain([own.schema]));
         }
         let columns = self.as_table().into_iter().flat_map(|table| table.live_columns());

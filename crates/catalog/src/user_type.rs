@@ -25,8 +25,15 @@ pub struct Domain {
     pub ty: Type,
     pub not_null: bool,
     pub default: Option<StoredSql>,
-    /// Each with its name. They call the value `VALUE`.
-    pub checks: Vec<(String, StoredSql)>,
+    pub checks: Vec<DomainCheck>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DomainCheck {
+    pub id: ObjectId,
+    pub name: String,
+    /// It calls the value `VALUE`.
+    pub condition: StoredSql,
 }
 
 impl UserType {
@@ -54,7 +61,11 @@ impl Object {
 
     /// Of an object that is in one.
     pub fn schema(&self) -> ObjectId {
-        self.as_type().map_or_else(|| self.parent(), |own| own.schema)
+        match self {
+            Self::Type(own) => own.schema,
+            Self::Domain(own) => own.schema,
+            _ => self.parent(),
+        }
     }
 
     /// Works on the stored form, which reaches every place that holds a type. Quotes inside strings are

@@ -103,6 +103,11 @@ impl Host for State {
         match kind {
             Reg::Type => {
                 let name = twill_syntax::parse_type_name(name, self.dialect);
+                let domain =
+                    |name| self.with_binder(|binder| binder.namespace.domain(name).map(|own| own.id));
+                if let Some(id) = name.as_ref().ok().filter(|name| !name.is_array).and_then(domain) {
+                    return Ok(id.cast_signed());
+                }
                 let ty =
                     name.and_then(|name| self.with_binder(|binder| binder.namespace.resolve_type(&name)));
                 Ok(ty.map_err(Error::without_position)?.oid().into())

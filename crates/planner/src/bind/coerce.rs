@@ -103,6 +103,12 @@ impl<'a> Session<'a> {
         self.binder.namespace.catalog.get(known?.object)
     }
 
+    pub(super) fn mention_type(&mut self, name: &ast::TypeName) {
+        if let Some(place) = self.bindings.iter().position(|binding| binding.written == ["", &name.name]) {
+            self.mention(name.offset, place, super::respell::MentionKind::Type);
+        }
+    }
+
     pub(super) fn bind_type(&mut self, name: &ast::TypeName, object: ObjectId) {
         if self.bound_type(name).is_none() {
             let written = vec![String::new(), name.name.clone()];
@@ -118,10 +124,7 @@ impl<'a> Session<'a> {
 
     pub(super) fn resolve_type(&mut self, name: &ast::TypeName) -> Result<Type> {
         if let Some(own) = self.bound_type(name).and_then(Object::as_type) {
-            let place = self.bindings.iter().position(|binding| binding.written == ["", &name.name]);
-            place
-                .into_iter()
-                .for_each(|place| self.mention(name.offset, place, super::respell::MentionKind::Type));
+            self.mention_type(name);
             return Ok(if name.is_array { own.ty.array() } else { own.ty });
         }
         let ty = self.binder.namespace.resolve_type(name)?;

@@ -1,6 +1,6 @@
 //! Binds the checks of domains. In a plan, a domain is just its base type.
 
-use twill_catalog::{Domain, Object, ObjectId, StoredSql};
+use twill_catalog::{Domain, DomainCheck, Object, ObjectId, StoredSql};
 use twill_plan::{CheckConstraint, Expr, ExprKind};
 use twill_syntax::ast::{self, Sourced};
 use twill_types::{Result, Type, Value};
@@ -17,10 +17,18 @@ impl Binder<'_> {
     }
 }
 
+fn value_item(value: Expr) -> FromItem {
+    FromItem::of_targets(None, vec![Target { name: "value".into(), expr: value }])
+}
+
 impl<'a> Session<'a> {
+    /// A domain's check or default, whatever its type.
+    pub(super) fn domain_expr(&mut self, source: &ast::Expr, value: Expr) -> Result<Expr> {
+        self.in_level(vec![value_item(value)], |this| this.expr(source))
+    }
+
     fn domain_check(&mut self, source: &ast::Expr, value: Expr) -> Result<Expr> {
-        let item = FromItem::of_targets(None, vec![Target { name: "value".into(), expr: value }]);
-        self.in_level(vec![item], |this| this.condition(Clause::Check, source))
+        self.in_level(vec![value_item(value)], |this| this.condition(Clause::Check, source))
     }
 
     fn domain(&self, id: ObjectId) -> Option<&'a Domain> {
@@ -29,7 +37,7 @@ impl<'a> Session<'a> {
 
     pub(super) fn domain_checks(&mut self, id: ObjectId, value: &Expr) -> Result<Vec<CheckConstraint>> {
         let checks = self.domain(id).into_iter().flat_map(|domain| &domain.checks);
-        let bind = |(name, sql): &(String, StoredSql)| {
+        let bind = |DomainCheck { name, condition: sql, .. }: &DomainCheck| {
             let condition = self.stored_expr(sql, |this, source| this.domain_check(source, value.clone()))?;
             Ok(CheckConstraint { name: name.clone(), condition })
         };
@@ -44,6 +52,7 @@ impl<'a> Session<'a> {
             return Ok(None);
         };
         self.bind_type(name, domain.id);
+        self.mention_type(name);
         let value = self.expr(input).and_then(|value| self.cast(value, domain.ty))?;
         let checked = self.sharing(vec![value], |this, value| {
             let fail = |what: &str, text: String| {

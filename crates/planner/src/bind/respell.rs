@@ -84,18 +84,18 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn qualified(self, schema: ObjectId, name: &str) -> String {
+    pub fn qualified(self, schema: ObjectId, name: &str) -> String {
         let schema = self.namespace.catalog.get(schema).map_or("", Object::name);
         format!("{}.{}", quote_identifier(schema), quote_identifier(name))
     }
 
     /// As [`Self::is_visible`], for a relation or a type.
     pub fn is_in_path(self, object: &Object) -> bool {
-        match object.as_type() {
-            Some(own) => {
-                self.namespace.user_type(None, object.name()).is_some_and(|found| found.id == own.id)
+        match object {
+            Object::Type(_) | Object::Domain(_) => {
+                self.namespace.type_object(None, object.name()).is_some_and(|found| found.id() == object.id())
             }
-            None => self.is_visible(object.parent(), object.name()),
+            _ => self.is_visible(object.parent(), object.name()),
         }
     }
 
@@ -129,6 +129,13 @@ impl<'a> Binder<'a> {
         }
         let names: Vec<_> = view.columns.iter().map(|(name, _)| quote_identifier(name)).collect();
         Ok(format!("SELECT * FROM ({text}) AS {} ({})", quote_identifier(&view.name), names.join(", ")))
+    }
+
+    /// A check or the default of a domain over `ty`.
+    pub fn domain_text(self, sql: &StoredSql, ty: Type) -> Result<String> {
+        let mut session = self.noting();
+        session.stored_expr(sql, |this, source| this.domain_expr(source, twill_plan::Expr::null(ty)))?;
+        Ok(self.respelled(sql, session.mentions.unwrap_or_default(), false))
     }
 
     /// `pretty` leaves out the parentheses that are not needed.
@@ -173,7 +180,10 @@ impl<'a> Binder<'a> {
                     self.column_names(object)[position].map(|name| quote_identifier(name).into_owned())
                 }
                 MentionKind::Column(_) => None,
-                MentionKind::Type => object.as_type().map(|own| self.type_text(own.ty)),
+                MentionKind::Type => Some(object.as_type().map_or_else(
+                    || self.qualified(object.schema(), object.name()),
+                    |own| self.type_text(own.ty),
+                )),
                 MentionKind::Relation { has_alias } => {
                     Some(self.relation_text(&sql.text, binding, object, has_alias))
                 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Column, Domain, Object, ObjectId, UserType};
+use twill_catalog::{Column, Domain, DomainCheck, Object, ObjectId, UserType};
 use twill_syntax::ast::{ColumnDefinition, CreateDomain, ObjectName, TypeChange, TypeDdl, TypeName};
 use twill_txn::TableLock;
 use twill_types::{Definition, DefinitionHandle, Error, Result, Type, bail, error};
@@ -143,9 +143,9 @@ impl State {
             .default
             .as_ref()
             .map(|default| self.store_sql(|binder| binder.store_default(default, &column)));
-        let mut checks: Vec<(String, _)> = Vec::new();
+        let mut checks: Vec<DomainCheck> = Vec::new();
         for (given, check) in &create.checks {
-            let is_free = |name: &str| Ok(checks.iter().all(|(own, _)| own != name));
+            let is_free = |name: &str| Ok(checks.iter().all(|own| own.name != name));
             let own = match given {
                 Some(given) if !is_free(&given.text)? => {
                     bail!(DUPLICATE_OBJECT, "constraint \"{given}\" already exists")
@@ -153,9 +153,10 @@ impl State {
                 Some(given) => given.text.clone(),
                 None => super::choose_name(&name, &[], "check", is_free)?,
             };
-            checks.push((own, self.store_sql(|binder| binder.store_domain_check(check, ty))?));
+            let condition = self.store_sql(|binder| binder.store_domain_check(check, ty))?;
+            checks.push(DomainCheck { id: self.new_id()?, name: own, condition });
         }
-        checks.sort_by(|a, b| a.0.cmp(&b.0));
+        checks.sort_by(|a, b| a.name.cmp(&b.name));
         let (id, not_null, default) = (self.new_id()?, create.not_null, default.transpose()?);
         self.put(Object::Domain(Arc::new(Domain { id, schema, name, ty, not_null, default, checks })));
         Ok(())

@@ -6,6 +6,7 @@
 
 mod constraints;
 mod definitions;
+mod domains;
 mod functions;
 mod output;
 mod relations;
@@ -113,10 +114,10 @@ fn fill(scope: &Scope, name: &str, out: &mut Output) -> Result<()> {
         "pg_partitioned_table" => scope.partitioned_tables(out),
         "pg_policy" => scope.policies(out),
         "pg_index" => scope.indexes(out),
-        "pg_constraint" => scope.constraints(out),
+        "pg_constraint" => scope.constraints(out).and_then(|()| scope.domain_constraints(out)),
         "pg_depend" => scope.dependencies(out),
         "pg_description" => scope.descriptions(out),
-        "pg_type" => scope.types(out),
+        "pg_type" => scope.types(out).and_then(|()| scope.domain_types(out)),
         "pg_enum" => scope.enum_labels(out),
         "pg_proc" => scope.functions(out),
         _ => scope.server_relation(name, out),

@@ -130,10 +130,10 @@ impl<'a> Scope<'a> {
         rows!(out, (own, position, column, number) in stored => {
             attrelid: own.object.id(),
             attname: if column.dropped { format!("........pg.dropped.{number}........") } else { column.name.clone() },
-            atttypid: if column.dropped { 0 } else { column.ty.oid() },
+            atttypid: if column.dropped { 0 } else { column.domain.unwrap_or(column.ty.oid().into()) },
             attlen: size_of(column.ty),
             attnum: number as usize,
-            atttypmod: column.ty.modifier(),
+            atttypmod: if column.domain.is_some() { -1 } else { column.ty.modifier() },
             attndims: i32::from(column.ty.element().is_some()),
             attbyval: (1..=8).contains(&size_of(column.ty)),
             attalign: "i",

@@ -127,7 +127,13 @@ impl<'a> Scope<'a> {
     }
 
     pub fn spelled(&self, object: &Object) -> String {
-        self.binder.spelled(object.parent(), object.name())
+        match object {
+            Object::Domain(own) if !self.binder.is_in_path(object) => {
+                self.binder.qualified(own.schema, &own.name)
+            }
+            Object::Domain(own) => twill_types::quote_identifier(&own.name).into_owned(),
+            _ => self.binder.spelled(object.parent(), object.name()),
+        }
     }
 
     pub fn acl(&self, object: ObjectId) -> Option<String> {
