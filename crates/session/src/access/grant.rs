@@ -96,8 +96,7 @@ impl State {
                 Securable::Schema => self.schema_named(&name.name)?,
                 Securable::Type => {
                     let found = self.with_binder(|binder| {
-                        let own = binder.namespace.user_type(name.schema.as_deref(), &name.name)?;
-                        binder.namespace.catalog.get(own.id).cloned()
+                        binder.namespace.type_object(name.schema.as_deref(), &name.name).cloned()
                     });
                     found.ok_or_else(|| error!(UNDEFINED_OBJECT, "type \"{name}\" does not exist"))?
                 }

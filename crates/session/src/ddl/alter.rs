@@ -188,6 +188,12 @@ impl State {
 
     fn drop_column(&self, table: &Table, position: usize, cascade: bool) -> Result<()> {
         check_not_partition_key(table, position, "drop", 1)?;
+        let schema = self.schema();
+        for id in schema.catalog.children_of(table.id).map(|child| child.id).chain([table.id]) {
+            if schema.catalog.access(id).is_some_and(|access| access.columns.contains_key(&position)) {
+                self.edit_access(id, |access| drop(access.columns.remove(&position)))?;
+            }
+        }
         if let Some((dependent, _)) =
             table.generated_columns().find(|(_, own)| own.sources().contains(&position))
         {

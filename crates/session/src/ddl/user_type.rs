@@ -115,6 +115,7 @@ impl State {
     pub(super) fn locked_domain(&self, name: &TypeName) -> Result<Option<Domain>> {
         self.locking(|binder| {
             let found = binder.namespace.domain(name).filter(|_| !name.is_array && name.modifiers.is_empty());
+            found.map_or(Ok(()), |own| self.require(twill_catalog::Privileges::USAGE, own.id))?;
             Ok((found.cloned(), found.iter().map(|own| (own.id, TableLock::Read)).collect()))
         })
     }

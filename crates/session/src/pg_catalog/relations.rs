@@ -181,6 +181,7 @@ impl<'a> Scope<'a> {
             attstorage: super::types::storage_of(ty),
             attislocal: true,
             attcollation: collation_of(ty),
+            attacl: self.catalog.access(id).and_then(|access| access.columns.get(&place)).map(|acl| self.acl_text(acl)),
         });
         Ok(())
     }
