@@ -11,6 +11,7 @@ CREATE TABLE book (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, title tex
   author int REFERENCES shop.author ON DELETE CASCADE, size int GENERATED ALWAYS AS (length(title)) STORED);
 CREATE INDEX ON book (lower(title)) WHERE author IS NOT NULL;
 CREATE VIEW titles AS SELECT title, name FROM book JOIN shop.author a ON a.id = author WHERE state = 'new'::shop.state;
+CREATE VIEW shouting AS SELECT title FROM book WHERE title = upper(title) WITH LOCAL CHECK OPTION;
 CREATE TABLE days (day date NOT NULL, n int CHECK (n > 0)) PARTITION BY RANGE (day);
 CREATE TABLE early PARTITION OF days FOR VALUES FROM ('2020-01-01') TO ('2021-01-01');
 CREATE TABLE other PARTITION OF days DEFAULT;

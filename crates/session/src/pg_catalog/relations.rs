@@ -31,8 +31,14 @@ impl<'a> Scope<'a> {
         let flags = access.iter().flat_map(|own| {
             [("security_barrier", own.security_barrier), ("security_invoker", own.security_invoker)]
         });
-        let options: Vec<_> =
+        let mut options: Vec<_> =
             flags.filter(|(_, is_on)| *is_on).map(|(name, _)| format!("{name}=true")).collect();
+        if let Object::View(view) = object {
+            options.extend(
+                view.check_option
+                    .map(|level| format!("check_option={}", ["local", "cascaded"][level as usize])),
+            );
+        }
         (!options.is_empty()).then(|| array(options))
     }
 

@@ -221,7 +221,7 @@ impl Shell {
             ["?" | "h" | "help"] => writeln!(io::stdout(), "{HELP}")?,
             ["l"] => self.execute("SELECT datname AS name FROM pg_database ORDER BY 1")?,
             ["d" | "dt"] => {
-                self.execute("SELECT schemaname AS schema, tablename AS name FROM pg_tables ORDER BY 1, 2")?
+                self.execute("SELECT schemaname AS schema, tablename AS name FROM pg_tables WHERE schemaname NOT IN ('pg_catalog', 'information_schema') ORDER BY 1, 2")?
             }
             ["d", _, ..] => self.list_columns(command[1..].trim())?,
             ["timing"] => self.timing = !self.timing,
