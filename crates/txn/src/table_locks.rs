@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use twill_rowstore::{Claim, Command, Owner};
 use twill_types::Result;
@@ -19,6 +19,7 @@ use crate::client::Seat;
 use crate::waits::{Edges, Obstacle, POLL, Wait};
 
 const COUNTS: usize = 1024;
+const MAX_SCANNED: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TableLock {
@@ -53,7 +54,39 @@ struct Entry {
 
 #[derive(Default)]
 #[repr(align(64))]
-pub struct Holdings(Mutex<Vec<Entry>>);
+pub struct Holdings(Mutex<Held>);
+
+#[derive(Default)]
+struct Held {
+    entries: Vec<Entry>,
+    /// Where each object is among the first `indexed` entries. A dump or a restore locks every table.
+    places: HashMap<u64, Vec<usize>>,
+    indexed: usize,
+}
+
+impl Held {
+    #[inline]
+    fn on(&mut self, object: u64) -> impl Iterator<Item = &Entry> {
+        if self.entries.len() > self.indexed + MAX_SCANNED {
+            for (place, entry) in self.entries.iter().enumerate().skip(self.indexed) {
+                self.places.entry(entry.object).or_default().push(place);
+            }
+            self.indexed = self.entries.len();
+        }
+        let places = self.places.get(&object).into_iter().flatten();
+        let recent = self.entries[self.indexed..].iter().filter(move |entry| entry.object == object);
+        places.map(|place| &self.entries[*place]).chain(recent)
+    }
+
+    #[inline]
+    fn retain(&mut self, keep: impl FnMut(&Entry) -> bool) {
+        let count = self.entries.len();
+        self.entries.retain(keep);
+        if self.indexed > 0 && self.entries.len() < count {
+            (self.places, self.indexed) = Default::default();
+        }
+    }
+}
 
 pub struct TableLocks {
     strong: Box<[AtomicU32]>,
@@ -75,7 +108,7 @@ impl Queue {
         let mut holders = Vec::new();
         for holdings in self.clients.iter().filter_map(Weak::upgrade) {
             let held = holdings.0.lock();
-            let on_objects = held.iter().filter(|entry| {
+            let on_objects = held.entries.iter().filter(|entry| {
                 entry.client() != client && objects.contains(&entry.object) && entry.mode.conflicts(mode)
             });
             holders.extend(on_objects.map(|entry| entry.claim.clone()));
@@ -126,18 +159,18 @@ impl TableLocks {
         nowait: bool,
     ) -> Result<bool> {
         let mut held = seat.holdings.0.lock();
-        let is_own = |entry: &&Entry| entry.object == object && Arc::ptr_eq(&entry.claim.owner, owner);
-        if held.iter().filter(is_own).any(|entry| entry.mode.covers(mode)) {
+        let is_own = |entry: &&Entry| Arc::ptr_eq(&entry.claim.owner, owner);
+        if held.on(object).filter(is_own).any(|entry| entry.mode.covers(mode)) {
             return Ok(true);
         }
         let request = Entry { object, mode, claim: Claim { owner: owner.clone(), command } };
         // The list is locked, so a strong request that raises the count after this finds the entry.
         if !mode.is_strong() && self.strong_count(object).load(SeqCst) == 0 {
-            held.push(request);
+            held.entries.push(request);
             return Ok(true);
         }
         // The queue may be waiting for what this client holds.
-        let overtakes = held.iter().any(|entry| entry.object == object);
+        let overtakes = held.on(object).next().is_some();
         drop(held);
         self.strong_count(object).fetch_add(mode.is_strong().into(), SeqCst);
         let result = self.stand_in_queue(seat, &request, overtakes, nowait);
@@ -154,8 +187,8 @@ impl TableLocks {
         loop {
             let (queue, mut edges) = (self.queue.lock(), Edges::new());
             for holdings in queue.clients.iter().filter_map(Weak::upgrade) {
-                let held = holdings.0.lock();
-                let blocking = held.iter().filter(|entry| entry.blocks(request));
+                let mut held = holdings.0.lock();
+                let blocking = held.on(request.object).filter(|entry| entry.blocks(request));
                 edges.extend(blocking.map(|entry| (Obstacle::TableLock, entry.claim.clone())));
             }
             if !overtakes && !wait.as_ref().is_some_and(|wait| wait.must_overtake) {
@@ -165,13 +198,13 @@ impl TableLocks {
                 for (claim, objects, mode) in &queue.brief {
                     let is_in_its_way =
                         |entry: &Entry| objects.contains(&entry.object) && entry.mode.conflicts(*mode);
-                    if is_in_its_way(request) && !seat.holdings.0.lock().iter().any(is_in_its_way) {
+                    if is_in_its_way(request) && !seat.holdings.0.lock().entries.iter().any(is_in_its_way) {
                         edges.push((Obstacle::Queue, claim.clone()));
                     }
                 }
             }
             if edges.is_empty() {
-                seat.holdings.0.lock().push(request.clone());
+                seat.holdings.0.lock().entries.push(request.clone());
                 return Ok(true);
             }
             drop(queue);
@@ -198,7 +231,7 @@ impl TableLocks {
             let queue = self.queue.lock();
             let Some(holder) = queue.holders(seat.id, &objects, mode).pop() else {
                 let entry = |&object| Entry { object, mode, claim: claim.clone() };
-                seat.holdings.0.lock().extend(objects.iter().map(entry));
+                seat.holdings.0.lock().entries.extend(objects.iter().map(entry));
                 break Ok(true);
             };
             drop(queue);
@@ -233,7 +266,7 @@ impl TableLocks {
 
     /// Gives the locks that an owner took from the command `first` on to a later one.
     pub(crate) fn pass_on(&self, seat: &Seat, owner: &Arc<Owner>, first: Command, heir: Command) {
-        for Entry { claim, .. } in seat.holdings.0.lock().iter_mut() {
+        for Entry { claim, .. } in seat.holdings.0.lock().entries.iter_mut() {
             if Arc::ptr_eq(&claim.owner, owner) && claim.command >= first {
                 claim.command = heir;
             }
@@ -242,7 +275,7 @@ impl TableLocks {
 
     /// Turns the weak locks that an owner took from a command on into Read locks that last until it ends.
     pub(crate) fn keep_for_reading(&self, seat: &Seat, owner: &Arc<Owner>, first: Command) {
-        let mut held = seat.holdings.0.lock();
+        let held = &mut seat.holdings.0.lock().entries;
         let is_own = |entry: &Entry| Arc::ptr_eq(&entry.claim.owner, owner) && !entry.mode.is_strong();
         let mut kept: HashSet<_> = held
             .iter()
