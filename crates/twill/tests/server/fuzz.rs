@@ -102,7 +102,7 @@ fn conversations() -> Vec<Vec<Vec<u8>>> {
     vec![
         vec![query("SELECT 1"), run("SELECT 2"), message("H", &[]), sync()],
         vec![
-            parse("s", "SELECT generate_series(1, 5), $1::int"),
+            parse("s", "VALUES (1), (2), (3), (4), ($1::int)"),
             message("D", &[b"Ss\0"]),
             bind("p", "s", 1, &[&number(&[7])]),
             message("D", &[b"Pp\0"]),
