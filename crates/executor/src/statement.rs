@@ -49,7 +49,13 @@ impl Executor {
         }
         // The statement may have to start again, so no row can go out until it has ended.
         let outputs: SmallVec<[ColumnId; 16]> = query.outputs.iter().map(|output| output.id).collect();
+        let mut is_retry = false;
         let (rows, changes) = statement.until_current(|| {
+            if std::mem::replace(&mut is_retry, true)
+                && let Some(host) = fragment.context.host
+            {
+                host.undo_effects();
+            }
             let run = Run::new(Site::Session(self), fragment);
             Ok((run.collect(&query.plan, &outputs, frame)?, run.changes.take()))
         })?;

@@ -42,6 +42,8 @@ pub trait Host {
     /// Returns false if the session does not hold it.
     fn advisory_unlock(&self, key: AdvisoryKey, shared: bool) -> bool;
     fn advisory_unlock_all(&self);
+    /// Takes back the notifications and advisory locks of a statement that starts again.
+    fn undo_effects(&self);
     fn notify_channel(&self, channel: &str, payload: &str) -> Result<()>;
     /// The number of a system view's rows, and for each in turn the columns at the `wanted` places. It may
     /// leave out the rows that are not about the object `key`.

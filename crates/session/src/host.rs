@@ -10,6 +10,12 @@ use twill_types::{Error, Reg, Result, Type, Value, bail, error};
 use crate::session::State;
 use crate::settings::{self, SERVER_VERSION, on_or_off};
 
+/// What a function has done outside the rows.
+pub(crate) enum Effect {
+    Locked(twill_functions::AdvisoryKey, bool),
+    Notified(crate::agenda::Mark),
+}
+
 impl State {
     /// A relation by name, or by id in digits.
     fn relation_named(&self, text: &str) -> Result<Object> {
@@ -154,7 +160,11 @@ impl Host for State {
     }
 
     fn advisory_lock(&self, lock: twill_functions::AdvisoryLock) -> Result<bool> {
-        self.take_advisory_lock(lock)
+        let is_taken = self.take_advisory_lock(lock)?;
+        if is_taken && lock.for_session {
+            self.effects.borrow_mut().push(Effect::Locked(lock.key, lock.shared));
+        }
+        Ok(is_taken)
     }
 
     fn advisory_unlock(&self, key: twill_functions::AdvisoryKey, shared: bool) -> bool {
@@ -166,7 +176,18 @@ impl Host for State {
     }
 
     fn notify_channel(&self, channel: &str, payload: &str) -> Result<()> {
+        let before = self.transaction().agenda.mark();
+        self.effects.borrow_mut().push(Effect::Notified(before));
         self.send_notification(channel, payload)
+    }
+
+    fn undo_effects(&self) {
+        for effect in self.effects.take().into_iter().rev() {
+            match effect {
+                Effect::Locked(key, shared) => _ = self.release_advisory_lock(key, shared),
+                Effect::Notified(before) => _ = self.transaction().agenda.cut(before),
+            }
+        }
     }
 
     fn has_privilege(&self, subject: &str, arguments: &[Value]) -> Result<Option<bool>> {

@@ -131,6 +131,7 @@ impl State {
         let context = Context { environment: &environment, host: Some(self) };
         let mut frame = self.spare_frames.borrow_mut().pop().unwrap_or_default();
         frame.params = params;
+        self.effects.borrow_mut().clear();
         let outcome =
             self.instance.executor.execute(Fragment { query, statement, context, profile }, &mut frame, sink);
         frame.columns.clear();

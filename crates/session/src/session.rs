@@ -65,6 +65,8 @@ pub(crate) struct State {
     pub cursors: RefCell<HashMap<String, Rc<Cursor>>>,
     /// By key, and whether it is shared.
     pub advisory_locks: RefCell<HashMap<(AdvisoryKey, bool), Held>>,
+    /// Those of the statement at hand.
+    pub effects: RefCell<Vec<crate::host::Effect>>,
     pub is_listening: Cell<bool>,
     pub uses_temporary: Cell<bool>,
     /// The temporary tables with ON COMMIT DELETE ROWS, of which some may be gone.
@@ -110,6 +112,7 @@ impl Session {
             last_sequence: Cell::default(),
             cursors: RefCell::default(),
             advisory_locks: RefCell::default(),
+            effects: RefCell::default(),
             is_listening: Cell::default(),
             uses_temporary: Cell::default(),
             emptied_at_commit: RefCell::default(),
