@@ -13,7 +13,7 @@
 use std::marker::PhantomData;
 
 use twill_types::json::Node;
-use twill_types::{Decimal, Interval, List, Network, Reg, Result, Text, Type, Value};
+use twill_types::{Decimal, Interval, List, Network, Result, Text, Type, Value};
 
 use crate::{Context, Function, Param, Signature, Volatility};
 
@@ -58,10 +58,6 @@ pub struct JsonText(pub String);
 pub struct Binary<'a>(pub Node<'a>);
 pub struct Textual<'a>(pub Node<'a>);
 pub struct Oid(pub i64);
-#[allow(dead_code)]
-pub struct RegClass(pub i64);
-#[allow(dead_code)]
-pub struct Name<'a>(pub &'a str);
 pub struct Cidr(pub Network);
 pub struct Uuid(pub u128);
 /// `anyelement`. An `anyarray` is taken as a [`List`], and returned as an [`Array`].
@@ -114,8 +110,6 @@ arguments! {
     Network: Param::Exact(Type::Inet), |value| Network::of(value);
     Cidr: Param::Exact(Type::Cidr), |value| Cidr(Network::of(value));
     Oid: Param::Exact(Type::Oid), |value| Oid(value.as_int());
-    RegClass: Param::Exact(Type::Reg(Reg::Class)), |value| RegClass(value.as_int());
-    Name<'a>: Param::Exact(Type::Name), |value| Name(value.as_str());
     Uuid: Param::Exact(Type::Uuid), |value| Uuid(value.as_bytes().iter().fold(0, |bits, byte| bits << 8 | u128::from(*byte)));
     Element<'a>: Param::Exact(Type::AnyElement), |value| Element(value);
     &'a List: Param::Exact(Type::AnyArray), |value| value.as_list();
@@ -193,8 +187,6 @@ outputs! {
     Network: Some(Type::Inet), |own| own.to_value();
     Cidr: Some(Type::Cidr), |Cidr(own)| own.to_value();
     Oid: Some(Type::Oid), |Oid(id)| Value::Int(id);
-    RegClass: Some(Type::Reg(Reg::Class)), |RegClass(id)| Value::Int(id);
-    Name<'_>: Some(Type::Name), |Name(name)| Value::text(name);
     Uuid: Some(Type::Uuid), |Uuid(bits)| Value::Bytes(bits.to_be_bytes().into());
     Element<'_>: Some(Type::AnyElement), |Element(value)| value.clone();
     Array: Some(Type::AnyArray), |Array(value)| value;

@@ -91,10 +91,6 @@ impl Sequences {
         Ok(())
     }
 
-    pub fn last_value(&self, sequence: &Sequence, client: &Client) -> Result<i64> {
-        Ok(self.counter(sequence, client)?.lock().value)
-    }
-
     /// Its value, and whether that has been handed out.
     pub fn state(&self, sequence: &Sequence, client: &Client) -> Result<(i64, bool)> {
         let counter = self.counter(sequence, client)?;

@@ -126,7 +126,7 @@ impl State {
         let current = if restart.is_some() {
             sequence.first
         } else {
-            self.instance.sequences.last_value(&sequence, &self.client)?
+            self.instance.sequences.state(&sequence, &self.client)?.0
         };
         if let Some((what, value)) = [("START", sequence.start), ("RESTART", current)]
             .into_iter()
