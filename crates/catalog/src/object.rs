@@ -110,8 +110,10 @@ impl Sequence {
 pub struct StoredSql {
     pub text: String,
     pub bindings: Vec<Binding>,
-    /// The zone and the `timestamptz` at which it was written, which its time literals are read by.
+    /// The settings and the `timestamptz` at which it was written, which its time literals are read by.
     pub time_zone: String,
+    #[serde(default)]
+    pub formats: twill_types::Formats,
     pub written_at: i64,
 }
 

@@ -36,7 +36,7 @@ fn table_of(id: u64, partitions: usize) -> Table {
     table.allocate(&mut || Ok(numbers.next().unwrap())).unwrap();
     let money = Type::Numeric(Some(Digits { precision: 9, scale: 2 }));
     let types =
-        [Type::Int8, Type::Int8, money, Type::NUMERIC, Type::Float8, Type::Text, Type::Interval, Type::Bytea];
+        [Type::Int8, Type::Int8, money, Type::NUMERIC, Type::Float8, Type::Text, Type::INTERVAL, Type::Bytea];
     table.columns = types.into_iter().map(|ty| Column::new(ty.to_string(), ty)).collect();
     table
 }

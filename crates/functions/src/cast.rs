@@ -19,7 +19,7 @@ pub enum Coercion {
 /// Each converts implicitly to the later ones.
 const NUMBERS: [Type; 6] = [Type::Int2, Type::Int4, Type::Int8, Type::NUMERIC, Type::Float4, Type::Float8];
 const MOMENTS: [Type; 3] = [Type::Date, Type::TIMESTAMP, Type::TIMESTAMPTZ];
-const DURATIONS: [Type; 2] = [Type::TIME, Type::Interval];
+const DURATIONS: [Type; 2] = [Type::TIME, Type::INTERVAL];
 
 pub fn coercion(from: Type, to: Type) -> Option<Coercion> {
     let (from, to) = (from.base(), to.base());
@@ -60,17 +60,19 @@ pub fn coercion(from: Type, to: Type) -> Option<Coercion> {
     }
 }
 
-/// Stable where the session's time zone or the clock can matter.
+/// Stable where the clock or the session's style for times can matter. A cast writes floats and bytes in
+/// one way, so that it can be indexed: the binder takes care of a session that wants another.
 pub fn cast_volatility(from: Type, to: Type) -> Volatility {
     let (from, to) = (from.base(), to.base());
     if [from, to].iter().any(|ty| ty.element().is_some() || !ty.fields().is_empty() || ty.category() == 'R') {
-        let is_timed = |ty: Type| ty.contains(&|ty| matches!(ty.category(), 'D' | 'R'));
+        let is_timed = |ty: Type| ty.contains(&|ty| matches!(ty.category(), 'D' | 'R' | 'T'));
         return if is_timed(from) || is_timed(to) { Volatility::Stable } else { Volatility::Immutable };
     }
-    let reads_time =
-        (from.is_string() || from == Type::Unknown) && (MOMENTS.contains(&to) || to == Type::TIME);
+    let is_styled = |ty: Type| MOMENTS.contains(&ty) || ty == Type::INTERVAL;
+    let reads_time = (from.is_string() || from == Type::Unknown) && (is_styled(to) || to.category() == 'D');
+    let writes_time = is_styled(from) && to.is_string();
     let crosses_zones = from != to && (from == Type::TIMESTAMPTZ || to == Type::TIMESTAMPTZ);
-    if reads_time || crosses_zones { Volatility::Stable } else { Volatility::Immutable }
+    if reads_time || writes_time || crosses_zones { Volatility::Stable } else { Volatility::Immutable }
 }
 
 /// Whether every value passes unchanged.
@@ -112,9 +114,10 @@ pub fn cast(value: Value, from: Type, to: Type, explicit: bool, environment: &En
 }
 
 fn convert(value: Value, from: Type, to: Type, explicit: bool, environment: &Environment) -> Result<Value> {
-    let zone = &environment.time_zone;
+    let style = &environment.style;
+    let printed = || text::to_string(&value, from, &style.with(style.formats.of_times_only()));
     Ok(match (&value, from, to) {
-        (_, Type::Char(Some(_)), Type::Char(None)) => Value::text(text::to_string(&value, from, zone)),
+        (_, Type::Char(Some(_)), Type::Char(None)) => Value::text(printed()),
         (Value::List(list), _, Type::Array(_) | Type::Record(_)) => {
             let mut fields = from.fields().iter().zip(to.fields()).map(|(from, to)| (from.1, to.1));
             list.map(|item| match fields.next().or(from.element().zip(to.element())) {
@@ -129,7 +132,7 @@ fn convert(value: Value, from: Type, to: Type, explicit: bool, environment: &Env
         (Value::Text(text), Type::Char(None), _) if to.is_string() => Value::text(text.trim_end_matches(' ')),
         (Value::Text(_), ..) if to.is_string() => value,
         (&Value::Bool(truth), ..) if to.is_string() => Value::text(if truth { "true" } else { "false" }),
-        _ if to.is_string() => Value::Text(text::to_string(&value, from, zone).into()),
+        _ if to.is_string() => Value::Text(printed().into()),
         (Value::Jsonb(json), _, Type::Json) => Value::text(json),
         (Value::Jsonb(json), ..) => from_json(json, to, environment)?,
         (Value::Text(text), Type::SingleChar, Type::Int4) => {
@@ -143,24 +146,29 @@ fn convert(value: Value, from: Type, to: Type, explicit: bool, environment: &Env
         }
         (&Value::Int(number), ..) if to.is_oid() => Value::Int((number as u32).into()),
         (&Value::Int(number), _, Type::Int4) => Value::Int((number as i32).into()),
-        (Value::Text(text), ..) => text::parse_at(text, to.base(), zone, &|| environment.transaction_start)?,
+        (Value::Text(text), ..) => text::parse_at(
+            text,
+            if from == Type::Unknown { to.for_literal() } else { to.base() },
+            style,
+            &|| environment.transaction_start,
+        )?,
         (&Value::Bool(truth), _, Type::Int4) => Value::Int(truth.into()),
         (&Value::Int(number), Type::Int4, Type::Bool) => Value::Bool(number != 0),
         (&Value::Int(number), _, Type::Float4) => Value::Float((number as f32).into()),
         (&Value::Int(number), _, Type::Float8) => Value::Float(number as f64),
         (Value::Int(_), _, Type::Bytea) => {
             let mut bytes = Vec::new();
-            binary::format(&value, from, zone, &mut bytes);
+            binary::format(&value, from, style, &mut bytes);
             Value::Bytes(bytes.into())
         }
         (Value::Bytes(bytes), ..) if to.is_integer() => {
             let missing =
                 (to.size() as usize).checked_sub(bytes.len()).ok_or_else(|| Error::out_of_range(to))?;
-            binary::parse(&[&[0; 8][..missing], bytes].concat(), to, zone)?
+            binary::parse(&[&[0; 8][..missing], bytes].concat(), to, style)?
         }
         (&Value::Float(number), ..) => from_float(number, from, to)?,
         (Value::Decimal(number), ..) => from_decimal(number, to)?,
-        (&Value::Int(micros), Type::Time(_), Type::Interval) => {
+        (&Value::Int(micros), Type::Time(_), Type::Interval(_)) => {
             Value::Interval(Interval { micros, ..Interval::default() })
         }
         (Value::Interval(interval), _, Type::Time(_)) => match interval.infinite_sign() {
@@ -212,7 +220,7 @@ fn from_decimal(number: &Decimal, to: Type) -> Result<Value> {
 fn from_moment(moment: i64, from: Type, to: Type, environment: &Environment) -> Result<Value> {
     let local = match from {
         Type::Date => datetime::date_to_timestamp(moment)?,
-        Type::TimestampTz(_) => datetime::to_local(&environment.time_zone, moment),
+        Type::TimestampTz(_) => datetime::to_local(&environment.style.zone, moment),
         _ => moment,
     };
     let finite = datetime::is_finite_timestamp(local);
@@ -220,7 +228,7 @@ fn from_moment(moment: i64, from: Type, to: Type, environment: &Environment) -> 
         Type::Date => datetime::timestamp_to_date(local),
         Type::Time(_) if finite => datetime::split_timestamp(local).1,
         Type::Time(_) => return Ok(Value::Null),
-        Type::TimestampTz(_) => datetime::to_utc(&environment.time_zone, local)?,
+        Type::TimestampTz(_) => datetime::to_utc(&environment.style.zone, local)?,
         _ if finite => datetime::check_timestamp(local.into())?,
         _ => local,
     }))

@@ -1,20 +1,14 @@
 //! What a function may know of the session that calls it.
 
-use twill_types::{Error, Reg, Result, TimeZone, Value};
+use twill_types::{Error, Reg, Result, Style, Value};
 
 /// Plain data that is fixed for a statement, so any thread can read it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Environment {
-    pub time_zone: TimeZone,
+    pub style: Style,
     /// As `timestamptz` values.
     pub transaction_start: i64,
     pub statement_start: i64,
-}
-
-impl Default for Environment {
-    fn default() -> Self {
-        Self { time_zone: TimeZone::UTC, transaction_start: 0, statement_start: 0 }
-    }
 }
 
 /// The one way for lower layers to call up into the session.

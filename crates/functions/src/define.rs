@@ -100,7 +100,7 @@ arguments! {
     Time: Param::Exact(Type::TIME), |value| Time(value.as_int());
     Timestamp: Param::Exact(Type::TIMESTAMP), |value| Timestamp(value.as_int());
     TimestampTz: Param::Exact(Type::TIMESTAMPTZ), |value| TimestampTz(value.as_int());
-    Interval: Param::Exact(Type::Interval), |value| value.as_interval();
+    Interval: Param::Exact(Type::INTERVAL), |value| value.as_interval();
     Padded<'a>: Param::Exact(Type::Char(None)), |value| Padded(value.as_str());
     Printed<'a>: Param::Printed, |value| Printed(value.as_str());
     Json<'a>: Param::Json, |value| Json(value.as_str());
@@ -179,7 +179,7 @@ outputs! {
     Time: Some(Type::TIME), |Time(micros)| Value::Int(micros);
     Timestamp: Some(Type::TIMESTAMP), |Timestamp(micros)| Value::Int(micros);
     TimestampTz: Some(Type::TIMESTAMPTZ), |TimestampTz(micros)| Value::Int(micros);
-    Interval: Some(Type::Interval), |interval| Value::Interval(interval);
+    Interval: Some(Type::INTERVAL), |interval| Value::Interval(interval);
     Jsonb: Some(Type::Jsonb), |Jsonb(text)| Value::Jsonb(text.into());
     Value: None, |value| value;
     JsonText: Some(Type::Json), |JsonText(text)| Value::Text(text.into());

@@ -55,6 +55,18 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
             let function = registry::function_at(values[2].as_int());
             any(values, |item| Ok((function.body)(&[values[0].clone(), item.clone()], context)? == values[3]))
         }),
+        // As text or an array of text, in the session's formats.
+        ("STYLED", true, Volatility::Stable, |values, context| {
+            let (ty, style) = (Type::from_value(&values[1]), &context.environment.style);
+            let print = |value: &Value, ty| match value {
+                Value::Null => Value::Null,
+                _ => Value::text(twill_types::text::to_string(value, ty, style)),
+            };
+            match ty.element().filter(|_| values[2].is_true()) {
+                Some(element) => values[0].as_list().map(|item| Ok(print(item, element))),
+                None => Ok(print(&values[0], ty)),
+            }
+        }),
         ("NAMED", true, Volatility::Volatile, |values, context| {
             named(&values[0], Type::from_value(&values[1]), context)
         }),
@@ -119,7 +131,7 @@ fn look_up(value: &Value, ty: Type, context: Context) -> Result<Value> {
         (Value::Text(text), _, Some(element)) => {
             twill_types::text::parse_array(text, &|text| look_up(&Value::text(text), element, context))
         }
-        (Value::Text(text), ..) => twill_types::text::parse(text, ty, &context.environment.time_zone),
+        (Value::Text(text), ..) => twill_types::text::parse(text, ty, &context.environment.style),
         (Value::List(list), _, Some(element)) => list.map(|item| look_up(item, element, context)),
         _ => Ok(value.clone()),
     }

@@ -99,7 +99,7 @@ mod tests {
     fn samples(ty: Type) -> Vec<Value> {
         SAMPLES
             .split('|')
-            .filter_map(|sample| text::parse(sample, ty, &twill_types::TimeZone::UTC).ok())
+            .filter_map(|sample| text::parse(sample, ty, &twill_types::Style::DEFAULT).ok())
             .collect()
     }
 
@@ -107,7 +107,7 @@ mod tests {
     #[test]
     fn extreme_arguments_never_panic() {
         let environment = Environment {
-            time_zone: twill_types::datetime::time_zone("Asia/Tokyo").unwrap(),
+            style: twill_types::Style::in_zone(twill_types::datetime::time_zone("Asia/Tokyo").unwrap()),
             ..Environment::default()
         };
         let mut rng = fastrand::Rng::with_seed(4);

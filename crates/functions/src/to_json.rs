@@ -1,9 +1,9 @@
 //! Any SQL value as JSON text.
 
-use twill_types::{Dimension, TimeZone, Type, Value, datetime, json, text};
+use twill_types::{DateFormat, Dimension, Formats, Style, Type, Value, datetime, json, text};
 
 /// `separator` goes between the outermost elements or fields.
-pub fn write(value: &Value, ty: Type, zone: &TimeZone, separator: &str, out: &mut String) {
+pub fn write(value: &Value, ty: Type, style: &Style, separator: &str, out: &mut String) {
     match (value, ty) {
         (Value::Null, _) => out.push_str("null"),
         (Value::Bool(truth), _) => out.push_str(if *truth { "true" } else { "false" }),
@@ -15,14 +15,14 @@ pub fn write(value: &Value, ty: Type, zone: &TimeZone, separator: &str, out: &mu
                 out.push_str(if place > 0 { separator } else { "" });
                 json::write_string(name, out);
                 out.push(':');
-                write(item, *ty, zone, ",", out);
+                write(item, *ty, style, ",", out);
             }
             out.push('}');
         }
         (Value::List(array), _) if let Some(element) = ty.element() => {
-            write_array(&array.items, &array.dimensions, element, zone, separator, out)
+            write_array(&array.items, &array.dimensions, element, style, separator, out)
         }
-        _ => write_scalar(value, ty, zone, out),
+        _ => write_scalar(value, ty, style, out),
     }
 }
 
@@ -30,7 +30,7 @@ fn write_array(
     items: &[Value],
     shape: &[Dimension],
     ty: Type,
-    zone: &TimeZone,
+    style: &Style,
     separator: &str,
     out: &mut String,
 ) {
@@ -39,8 +39,8 @@ fn write_array(
         for (place, part) in items.chunks(items.len() / outer.length).enumerate() {
             out.push_str(if place > 0 { separator } else { "" });
             match inner {
-                [] => write(&part[0], ty, zone, ",", out),
-                _ => write_array(part, inner, ty, zone, ",", out),
+                [] => write(&part[0], ty, style, ",", out),
+                _ => write_array(part, inner, ty, style, ",", out),
             }
         }
     }
@@ -48,8 +48,10 @@ fn write_array(
 }
 
 /// Finite numbers stay what they are, and everything else becomes a string.
-fn write_scalar(value: &Value, ty: Type, zone: &TimeZone, out: &mut String) {
-    let mut printed = text::to_string(value, ty, zone);
+fn write_scalar(value: &Value, ty: Type, style: &Style, out: &mut String) {
+    let iso = Formats { date: DateFormat::Iso, ..style.formats };
+    let mut printed =
+        text::to_string(value, ty, &style.with(if ty.category() == 'D' { iso } else { style.formats }));
     if ty.is_number() && printed.ends_with(|c: char| c.is_ascii_digit()) {
         return out.push_str(&printed);
     }

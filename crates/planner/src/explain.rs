@@ -273,7 +273,7 @@ impl Explainer<'_> {
         text::format(
             value,
             if ty.repr() == Repr::Text { Type::Text } else { ty },
-            &self.options.environment.time_zone,
+            &self.options.environment.style,
             &mut bytes,
         );
         let text = String::from_utf8_lossy(&bytes);

@@ -239,12 +239,12 @@ impl<'a, 'socket> Connection<'a, 'socket> {
                 types.len()
             );
         }
-        let (zone, mut params) = (self.session.time_zone(), Vec::with_capacity(count));
+        let (style, mut params) = (self.session.style(), Vec::with_capacity(count));
         for (index, &ty) in types.iter().enumerate() {
             let value = match fields.value()? {
                 None => Ok(Value::Null),
-                Some(bytes) if formats.is_binary(index) => binary::parse(bytes, ty, &zone),
-                Some(bytes) => text::from_utf8(bytes).and_then(|text| text::parse(text, ty, &zone)),
+                Some(bytes) if formats.is_binary(index) => binary::parse(bytes, ty, &style),
+                Some(bytes) => text::from_utf8(bytes).and_then(|text| text::parse(text, ty, &style)),
             };
             params.push(value.map_err(|error| error.context(format!("parameter ${}", index + 1)))?);
         }

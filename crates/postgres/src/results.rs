@@ -89,7 +89,7 @@ impl Client for Results<'_, '_> {
                     body.put_i32(-1);
                 } else {
                     let format = if self.formats.is_binary(index) { binary::format } else { text::format };
-                    body.put_sized(0, |body| format(value, ty, row.time_zone, body));
+                    body.put_sized(0, |body| format(value, ty, row.style, body));
                 }
             }
         })

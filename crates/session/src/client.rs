@@ -1,7 +1,7 @@
 //! What a session sends to, and reads from, whoever runs its statements.
 
 use twill_plan::OutputColumn;
-use twill_types::{Error, Result, TimeZone, Type, Value};
+use twill_types::{Error, Result, Style, Type, Value};
 
 /// An error from any method ends the statement.
 pub trait Client {
@@ -26,7 +26,7 @@ pub struct Row<'a> {
     pub(crate) columns: &'a [OutputColumn],
     /// By [`OutputColumn::id`].
     pub(crate) frame: &'a [Value],
-    pub time_zone: &'a TimeZone,
+    pub style: &'a Style,
 }
 
 impl<'a> Row<'a> {

@@ -219,7 +219,7 @@ impl State {
             client.columns(columns)?;
         }
         let settings = self.settings();
-        rows.iter().try_for_each(|frame| client.row(Row { columns, frame, time_zone: &settings.time_zone }))
+        rows.iter().try_for_each(|frame| client.row(Row { columns, frame, style: &settings.style }))
     }
 
     fn set_command(&self, name: &str, values: &[String], local: bool) -> Result<()> {

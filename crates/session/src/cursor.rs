@@ -188,11 +188,7 @@ impl State {
             count += 1;
             self.handle.interrupt.check()?;
             let Some(client) = &mut client else { return Ok(()) };
-            client.row(Row {
-                columns: &cursor.columns,
-                frame: &cursor.current(),
-                time_zone: &settings.time_zone,
-            })
+            client.row(Row { columns: &cursor.columns, frame: &cursor.current(), style: &settings.style })
         })?;
         Ok(count)
     }

@@ -31,6 +31,7 @@ mod sequences;
 mod session;
 mod settings;
 mod statistics;
+mod style;
 mod system_views;
 #[cfg(test)]
 mod tests;

@@ -303,7 +303,7 @@ impl State {
         let value = |(place, ty): (&usize, &Type)| {
             let text = literals[*place].text(sql).ok()?;
             let is_relative = !ty.is_string() && !ty.is_number() && text::depends_on_clock(&text);
-            text::parse(&text, *ty, &settings.time_zone).ok().filter(|_| !is_relative)
+            text::parse(&text, *ty, &settings.style).ok().filter(|_| !is_relative)
         };
         variant.lifted.iter().zip(&variant.compiled.bound.parameters).map(value).collect()
     }

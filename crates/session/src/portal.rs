@@ -78,7 +78,7 @@ impl Portal {
         for sent in 0..max_rows.unwrap_or(u64::MAX) {
             match run.resume(()) {
                 CoroutineResult::Yield(frame) => {
-                    client.row(Row { columns: &columns, frame: &frame, time_zone: &settings.time_zone })?
+                    client.row(Row { columns: &columns, frame: &frame, style: &settings.style })?
                 }
                 CoroutineResult::Return(completion) => {
                     state.spare_stack.replace(Some(run.into_stack()));

@@ -37,9 +37,7 @@ impl State {
         }
         let settings = self.settings();
         let rows = self.run_query(&planned.query, compiled.command, params, None, &mut |frame| {
-            client
-                .row(Row { columns, frame: &frame.columns, time_zone: &settings.time_zone })
-                .map(|()| Flow::More)
+            client.row(Row { columns, frame: &frame.columns, style: &settings.style }).map(|()| Flow::More)
         })?;
         Ok(Completion::counted(compiled.command, rows))
     }

@@ -11,7 +11,7 @@ use twill_catalog::ObjectId;
 use twill_functions::{AdvisoryKey, Environment};
 use twill_plan::Frame;
 use twill_syntax::Dialect;
-use twill_types::{Error, Interrupt, Result, TimeZone, Type, Value, datetime};
+use twill_types::{Error, Interrupt, Result, Style, Type, Value, datetime};
 
 use crate::cursor::Cursor;
 use crate::instance::SessionHandle;
@@ -162,8 +162,8 @@ impl Session {
         self.state.block.get().status()
     }
 
-    pub fn time_zone(&self) -> TimeZone {
-        self.state.settings.borrow().time_zone.clone()
+    pub fn style(&self) -> Style {
+        self.state.settings.borrow().style.clone()
     }
 
     /// The notices since the last call. Statements hold the `Client`, so this takes `&self`.
@@ -394,11 +394,7 @@ impl State {
     pub fn environment(&self) -> Environment {
         let statement_start = self.statement_start.get();
         let transaction_start = self.open.borrow().as_ref().map_or(statement_start, |open| open.start);
-        Environment {
-            time_zone: self.settings.borrow().time_zone.clone(),
-            transaction_start,
-            statement_start,
-        }
+        Environment { style: self.settings.borrow().style.clone(), transaction_start, statement_start }
     }
 
     pub fn settings(&self) -> Rc<Settings> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use twill_planner::EngineChoice;
 use twill_txn::Isolation;
-use twill_types::{Error, Result, TimeZone, bail, datetime, error};
+use twill_types::{Error, Result, Style, bail, error};
 
 use crate::Severity;
 
@@ -27,8 +27,6 @@ enum Kind {
     Choice(&'static [&'static str]),
     /// PostgreSQL has other values. These spellings, without punctuation, mean the one that Twill has.
     Only(&'static [&'static str]),
-    /// Each of these gives the one behaviour that Twill has.
-    AnyOf(&'static [&'static str]),
 }
 
 pub(crate) struct Definition {
@@ -53,7 +51,7 @@ pub(crate) const DEFINITIONS: &[Definition] = &[
     reported("application_name", "", Kind::Text),
     setting("array_nulls", "on", Kind::Only(&["on", "true"])),
     setting("block_size", "8192", Kind::Fixed),
-    setting("bytea_output", "hex", Kind::Only(&["hex"])),
+    setting("bytea_output", "hex", Kind::Choice(&["escape", "hex"])),
     setting("check_function_bodies", "on", Kind::Bool),
     reported("client_encoding", "UTF8", Kind::Only(&["utf8", "unicode", "sqlascii"])),
     setting(
@@ -64,7 +62,7 @@ pub(crate) const DEFINITIONS: &[Definition] = &[
             "error",
         ]),
     ),
-    reported("DateStyle", "ISO, MDY", Kind::Only(&["iso", "isomdy", "mdy", "isous"])),
+    reported("DateStyle", "ISO, MDY", Kind::Text),
     setting("default_table_access_method", "heap", Kind::Only(&["heap"])),
     setting("default_tablespace", "", Kind::Only(&["", "pgdefault"])),
     setting("default_toast_compression", "pglz", Kind::Choice(&["pglz", "lz4"])),
@@ -78,12 +76,16 @@ pub(crate) const DEFINITIONS: &[Definition] = &[
     setting("default_with_oids", "off", Kind::Only(&["off", "false"])),
     setting("engine", "auto", Kind::Choice(&["auto", "row", "column"])),
     setting("escape_string_warning", "on", Kind::Bool),
-    setting("extra_float_digits", "1", Kind::AnyOf(&["1", "2", "3"])),
+    setting("extra_float_digits", "1", Kind::Text),
     setting("idle_in_transaction_session_timeout", "0", Kind::Milliseconds),
     setting("idle_session_timeout", "0", Kind::Milliseconds),
     reported("in_hot_standby", "off", Kind::Fixed),
     reported("integer_datetimes", "on", Kind::Fixed),
-    reported("IntervalStyle", "postgres", Kind::Only(&["postgres"])),
+    reported(
+        "IntervalStyle",
+        "postgres",
+        Kind::Choice(&["postgres", "postgres_verbose", "sql_standard", "iso_8601"]),
+    ),
     reported("is_superuser", "on", Kind::Fixed),
     setting("jit", "on", Kind::Bool),
     setting("lc_messages", "C", C_LOCALE),
@@ -132,7 +134,7 @@ pub(crate) struct Settings {
     changed: BTreeMap<String, String>,
     pub identity: crate::access::Identity,
     pub row_security: bool,
-    pub time_zone: TimeZone,
+    pub style: Style,
     pub search_path: Vec<String>,
     pub engine: EngineChoice,
     pub isolation: &'static str,
@@ -158,7 +160,7 @@ pub(crate) fn invalid(name: &str, value: &str) -> Error {
 }
 
 pub(crate) fn parse_bool(name: &str, value: &str) -> Result<bool> {
-    let parsed = twill_types::text::parse(value, twill_types::Type::Bool, &TimeZone::UTC);
+    let parsed = twill_types::text::parse(value, twill_types::Type::Bool, &Style::DEFAULT);
     parsed
         .map(|value| value.is_true())
         .map_err(|_| error!(INVALID_PARAMETER_VALUE, "parameter \"{name}\" requires a Boolean value"))
@@ -208,7 +210,6 @@ fn canonical(definition: &Definition, value: &str) -> Result<String> {
                 .then(|| definition.default.to_owned())
                 .ok_or_else(unsupported)?
         }
-        Kind::AnyOf(values) => values.contains(&value).then(|| value.to_owned()).ok_or_else(unsupported)?,
     })
 }
 
@@ -232,7 +233,7 @@ impl Settings {
             changed: BTreeMap::new(),
             identity: crate::access::Identity::default(),
             row_security: true,
-            time_zone: TimeZone::UTC,
+            style: Style::DEFAULT,
             search_path: vec![user.to_owned(), "public".to_owned()],
             engine: EngineChoice::Auto,
             isolation: ISOLATION_LEVELS[0].0,
@@ -262,11 +263,9 @@ impl Settings {
             None if name.contains('.') => value.to_owned(),
             None => return Err(unknown(name)),
         };
+        let value = crate::style::apply(&mut self.style, &key, value)?;
         let timeout = || parse_milliseconds(&value).filter(|count| *count > 0).map(Duration::from_millis);
         match (key.as_str(), value.as_str()) {
-            ("timezone", zone) => {
-                self.time_zone = datetime::time_zone(zone).map_err(|_| invalid("TimeZone", zone))?
-            }
             ("search_path", list) => {
                 self.search_path = parse_names(list)
                     .into_iter()
@@ -306,8 +305,8 @@ impl Settings {
     /// Whether a plan made under the other settings is right under these.
     pub fn plans_alike(&self, other: &Self) -> bool {
         (self.identity, self.row_security) == (other.identity, other.row_security)
-            && (&self.time_zone, &self.search_path, self.engine)
-                == (&other.time_zone, &other.search_path, other.engine)
+            && (&self.style, &self.search_path, self.engine)
+                == (&other.style, &other.search_path, other.engine)
     }
 }
 

@@ -3,9 +3,7 @@
 use num_bigint::BigInt;
 
 use crate::datetime::{self, MICROS_PER_DAY};
-use crate::{
-    Decimal, Dimension, Error, Interval, List, Result, TimeZone, Type, Value, bail, error, fit, text,
-};
+use crate::{Decimal, Dimension, Error, Interval, List, Result, Style, Type, Value, bail, error, fit, text};
 
 const JSONB_VERSION: u8 = 1;
 
@@ -17,7 +15,7 @@ const INFINITY: u16 = 0xD000;
 const NEGATIVE_INFINITY: u16 = 0xF000;
 
 /// Reads a value, and applies the type's length or precision as an assignment does.
-pub fn parse(mut bytes: &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
+pub fn parse(mut bytes: &[u8], ty: Type, style: &Style) -> Result<Value> {
     let input = &mut bytes;
     let value = match ty {
         Type::Bool => Value::Bool(take(input)? != [0]),
@@ -39,7 +37,7 @@ pub fn parse(mut bytes: &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
             micros if datetime::is_finite_timestamp(micros) => datetime::check_timestamp(micros.into())?,
             infinite => infinite,
         }),
-        Type::Interval => Value::Interval(Interval {
+        Type::Interval(_) => Value::Interval(Interval {
             micros: i64::from_be_bytes(take(input)?),
             days: i32::from_be_bytes(take(input)?),
             months: i32::from_be_bytes(take(input)?),
@@ -51,13 +49,13 @@ pub fn parse(mut bytes: &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
         Type::Oid | Type::Xid | Type::Reg(_) => Value::Int(u32::from_be_bytes(take(input)?).into()),
         Type::SingleChar => text::single_char(u8::from_be_bytes(take(input)?)),
         Type::Inet | Type::Cidr => return crate::Network::parse_binary(bytes, ty),
-        Type::Range(kind) => parse_range(input, kind, zone)?,
+        Type::Range(kind) => parse_range(input, kind, style)?,
         Type::Uuid => Value::Bytes(take::<16>(input)?.into()),
-        Type::Record(_) if !ty.is_anonymous_record() => parse_record(input, ty, zone)?,
-        _ if let Some(element) = ty.element() => parse_array(input, element, zone)?,
-        Type::Record(_) | Type::AnyRecord => return text::parse("", ty, zone),
+        Type::Record(_) if !ty.is_anonymous_record() => parse_record(input, ty, style)?,
+        _ if let Some(element) = ty.element() => parse_array(input, element, style)?,
+        Type::Record(_) | Type::AnyRecord => return text::parse("", ty, style),
         _ => {
-            return text::parse(text::from_utf8(bytes)?, ty, zone);
+            return text::parse(text::from_utf8(bytes)?, ty, style);
         }
     };
     if !bytes.is_empty() {
@@ -67,13 +65,13 @@ pub fn parse(mut bytes: &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
 }
 
 /// Appends a value's bytes. NULL has none.
-pub fn format(value: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
+pub fn format(value: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
     match value {
         Value::Null => {}
         &Value::Bool(truth) => out.push(truth.into()),
         &Value::Int(number) => match ty {
             Type::Int2 => out.extend((number as i16).to_be_bytes()),
-            Type::Enum(_) => text::format(value, ty, zone, out),
+            Type::Enum(_) => text::format(value, ty, style, out),
             Type::Int4 | Type::Date | Type::Oid | Type::Xid | Type::Reg(_) => {
                 out.extend((number as i32).to_be_bytes())
             }
@@ -82,15 +80,15 @@ pub fn format(value: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
         &Value::Float(number) if ty == Type::Float4 => out.extend((number as f32).to_be_bytes()),
         Value::Float(number) => out.extend(number.to_be_bytes()),
         Value::Decimal(number) => write_numeric(number, out),
-        Value::List(_) if let Type::Range(kind) = ty => write_range(value, kind, zone, out),
+        Value::List(_) if let Type::Range(kind) = ty => write_range(value, kind, style, out),
         Value::Bytes(_) if matches!(ty, Type::Inet | Type::Cidr) => {
             crate::Network::of(value).write_binary(ty, out)
         }
-        Value::List(list) => write_list(list, ty, zone, out),
+        Value::List(list) => write_list(list, ty, style, out),
         Value::Text(text) if ty == Type::SingleChar => out.push(text::single_char_byte(text)),
         Value::Text(_) | Value::Jsonb(_) => {
             out.extend((ty == Type::Jsonb).then_some(JSONB_VERSION));
-            text::format(value, ty, zone, out);
+            text::format(value, ty, style, out);
         }
         Value::Bytes(bytes) => out.extend_from_slice(bytes),
         Value::Interval(interval) => {
@@ -115,11 +113,11 @@ fn take_int(input: &mut &[u8]) -> Result<i32> {
 }
 
 /// An element or field: its length, which is -1 for NULL, and its bytes.
-fn parse_item(input: &mut &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
+fn parse_item(input: &mut &[u8], ty: Type, style: &Style) -> Result<Value> {
     match take_int(input)? {
         -1 => Ok(Value::Null),
         length => match usize::try_from(length).ok().and_then(|length| input.split_off(..length)) {
-            Some(bytes) => parse(bytes, ty, zone),
+            Some(bytes) => parse(bytes, ty, style),
             None => bail!(INVALID_BINARY, "insufficient data left in message"),
         },
     }
@@ -135,42 +133,42 @@ fn check_oid(input: &mut &[u8], ty: Type) -> Result<()> {
 }
 
 /// The number of dimensions, whether there is a NULL, the element type, each dimension, and the elements.
-fn parse_array(input: &mut &[u8], element: Type, zone: &TimeZone) -> Result<Value> {
+fn parse_array(input: &mut &[u8], element: Type, style: &Style) -> Result<Value> {
     let (depth @ 0.., 0..=1) = (take_int(input)?, take_int(input)?) else {
         bail!(INVALID_BINARY, "invalid array header");
     };
     check_oid(input, element)?;
     let dimension = |_| Ok(Dimension { length: take_int(input)? as u32 as usize, lower: take_int(input)? });
     let dimensions = (0..depth).map(dimension).collect::<Result<Vec<_>>>()?;
-    let items = (0..Dimension::count(&dimensions)?).map(|_| parse_item(input, element, zone));
+    let items = (0..Dimension::count(&dimensions)?).map(|_| parse_item(input, element, style));
     Ok(Value::shaped(items.collect::<Result<_>>()?, dimensions))
 }
 
 /// The number of fields, then each with its type.
-fn parse_record(input: &mut &[u8], ty: Type, zone: &TimeZone) -> Result<Value> {
+fn parse_record(input: &mut &[u8], ty: Type, style: &Style) -> Result<Value> {
     let (count, expected) = (take_int(input)?, ty.fields().len());
     if count != expected as i32 {
         bail!(DATATYPE_MISMATCH, "wrong number of columns: {count}, expected {expected}");
     }
-    let field = |(_, ty): &(_, Type)| check_oid(input, *ty).and_then(|()| parse_item(input, *ty, zone));
+    let field = |(_, ty): &(_, Type)| check_oid(input, *ty).and_then(|()| parse_item(input, *ty, style));
     ty.fields().iter().map(field).collect::<Result<_>>().map(Value::record)
 }
 
 /// A byte of flags, then the bounds that there are. Its bits say: empty, each bound included, each end open.
-fn parse_range(input: &mut &[u8], kind: crate::RangeKind, zone: &TimeZone) -> Result<Value> {
+fn parse_range(input: &mut &[u8], kind: crate::RangeKind, style: &Style) -> Result<Value> {
     let [flags] = take(input)?;
     if flags & 1 != 0 {
         return Ok(Value::record(Vec::new()));
     }
     let mut bound = |side: u8| {
         let value =
-            if flags & 8 << side == 0 { parse_item(input, kind.element(), zone) } else { Ok(Value::Null) };
+            if flags & 8 << side == 0 { parse_item(input, kind.element(), style) } else { Ok(Value::Null) };
         value.map(|value| (value, flags & 2 << side != 0))
     };
     kind.make(bound(0)?, bound(1)?)
 }
 
-fn write_range(range: &Value, kind: crate::RangeKind, zone: &TimeZone, out: &mut Vec<u8>) {
+fn write_range(range: &Value, kind: crate::RangeKind, style: &Style, out: &mut Vec<u8>) {
     let Some(cuts) = crate::range::cuts(range) else { return out.push(1) };
     let bounds = [&cuts.0[1], &cuts.1[1]];
     let flags = [crate::range::inclusion(cuts), bounds.map(Value::is_null)].concat();
@@ -178,33 +176,33 @@ fn write_range(range: &Value, kind: crate::RangeKind, zone: &TimeZone, out: &mut
     bounds
         .into_iter()
         .filter(|bound| !bound.is_null())
-        .for_each(|bound| write_item(bound, kind.element(), zone, out));
+        .for_each(|bound| write_item(bound, kind.element(), style, out));
 }
 
-fn write_item(item: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
+fn write_item(item: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
     let start = out.len();
     out.extend((-1_i32).to_be_bytes());
     if !item.is_null() {
-        format(item, ty, zone, out);
+        format(item, ty, style, out);
         let length = (out.len() - start - 4) as u32;
         out[start..start + 4].copy_from_slice(&length.to_be_bytes());
     }
 }
 
-fn write_list(list: &List, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
+fn write_list(list: &List, ty: Type, style: &Style, out: &mut Vec<u8>) {
     if let Some(element) = ty.element() {
         let header =
             [list.dimensions.len() as u32, list.items.iter().any(Value::is_null).into(), element.oid()];
         let bounds = list.dimensions.iter().flat_map(|own| [own.length as u32, own.lower as u32]);
         out.extend(header.into_iter().chain(bounds).flat_map(u32::to_be_bytes));
-        list.items.iter().for_each(|item| write_item(item, element, zone, out));
+        list.items.iter().for_each(|item| write_item(item, element, style, out));
     } else if let Type::Reg(_) = ty {
-        format(&list.items[0], ty, zone, out);
+        format(&list.items[0], ty, style, out);
     } else {
         out.extend((list.items.len() as u32).to_be_bytes());
         for (item, (_, ty)) in list.items.iter().zip(ty.fields()) {
             out.extend(ty.oid().to_be_bytes());
-            write_item(item, *ty, zone, out);
+            write_item(item, *ty, style, out);
         }
     }
 }

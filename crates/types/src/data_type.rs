@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Definition, DefinitionHandle, TypeHandle, quote_identifier};
+use crate::{Definition, DefinitionHandle, Qualifier, TypeHandle, quote_identifier};
 
 /// The `(precision, scale)` of a declared `numeric`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ pub enum Type {
     /// Microseconds since 2000-01-01. The ends of `i64` are the infinities.
     Timestamp(Option<u8>),
     TimestampTz(Option<u8>),
-    Interval,
+    Interval(Qualifier),
     Jsonb,
     /// Held as the text that was given.
     Json,
@@ -104,6 +104,7 @@ pub enum Repr {
 
 impl Type {
     pub const NUMERIC: Self = Self::Numeric(None);
+    pub const INTERVAL: Self = Self::Interval(Qualifier::NONE);
     pub const TIME: Self = Self::Time(None);
     pub const TIMESTAMP: Self = Self::Timestamp(None);
     pub const TIMESTAMPTZ: Self = Self::TimestampTz(None);
@@ -124,7 +125,7 @@ impl Type {
             }
             Self::Range(_) | Self::AnyElement | Self::AnyArray | Self::AnyRecord => Repr::Nested,
             Self::Bytea | Self::Uuid | Self::Inet | Self::Cidr => Repr::Bytes,
-            Self::Interval => Repr::Interval,
+            Self::Interval(_) => Repr::Interval,
         }
     }
 
@@ -135,12 +136,19 @@ impl Type {
             Self::Numeric(_) => Self::NUMERIC,
             Self::Varchar(_) => Self::Varchar(None),
             Self::Char(_) => Self::Char(None),
+            Self::Interval(_) => Self::INTERVAL,
             Self::Time(_) => Self::TIME,
             Self::Timestamp(_) => Self::TIMESTAMP,
             Self::TimestampTz(_) => Self::TIMESTAMPTZ,
             Self::Array(element) if element.get().modifier() >= 0 => element.get().base().array(),
             other => other,
         }
+    }
+
+    /// The type that an untyped literal is read as. An interval's fields say what a bare number means.
+    #[must_use]
+    pub fn for_literal(self) -> Self {
+        if matches!(self, Self::Interval(_)) { self } else { self.base() }
     }
 
     pub fn is_integer(self) -> bool {
@@ -234,7 +242,7 @@ impl fmt::Display for Type {
             Self::Time(n) => write!(f, "time{} without time zone", digits(n)),
             Self::Timestamp(n) => write!(f, "timestamp{} without time zone", digits(n)),
             Self::TimestampTz(n) => write!(f, "timestamp{} with time zone", digits(n)),
-            Self::Interval => f.write_str("interval"),
+            Self::Interval(qualifier) => write!(f, "interval{qualifier}"),
             Self::SingleChar => f.write_str("\"char\""),
             Self::Array(element) => write!(f, "{}[]", element.get()),
             Self::Enum(handle) | Self::Record(handle) => f.write_str(&quote_identifier(&handle.get().name)),

@@ -199,7 +199,7 @@ impl Error {
             Type::Timestamp(_) | Type::TimestampTz(_) => {
                 (SqlState::DATETIME_OVERFLOW, "timestamp out of range")
             }
-            Type::Interval => (SqlState::DATETIME_OVERFLOW, "interval out of range"),
+            Type::Interval(_) => (SqlState::DATETIME_OVERFLOW, "interval out of range"),
             _ => return Self::new(SqlState::NUMERIC_OUT_OF_RANGE, format!("{ty} out of range")),
         };
         Self::new(state, message)

@@ -30,6 +30,9 @@ pub fn fit(value: Value, ty: Type, explicit: bool) -> Result<Value> {
         {
             Value::Int(check_timestamp(round_micros(micros, digits).into())?)
         }
+        (Type::Interval(qualifier), &Value::Interval(interval)) if ty != Type::INTERVAL => {
+            Value::Interval(qualifier.fit(interval)?)
+        }
         _ => value,
     })
 }

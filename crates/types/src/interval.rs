@@ -2,7 +2,7 @@
 //!
 //! The two infinities have every field at its extreme, so they compare as they should.
 
-use crate::datetime::{MICROS_PER_DAY, MICROS_PER_SECOND};
+use crate::datetime::{MICROS_PER_DAY, MICROS_PER_SECOND, Unit};
 use crate::{Error, Result, Type};
 
 pub(crate) const DAYS_PER_MONTH: i32 = 30;
@@ -15,7 +15,7 @@ pub struct Interval {
 }
 
 fn overflow() -> Error {
-    Error::out_of_range(Type::Interval)
+    Error::out_of_range(Type::INTERVAL)
 }
 
 #[allow(clippy::should_implement_trait, reason = "these can fail, so they are not the operator traits")]
@@ -60,6 +60,17 @@ impl Interval {
     pub fn span(self) -> i128 {
         let (months, days, micros) = self.wide();
         (months * i128::from(DAYS_PER_MONTH) + days) * i128::from(MICROS_PER_DAY) + micros
+    }
+
+    /// Drops what is smaller than the unit.
+    #[must_use]
+    pub fn truncate(self, unit: Unit) -> Self {
+        match unit.length() {
+            _ if self.infinite_sign() != 0 => self,
+            (0, 0, micros) => Self { micros: self.micros / micros * micros, ..self },
+            (0, ..) => Self { micros: 0, ..self },
+            (months, ..) => Self { months: self.months / months as i32 * months as i32, days: 0, micros: 0 },
+        }
     }
 
     pub fn neg(self) -> Result<Self> {

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::text::{self, field, quote_from, trim_space};
-use crate::{Error, Result, TimeZone, Type, Value, bail, datetime, error};
+use crate::{Error, Result, Style, Type, Value, bail, datetime, error};
 
 pub type Cut = [Value; 3];
 
@@ -92,14 +92,14 @@ pub(crate) fn parse(text: &str, kind: RangeKind, element: &dyn Fn(&str) -> Resul
     kind.make(lower?, upper?)
 }
 
-pub(crate) fn write(range: &Value, kind: RangeKind, zone: &TimeZone, out: &mut Vec<u8>) {
+pub(crate) fn write(range: &Value, kind: RangeKind, style: &Style, out: &mut Vec<u8>) {
     let Some((lower, upper)) = cuts(range) else { return out.extend_from_slice(b"empty") };
     let [has_lower, has_upper] = inclusion((lower, upper));
     for (mark, bound) in [(if has_lower { b'[' } else { b'(' }, &lower[1]), (b',', &upper[1])] {
         out.push(mark);
         if !bound.is_null() {
             let start = out.len();
-            text::format(bound, kind.element(), zone, out);
+            text::format(bound, kind.element(), style, out);
             quote_from(start, b"()[],", |byte| byte, out);
         }
     }

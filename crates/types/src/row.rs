@@ -51,7 +51,7 @@ impl Storage {
                 Self::Scaled(scale as u16)
             }
             Type::Numeric(_) => Self::Decimal,
-            Type::Interval => Self::Interval,
+            Type::Interval(_) => Self::Interval,
             _ => match ty.repr() {
                 Repr::Int => Self::Int64,
                 Repr::Bytes => Self::Bytes,

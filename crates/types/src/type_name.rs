@@ -1,6 +1,6 @@
 //! How PostgreSQL names and numbers types.
 
-use crate::{Digits, Error, RangeKind, Reg, Result, Type, bail, error};
+use crate::{Digits, Error, Qualifier, RangeKind, Reg, Result, Type, bail, error};
 
 /// A type as `pg_type` lists it. Its array, if it has one, is named `_` and its own name.
 #[derive(Debug)]
@@ -42,7 +42,7 @@ pub static BUILT_IN_TYPES: &[BuiltInType] = &[
     built_in(Type::TIME, 1083, "time", 8, 'D', 1183),
     built_in(Type::TIMESTAMP, 1114, "timestamp", 8, 'D', 1115),
     built_in(Type::TIMESTAMPTZ, 1184, "timestamptz", 8, 'D', 1185),
-    built_in(Type::Interval, 1186, "interval", 16, 'T', 1187),
+    built_in(Type::INTERVAL, 1186, "interval", 16, 'T', 1187),
     built_in(Type::Jsonb, 3802, "jsonb", -1, 'U', 3807),
     built_in(Type::Json, 114, "json", -1, 'U', 199),
     built_in(Type::Uuid, 2950, "uuid", 16, 'U', 2951),
@@ -151,6 +151,7 @@ impl Type {
             Self::Time(Some(digits)) | Self::Timestamp(Some(digits)) | Self::TimestampTz(Some(digits)) => {
                 digits.into()
             }
+            Self::Interval(qualifier) => qualifier.modifier(),
             Self::Array(element) => element.get().modifier(),
             _ => -1,
         }
@@ -164,6 +165,8 @@ impl Type {
             Self::Array(element) => return element.get().with_modifier(modifier).array(),
             Self::Numeric(_) => vec![packed >> 16, packed << 21 >> 21],
             Self::Varchar(_) | Self::Char(_) => vec![packed],
+            Self::Interval(_) if modifier & 0xFFFF == 0xFFFF => vec![modifier >> 16],
+            Self::Interval(_) => vec![modifier >> 16, modifier & 0xFFFF],
             _ => vec![modifier],
         };
         Self::from_name(self.internal_name(), &modifiers).unwrap_or(self)
@@ -183,7 +186,7 @@ impl Type {
             bail!(UNDEFINED_OBJECT, "type \"{name}\" does not exist");
         };
         Ok(match (base, modifiers) {
-            (_, []) | (Self::Interval, [6]) => base,
+            (_, []) => base,
             (Self::Varchar(_), &[n]) => Self::Varchar(Some(length("varchar", n)?)),
             (Self::Char(_), &[n]) => Self::Char(Some(length("char", n)?)),
             (Self::Numeric(_), &[precision]) => Self::Numeric(Some(digits(precision, 0)?)),
@@ -191,7 +194,13 @@ impl Type {
             (Self::Time(_), &[n]) => Self::Time(Some(fraction(name, n)?)),
             (Self::Timestamp(_), &[n]) => Self::Timestamp(Some(fraction(name, n)?)),
             (Self::TimestampTz(_), &[n]) => Self::TimestampTz(Some(fraction(name, n)?)),
-            (Self::Interval, _) => return Err(Error::unsupported("a precision on type interval")),
+            (Self::Interval(_), &[mask, ref digits @ ..]) => {
+                let precision = digits.first().map(|n| fraction(name, *n)).transpose()?;
+                match Qualifier::new(mask, precision).filter(|_| digits.len() < 2) {
+                    Some(qualifier) => Self::Interval(qualifier),
+                    None => bail!(INVALID_PARAMETER_VALUE, "invalid INTERVAL type modifier"),
+                }
+            }
             (Self::Numeric(_), _) => bail!(INVALID_PARAMETER_VALUE, "invalid NUMERIC type modifier"),
             (
                 Self::Varchar(_) | Self::Char(_) | Self::Time(_) | Self::Timestamp(_) | Self::TimestampTz(_),

@@ -148,7 +148,7 @@ fn lacks_kernel(expr: &Expr) -> bool {
     match &expr.kind {
         ExprKind::Call(function, arguments) => {
             !matches!(function.signature.name, "+" | "-" | "*")
-                || arguments.iter().any(|argument| argument.ty == Type::Interval)
+                || arguments.iter().any(|argument| argument.ty.base() == Type::INTERVAL)
         }
         ExprKind::Cast { input, .. } => {
             let widens = input.ty.is_integer() || expr.ty == Type::NUMERIC || expr.ty == Type::Float8;

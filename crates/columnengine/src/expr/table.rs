@@ -109,8 +109,8 @@ pub(super) fn tabulate_by_period(
         _ => return None,
     };
     let (input, ty) = (inputs.last()?, expr.children().last()?.ty);
-    let is_utc = workers.environment.time_zone.to_fixed_offset().is_ok_and(|offset| offset.seconds() == 0)
-        || workers.environment.time_zone.iana_name() == Some("UTC");
+    let is_utc = workers.environment.style.zone.to_fixed_offset().is_ok_and(|offset| offset.seconds() == 0)
+        || workers.environment.style.zone.iana_name() == Some("UTC");
     let Bounds { min, max } = input.shape.bounds;
     let periods = Bounds::new(min.div_euclid(period), max.div_euclid(period));
     let is_finite = min > i64::MIN && max < i64::MAX;

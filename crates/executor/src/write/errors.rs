@@ -11,7 +11,7 @@ use twill_types::{Error, Result, Type, Value, error, quote_identifier, text};
 const SHOWN_BYTES: usize = 64;
 
 pub fn show(value: &Value, ty: Type, environment: &Environment) -> String {
-    if value.is_null() { "null".into() } else { text::to_string(value, ty, &environment.time_zone) }
+    if value.is_null() { "null".into() } else { text::to_string(value, ty, &environment.style) }
 }
 
 fn show_column(table: &Table, position: usize, row: &[u8], environment: &Environment) -> String {

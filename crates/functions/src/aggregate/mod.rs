@@ -294,7 +294,7 @@ impl State for Joined {
 
 #[cfg(test)]
 mod tests {
-    use twill_types::{TimeZone, text};
+    use twill_types::{Style, text};
 
     use super::*;
     use crate::Param;
@@ -311,7 +311,7 @@ mod tests {
                     _ => Type::Text,
                 };
                 let limit = if ty == Type::Bool { 2 } else { 100 };
-                text::parse(&rng.u8(..limit).to_string(), ty, &TimeZone::UTC).unwrap()
+                text::parse(&rng.u8(..limit).to_string(), ty, &Style::DEFAULT).unwrap()
             };
             let rows: Vec<Vec<_>> =
                 (0..8).map(|_| aggregate.signature.params.iter().map(&mut value).collect()).collect();

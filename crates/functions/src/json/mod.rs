@@ -227,6 +227,6 @@ fn an_array(value: Typed) -> Result<Typed> {
 
 fn converted(Typed(value, ty): Typed, pretty: bool, context: crate::Context) -> Option<JsonText> {
     let mut out = String::new();
-    to_json::write(value, ty, &context.environment.time_zone, if pretty { ",\n " } else { "," }, &mut out);
+    to_json::write(value, ty, &context.environment.style, if pretty { ",\n " } else { "," }, &mut out);
     (!value.is_null()).then_some(JsonText(out))
 }

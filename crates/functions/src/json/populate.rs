@@ -29,7 +29,7 @@ pub fn record(Typed(base, ty): Typed, node: Option<Node>, environment: &Environm
 fn convert(node: Node, old @ Typed(_, ty): Typed, environment: &Environment) -> Result<Value> {
     match (node.kind(), ty) {
         (Kind::Null, _) => Ok(Value::Null),
-        (_, Type::Json | Type::Jsonb) => text::parse(node.0, ty, &environment.time_zone),
+        (_, Type::Json | Type::Jsonb) => text::parse(node.0, ty, &environment.style),
         (Kind::Array, Type::Array(element)) => {
             let is_nested = node.element(0).is_some_and(|first| first.kind() == Kind::Array);
             let item = Typed(&Value::Null, if is_nested { ty } else { *element.get() });
@@ -43,6 +43,6 @@ fn convert(node: Node, old @ Typed(_, ty): Typed, environment: &Environment) -> 
         }
         (kind, Type::Array(_)) if kind != Kind::String => bail!(INVALID_TEXT, "expected JSON array"),
         (kind, Type::Record(_)) if kind != Kind::String => record(old, Some(node), environment),
-        _ => text::parse(&node.text()?, ty, &environment.time_zone),
+        _ => text::parse(&node.text()?, ty, &environment.style),
     }
 }

@@ -1,6 +1,6 @@
 //! Functions and operators on arrays of any type.
 
-use twill_types::{Dimension, Error, List, Result, TimeZone, Type, Value, bail, error, text};
+use twill_types::{Dimension, Error, List, Result, Style, Type, Value, bail, error, text};
 
 use super::string::join;
 use crate::Function;
@@ -51,9 +51,9 @@ pub fn functions() -> Vec<Function> {
         "array_fill"(item: Option<Element>, lengths: Option<Elements<i32>>, lowers: Option<Elements<i32>>) -> Array =
             fill(item, &[lengths, lowers])?;
         "array_to_string"(array: Typed, separator: &str) [Stable context] -> Option<String> =
-            to_string(array, separator, None, &context.environment.time_zone)?;
+            to_string(array, separator, None, &context.environment.style)?;
         "array_to_string"(array: Typed, separator: Option<&str>, null: Option<&str>) [Stable context] -> Option<String> =
-            separator.map(|separator| to_string(array, separator, null, &context.environment.time_zone)).transpose()?.flatten();
+            separator.map(|separator| to_string(array, separator, null, &context.environment.style)).transpose()?.flatten();
         "string_to_array"(text: Option<&str>, separator: Option<&str>) -> Option<Vec<Option<&str>>> =
             text.map(|text| split(text, separator, None));
         "string_to_array"(text: Option<&str>, separator: Option<&str>, null: Option<&str>) -> Option<Vec<Option<&str>>> =
@@ -202,7 +202,7 @@ fn to_string(
     Typed(array, ty): Typed,
     separator: &str,
     null: Option<&str>,
-    zone: &TimeZone,
+    style: &Style,
 ) -> Result<Option<String>> {
     let Some(element) = ty.element() else {
         bail!(UNDEFINED_FUNCTION, "function array_to_string({}, {}) does not exist", ty.base(), Type::Text);
@@ -210,7 +210,7 @@ fn to_string(
     let Value::List(array) = array else { return Ok(None) };
     let print = |item: &Value| match item {
         Value::Null => null.map(str::to_owned),
-        _ => Some(text::to_string(item, element, zone)),
+        _ => Some(text::to_string(item, element, style)),
     };
     let parts: Vec<_> = array.items.iter().filter_map(print).collect();
     Ok(Some(join(&parts.iter().flat_map(|part| [separator, part]).skip(1).collect::<Vec<_>>())?.into()))

@@ -106,12 +106,8 @@ fn encode(bytes: &[u8], encoding: &str) -> Result<String> {
             }
         }
         "escape" => {
-            for &byte in bytes {
-                match byte {
-                    0 | 128.. => out.extend(format!("\\{byte:03o}").bytes()),
-                    b'\\' => out.extend(b"\\\\"),
-                    _ => out.push(byte),
-                }
+            for part in bytes.chunks(1 << 16) {
+                text::write_escaped(part, |byte| matches!(byte, 1..128), &mut out);
                 check_size(out.len())?;
             }
         }

@@ -4,10 +4,10 @@
 //! differ across a change of clocks. A timestamp without a zone is treated as one in UTC.
 
 use twill_types::datetime::*;
-use twill_types::{Error, Interval, Result, TimeZone, Type, bail, error, text};
+use twill_types::{Error, Interval, Result, Style, TimeZone, Type, bail, error, text};
 
 use crate::define::{Date, Time, Timestamp, TimestampTz, define};
-use crate::{Context, Function};
+use crate::{Context, Function, float_mul};
 
 pub fn functions() -> Vec<Function> {
     let mut list = operators();
@@ -21,9 +21,9 @@ pub fn functions() -> Vec<Function> {
         "localtime"() [Stable context] -> Time = Time(split_timestamp(local_now(context)).1);
         "current_date"() [Stable context] -> Date = Date(timestamp_to_date(local_now(context)));
 
-        "timezone"(name: &str, at: TimestampTz) -> Timestamp = in_zone(&zone_in_value(name)?, at)?;
+        "timezone"(name: &str, at: TimestampTz) -> Timestamp = in_zone(&zone_at_utc(name, at.0)?, at)?;
         "timezone"(name: &str, local: Timestamp) -> TimestampTz =
-            TimestampTz(to_utc(&zone_in_value(name)?, local.0)?);
+            TimestampTz(to_utc(&zone_at_local(name, local.0)?, local.0)?);
         "timezone"(offset: Interval, at: TimestampTz) -> Timestamp =
             Timestamp(add(at.0, zone_offset(offset)?, None)?);
         "timezone"(offset: Interval, local: Timestamp) -> TimestampTz =
@@ -59,20 +59,18 @@ pub fn functions() -> Vec<Function> {
             TimestampTz(to_utc(zone(context), make_timestamp([y, m, d], hour, minute, second)?)?);
         "make_timestamptz"(y: i32, m: i32, d: i32, hour: i32, minute: i32, second: f64, name: &str)
             -> TimestampTz =
-            TimestampTz(to_utc(&zone_after_time(name)?, make_timestamp([y, m, d], hour, minute, second)?)?);
+        {
+            let local = make_timestamp([y, m, d], hour, minute, second)?;
+            TimestampTz(to_utc(&zone_after_time(name, local)?, local)?)
+        };
         "make_interval"(years: i32, months: i32, weeks: i32, days: i32, hours: i32, minutes: i32, seconds: f64)
             -> Interval = {
             let whole = |large: i32, factor: i128, small: i32| i128::from(large) * factor + i128::from(small);
             let micros = whole(hours, 60, minutes) * i128::from(MICROS_PER_MINUTE)
-                + seconds_to_micros(seconds, Type::Interval)?;
+                + seconds_to_micros(float_mul(seconds, 1e6).map(|_| seconds)?, Type::INTERVAL)?;
             Interval::new(whole(years, 12, months), whole(weeks, 7, days), micros)?
         };
         "to_timestamp"(seconds: f64) -> TimestampTz = TimestampTz(from_epoch(seconds)?);
-        // The parser's form of `INTERVAL '3' DAY`.
-        "interval"(text: &str, fields: &str, digits: i32) -> Interval =
-            qualify(parse_interval(text, Some(field_range(fields)?))?, fields, digits)?;
-        "interval"(interval: Interval, fields: &str, digits: i32) -> Interval =
-            qualify(interval, fields, digits)?;
         "date_add"(at: TimestampTz, span: Interval, name: &str) -> TimestampTz =
             TimestampTz(add(at.0, span, Some(&zone_in_value(name)?))?);
         "date_subtract"(at: TimestampTz, span: Interval, name: &str) -> TimestampTz =
@@ -128,7 +126,7 @@ fn operators() -> Vec<Function> {
 }
 
 pub fn zone(context: Context<'_>) -> &TimeZone {
-    &context.environment.time_zone
+    &context.environment.style.zone
 }
 
 fn local_now(context: Context) -> i64 {
@@ -155,11 +153,11 @@ fn zone_offset(offset: Interval) -> Result<Interval> {
 }
 
 /// As in a timestamp's text, `+02` is east of Greenwich. The same as a zone's name would be west.
-fn zone_after_time(name: &str) -> Result<TimeZone> {
+fn zone_after_time(name: &str, local: i64) -> Result<TimeZone> {
     if !name.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-') {
-        return zone_in_value(name);
+        return zone_at_local(name, local);
     }
-    let midnight = text::parse(&format!("2000-01-01 00:00 {name}"), Type::TIMESTAMPTZ, &TimeZone::UTC);
+    let midnight = text::parse(&format!("2000-01-01 00:00 {name}"), Type::TIMESTAMPTZ, &Style::DEFAULT);
     let midnight =
         midnight.map_err(|_| error!(INVALID_PARAMETER_VALUE, "invalid numeric time zone \"{name}\""))?;
     time_zone(&(midnight.as_int() as f64 / -MICROS_PER_HOUR as f64).to_string())
@@ -270,6 +268,9 @@ fn bin(stride: Interval, at: i64, origin: i64) -> Result<i64> {
             "timestamps cannot be binned into intervals containing months or years"
         ),
         () if stride.span() <= 0 => bail!(DATETIME_OVERFLOW, "stride must be greater than zero"),
+        () if i64::try_from(stride.span()).is_err() || at.checked_sub(origin).is_none() => {
+            Err(Error::out_of_range(Type::INTERVAL))
+        }
         () => {
             check_timestamp(i128::from(at) - (i128::from(at) - i128::from(origin)).rem_euclid(stride.span()))
         }
@@ -314,21 +315,4 @@ fn from_epoch(seconds: f64) -> Result<i64> {
         seconds + (UNIX_EPOCH_TIMESTAMP / MICROS_PER_SECOND) as f64,
         Type::TIMESTAMP,
     )?)
-}
-
-fn field_range(qualifier: &str) -> Result<(Unit, Unit)> {
-    let (first, last) = qualifier.split_once(" to ").unwrap_or((qualifier, qualifier));
-    Unit::from_name(first)
-        .zip(Unit::from_name(last))
-        .ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "invalid INTERVAL type modifier"))
-}
-
-/// Drops the fields after the last, or if that is seconds, rounds their fraction.
-fn qualify(interval: Interval, fields: &str, digits: i32) -> Result<Interval> {
-    Ok(match field_range(fields)?.1 {
-        Unit::Second if interval.infinite_sign() == 0 => {
-            Interval { micros: round_micros(interval.micros, digits.clamp(0, 6) as u8), ..interval }
-        }
-        last => super::fields::truncate_interval(interval, last),
-    })
 }

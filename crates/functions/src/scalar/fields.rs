@@ -30,9 +30,9 @@ pub fn functions() -> Vec<Function> {
             truncate_in_zone(name, at, zone(context))?;
         "date_trunc"(name: &str, at: TimestampTz, zone: &str) -> TimestampTz =
             truncate_in_zone(name, at, &zone_in_value(zone)?)?;
-        "date_trunc"(name: &str, interval: Interval) -> Interval = match unit(name, Type::Interval)? {
-            Unit::Week => return Err(unsupported(name, Type::Interval)),
-            unit => truncate_interval(interval, unit),
+        "date_trunc"(name: &str, interval: Interval) -> Interval = match unit(name, Type::INTERVAL)? {
+            Unit::Week => return Err(unsupported(name, Type::INTERVAL)),
+            unit => interval.truncate(unit),
         };
     }
 }
@@ -167,7 +167,7 @@ fn of_timestamp(name: &str, at: i64, zone: Option<&TimeZone>) -> Result<Option<D
 }
 
 fn of_interval(name: &str, interval: Interval) -> Result<Option<Decimal>> {
-    let field = field(name, Type::Interval)?;
+    let field = field(name, Type::INTERVAL)?;
     let (months, days) = (i64::from(interval.months), i64::from(interval.days));
     let value = match field {
         Field::Epoch => {
@@ -183,7 +183,7 @@ fn of_interval(name: &str, interval: Interval) -> Result<Option<Decimal>> {
         Field::Unit(Unit::Month) => (months % 12).into(),
         Field::Unit(Unit::Quarter) => (months % 12 / 3 + if months < 0 { -1 } else { 1 }).into(),
         Field::Unit(unit) if unit >= Unit::Year => (months / unit.length().0).into(),
-        _ => clock_field(field, interval.micros).ok_or_else(|| unsupported(name, Type::Interval))?,
+        _ => clock_field(field, interval.micros).ok_or_else(|| unsupported(name, Type::INTERVAL))?,
     };
     Ok(match (interval.infinite_sign(), field) {
         (0, _) => Some(value),
@@ -217,15 +217,4 @@ fn truncate_in_zone(name: &str, at: TimestampTz, zone: &TimeZone) -> Result<Time
     let (unit, local) = (unit(name, Type::TIMESTAMPTZ)?, to_local(zone, at.0));
     let truncated = truncate(local, unit)?;
     Ok(TimestampTz(if unit >= Unit::Day { to_utc(zone, truncated)? } else { at.0 - (local - truncated) }))
-}
-
-pub fn truncate_interval(interval: Interval, unit: Unit) -> Interval {
-    match unit.length() {
-        _ if interval.infinite_sign() != 0 => interval,
-        (0, 0, micros) => Interval { micros: interval.micros / micros * micros, ..interval },
-        (0, ..) => Interval { micros: 0, ..interval },
-        (months, ..) => {
-            Interval { months: interval.months / months as i32 * months as i32, days: 0, micros: 0 }
-        }
-    }
 }

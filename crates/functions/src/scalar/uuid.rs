@@ -14,7 +14,7 @@ pub fn functions() -> Vec<Function> {
         "gen_random_uuid" | "uuidv4"() [Volatile _] -> Uuid = stamped(random()?, 4);
         "uuidv7"() [Volatile _] -> Uuid = ordered(datetime::now())?;
         "uuidv7"(shift: Interval) [Volatile context] -> Uuid =
-            ordered(super::datetime::add(datetime::now(), shift, Some(&context.environment.time_zone))?)?;
+            ordered(super::datetime::add(datetime::now(), shift, Some(&context.environment.style.zone))?)?;
         "uuid_extract_version"(id: Uuid) -> Option<i16> = version(id.0);
         "uuid_extract_timestamp"(id: Uuid) -> Option<TimestampTz> = match version(id.0) {
             Some(7) => Some((id.0 >> 80) as i64 * 1000),

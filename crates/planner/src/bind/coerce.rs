@@ -6,6 +6,7 @@ use twill_plan::{Expr, ExprKind};
 use twill_syntax::ast;
 use twill_types::{Result, Type, Value, bail, error};
 
+use super::scope::{Clause, Level};
 use super::{Parameters, Session};
 use crate::columns::internal;
 
@@ -29,7 +30,7 @@ pub(super) fn category(ty: Type) -> Category {
         Type::Cidr => Category::Other(Type::Inet),
         _ if ty.is_number() || ty.is_oid() => Category::Number,
         _ if ty.is_string() => Category::String,
-        _ => Category::Other(ty),
+        _ => Category::Other(ty.base()),
     }
 }
 
@@ -43,7 +44,7 @@ pub(super) fn is_preferred(ty: Type) -> bool {
             | Type::Inet
             | Type::Text
             | Type::TimestampTz(_)
-            | Type::Interval
+            | Type::Interval(_)
     )
 }
 
@@ -159,6 +160,20 @@ impl<'a> Session<'a> {
         Ok(if is_constant { Expr::constant(call.eval(&mut Default::default(), &context)?, to) } else { call })
     }
 
+    /// Writes floats and bytes as the session asks, except where the text is stored or indexed.
+    fn styled(&mut self, expr: Expr, to: Type) -> Expr {
+        let (formats, ty) = (self.binder.environment.style.formats, expr.ty);
+        let is_stored = |level: &Level| matches!(level.clause, Clause::PartitionKey | Clause::RowExpression);
+        if formats == formats.of_times_only()
+            || !ty.contains(&|ty| matches!(ty, Type::Float4 | Type::Float8 | Type::Bytea))
+            || self.levels.last().is_some_and(is_stored)
+        {
+            return expr;
+        }
+        let (by_element, text) = if to.is_string() { (false, Type::Text) } else { (true, Type::TEXT_ARRAY) };
+        internal("STYLED", vec![expr, type_constant(ty), Expr::boolean(by_element)], text)
+    }
+
     /// Converts an expression that [`converts`] allows.
     pub(super) fn convert(&mut self, mut expr: Expr, to: Type, explicit: bool) -> Result<Expr> {
         let (from_part, to_part) = (expr.ty.element().unwrap_or(expr.ty), to.element().unwrap_or(to));
@@ -166,7 +181,7 @@ impl<'a> Session<'a> {
             return self.look_up(expr, to);
         }
         if to_part.is_string() {
-            expr = named(expr);
+            expr = self.styled(named(expr), to);
         }
         if let (ExprKind::Call(function, fields), Type::Record(_)) = (&mut expr.kind, to)
             && function.signature.name == "ROW"
@@ -186,17 +201,19 @@ impl<'a> Session<'a> {
                 let value = twill_functions::cast(
                     value.clone(),
                     Type::Unknown,
-                    to.base(),
+                    to.for_literal(),
                     explicit,
                     self.written.as_ref().unwrap_or(self.binder.environment),
                 )?;
-                expr = Expr::constant(value, to.base());
+                expr = Expr::constant(value, to.for_literal());
             }
             ExprKind::Param(number) => {
                 let known = &mut self.parameters[*number];
+                let read_as =
+                    if matches!(self.mode, Parameters::Lifted(_)) { to.for_literal() } else { to.base() };
                 if *known == Type::Unknown {
-                    *known = to.base();
-                } else if *known != to.base()
+                    *known = read_as;
+                } else if *known != read_as
                     && (matches!(self.mode, Parameters::Lifted(_))
                         || !converts(*known, to, Coercion::Implicit))
                 {

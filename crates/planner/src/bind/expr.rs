@@ -170,7 +170,7 @@ impl Session<'_> {
                 if i32::try_from(value).is_ok() { Type::Int4 } else { Type::Int8 },
             ),
             Err(_) => Expr::constant(
-                text::parse(digits, Type::NUMERIC, &self.binder.environment.time_zone)?,
+                text::parse(digits, Type::NUMERIC, &self.binder.environment.style)?,
                 Type::NUMERIC,
             ),
         })

@@ -72,7 +72,7 @@ impl Printer<'_> {
     }
 
     fn digits(self, value: &Value, ty: Type) -> String {
-        text::to_string(value, ty, &self.binder.environment.time_zone)
+        text::to_string(value, ty, &self.binder.environment.style)
     }
 
     fn cast(self, text: String, is_whole: bool, ty: Type) -> String {

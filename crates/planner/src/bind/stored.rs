@@ -52,6 +52,7 @@ impl Binder<'_> {
             text,
             bindings,
             time_zone: self.time_zone_name.to_owned(),
+            formats: self.environment.style.formats,
             written_at: self.environment.transaction_start,
         }
     }
@@ -170,9 +171,12 @@ impl<'a> Session<'a> {
         if self.stored_depth >= MAX_VIEW_DEPTH {
             bail!(STATEMENT_TOO_COMPLEX, "views are nested more than {MAX_VIEW_DEPTH} deep");
         }
-        let time_zone = twill_types::datetime::time_zone(&sql.time_zone)?;
+        let style = twill_types::Style {
+            zone: twill_types::datetime::time_zone(&sql.time_zone)?,
+            formats: sql.formats,
+        };
         let written =
-            Environment { time_zone, transaction_start: sql.written_at, statement_start: sql.written_at };
+            Environment { style, transaction_start: sql.written_at, statement_start: sql.written_at };
         let outer = (std::mem::take(&mut self.levels), std::mem::take(&mut self.ctes));
         let bindings = std::mem::replace(&mut self.bindings, sql.bindings.clone());
         let written = self.written.replace(written);

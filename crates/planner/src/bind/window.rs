@@ -245,9 +245,9 @@ impl Session<'_> {
         };
         // The limit is computed in a type in which it cannot overflow or wrap around midnight.
         let (key_type, offset_type) = match key.ty.base() {
-            Type::Date | Type::Timestamp(_) => (Type::TIMESTAMP, Type::Interval),
-            Type::TimestampTz(_) => (Type::TIMESTAMPTZ, Type::Interval),
-            Type::Time(_) | Type::Interval => (Type::Interval, Type::Interval),
+            Type::Date | Type::Timestamp(_) => (Type::TIMESTAMP, Type::INTERVAL),
+            Type::TimestampTz(_) => (Type::TIMESTAMPTZ, Type::INTERVAL),
+            Type::Time(_) | Type::INTERVAL => (Type::INTERVAL, Type::INTERVAL),
             ty if ty.is_integer() => (Type::NUMERIC, Type::Int8),
             ty if ty.repr() == Repr::Float => (Type::Float8, Type::Float8),
             Type::Numeric(_) => (Type::NUMERIC, Type::NUMERIC),

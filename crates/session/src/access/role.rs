@@ -121,7 +121,7 @@ impl State {
             RoleOption::ConnectionLimit(limit) => role.connection_limit = connection_limit(*limit)?,
             RoleOption::ValidUntil(time) => {
                 role.valid_until =
-                    Some(text::parse(time, Type::TIMESTAMPTZ, &self.settings().time_zone)?.as_int());
+                    Some(text::parse(time, Type::TIMESTAMPTZ, &self.settings().style)?.as_int());
             }
             _ if is_new => {}
             _ => bail!(SYNTAX_ERROR, "ALTER ROLE cannot change memberships"),

@@ -1,7 +1,7 @@
 //! COPY's binary format: a signature, then each row as a count of fields and the fields with their
 //! lengths, then a count of -1.
 
-use twill_types::{Result, TimeZone, Type, Value, bail, binary, error};
+use twill_types::{Result, Style, Type, Value, bail, binary, error};
 
 use crate::Client;
 
@@ -16,7 +16,7 @@ pub(super) fn header() -> Vec<u8> {
 
 pub(super) fn append_row<'v>(
     values: impl ExactSizeIterator<Item = (&'v Value, Type)>,
-    zone: &TimeZone,
+    style: &Style,
     out: &mut Vec<u8>,
 ) {
     out.extend((values.len() as i16).to_be_bytes());
@@ -24,7 +24,7 @@ pub(super) fn append_row<'v>(
         out.extend((-1i32).to_be_bytes());
         if !value.is_null() {
             let start = out.len();
-            binary::format(value, ty, zone, out);
+            binary::format(value, ty, style, out);
             let length = (out.len() - start) as i32;
             out[start - 4..start].copy_from_slice(&length.to_be_bytes());
         }
@@ -86,10 +86,10 @@ impl Reader {
         }
     }
 
-    pub fn field(&mut self, ty: Type, zone: &TimeZone, client: &mut dyn Client) -> Result<Value> {
+    pub fn field(&mut self, ty: Type, style: &Style, client: &mut dyn Client) -> Result<Value> {
         match i32::from_be_bytes(self.array(client)?) {
             -1 => Ok(Value::Null),
-            length @ 0..=MAX_FIELD_BYTES => binary::parse(self.take(length as usize, client)?, ty, zone),
+            length @ 0..=MAX_FIELD_BYTES => binary::parse(self.take(length as usize, client)?, ty, style),
             _ => Err(error!(BAD_COPY_FORMAT, "invalid field size")),
         }
     }

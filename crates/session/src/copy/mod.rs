@@ -77,9 +77,9 @@ impl State {
         let rows = self.run_query(&planned.query, compiled.command, Vec::new(), None, &mut |frame| {
             let values = columns.iter().map(|column| (&frame.columns[column.id], column.ty));
             if !format.binary {
-                return client.write_copy(line.row(values, &settings.time_zone)).map(|()| Flow::More);
+                return client.write_copy(line.row(values, &settings.style)).map(|()| Flow::More);
             }
-            binary::append_row(values, &settings.time_zone, &mut bytes);
+            binary::append_row(values, &settings.style, &mut bytes);
             client.write_copy(&bytes)?;
             bytes.clear();
             Ok(Flow::More)
@@ -190,7 +190,7 @@ impl State {
                 records.line += 1;
                 for &position in positions {
                     frame.columns[position] =
-                        reader.field(table.columns[position].ty, &environment.time_zone, client)?;
+                        reader.field(table.columns[position].ty, &environment.style, client)?;
                 }
                 store(&mut frame, &|error| error)?;
             }
@@ -221,16 +221,14 @@ impl State {
                 }
                 frame.columns[*position] = match fields.get(place, record) {
                     None => Value::Null,
-                    Some(field) => {
-                        text::parse(field, column.ty, &environment.time_zone).map_err(|error| {
-                            error.context(format!(
-                                "COPY {}, line {line}, column {}: {}",
-                                table.name,
-                                column.name,
-                                shown(field)
-                            ))
-                        })?
-                    }
+                    Some(field) => text::parse(field, column.ty, &environment.style).map_err(|error| {
+                        error.context(format!(
+                            "COPY {}, line {line}, column {}: {}",
+                            table.name,
+                            column.name,
+                            shown(field)
+                        ))
+                    })?,
                 };
             }
             store(&mut frame, &in_line)?;

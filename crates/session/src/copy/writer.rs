@@ -1,6 +1,6 @@
 //! Writes rows as COPY's lines.
 
-use twill_types::{TimeZone, Type, Value, text};
+use twill_types::{Style, Type, Value, text};
 
 use super::options::Format;
 
@@ -22,21 +22,17 @@ impl<'a> Line<'a> {
 
     pub fn header(&mut self, names: &[&str]) -> &[u8] {
         let names: Vec<_> = names.iter().map(Value::text).collect();
-        self.write(names.iter().map(|name| (name, Type::Text)), &TimeZone::UTC, &[])
+        self.write(names.iter().map(|name| (name, Type::Text)), &Style::DEFAULT, &[])
     }
 
-    pub fn row<'v>(
-        &mut self,
-        values: impl Iterator<Item = (&'v Value, Type)>,
-        time_zone: &TimeZone,
-    ) -> &[u8] {
-        self.write(values, time_zone, &self.format.force_quote)
+    pub fn row<'v>(&mut self, values: impl Iterator<Item = (&'v Value, Type)>, style: &Style) -> &[u8] {
+        self.write(values, style, &self.format.force_quote)
     }
 
     fn write<'v>(
         &mut self,
         values: impl Iterator<Item = (&'v Value, Type)>,
-        time_zone: &TimeZone,
+        style: &Style,
         force_quote: &[bool],
     ) -> &[u8] {
         self.line.clear();
@@ -47,7 +43,7 @@ impl<'a> Line<'a> {
                 continue;
             }
             self.field.clear();
-            text::format(value, ty, time_zone, &mut self.field);
+            text::format(value, ty, style, &mut self.field);
             if self.format.csv { self.quoted(force_quote.get(place) == Some(&true)) } else { self.escaped() }
         }
         self.line.push(b'\n');

@@ -36,10 +36,12 @@ fn boundary(steps: &Steps, ty: Type, number: i64) -> Option<i64> {
         Step::Months(size) => Interval { months: count(size)?, days: 0, micros: 0 },
     };
     let unit = if ty == Type::Date { DAY_MICROS } else { 1 };
-    let takes = [Type::TIMESTAMPTZ, Type::Interval].map(Param::Exact);
+    let takes = [Type::TIMESTAMPTZ, Type::INTERVAL].map(Param::Exact);
     let add = twill_functions::functions("+").iter().find(|function| function.signature.params == takes)?;
-    let environment =
-        Environment { time_zone: datetime::time_zone(&steps.time_zone).ok()?, ..Environment::default() };
+    let environment = Environment {
+        style: twill_types::Style::in_zone(datetime::time_zone(&steps.time_zone).ok()?),
+        ..Environment::default()
+    };
     let arguments = [Value::Int(steps.origin.checked_mul(unit)?), Value::Interval(offset)];
     Some((add.body)(&arguments, Context::without_host(&environment)).ok()?.as_int().div_euclid(unit))
 }

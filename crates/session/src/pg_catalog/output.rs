@@ -1,7 +1,7 @@
 //! Collects the columns that a query wants of a system relation's rows, and computes no others.
 
 use twill_planner::SystemView;
-use twill_types::{Repr, Result, TimeZone, Type, Value, text};
+use twill_types::{Repr, Result, Style, Type, Value, text};
 
 pub(crate) struct Output {
     view: &'static SystemView,
@@ -61,7 +61,7 @@ pub(super) fn vector<T: ToString>(items: impl IntoIterator<Item = T>) -> String 
 
 pub(super) fn typed(value: Value, ty: Type) -> Result<Value> {
     match &value {
-        Value::Text(literal) if ty.repr() != Repr::Text => text::parse(literal, ty, &TimeZone::UTC),
+        Value::Text(literal) if ty.repr() != Repr::Text => text::parse(literal, ty, &Style::DEFAULT),
         _ => Ok(value),
     }
 }

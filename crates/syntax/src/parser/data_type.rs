@@ -1,9 +1,8 @@
 //! Type names, casts and typed literals.
 
-use twill_types::{Reservation, Result, bail};
+use twill_types::{Qualifier, Reservation, Result, bail};
 
 use super::Parser;
-use super::call::{call, constant, number};
 use crate::ast::{Expr, ExprKind, TypeName};
 use crate::lexer::Kind;
 
@@ -34,39 +33,16 @@ const SPELLINGS: [(&str, &str); 23] = [
     ("interval", "interval"),
 ];
 
-const INTERVAL_FIELDS: [&str; 13] = [
-    "year to month",
-    "day to hour",
-    "day to minute",
-    "day to second",
-    "hour to minute",
-    "hour to second",
-    "minute to second",
-    "year",
-    "month",
-    "day",
-    "hour",
-    "minute",
-    "second",
-];
-
 impl Parser<'_> {
-    pub fn type_name(&mut self) -> Result<TypeName> {
-        let type_name = self.declared_type()?;
-        if type_name.name == "interval" && self.interval_fields().is_some() {
-            return Err(self.unsupported("a field list on a declared interval"));
-        }
-        Ok(type_name)
-    }
-
     /// Here `char` alone means `char(1)`, which it does not in a literal.
-    fn declared_type(&mut self) -> Result<TypeName> {
+    pub fn type_name(&mut self) -> Result<TypeName> {
         let spelled_bpchar = matches!(self.peek(), "bpchar" | "\"bpchar\"" | "pg_catalog");
         self.refuse(&["setof"])?;
         let mut type_name = self.plain_type()?;
         if type_name.name == "bpchar" && type_name.modifiers.is_empty() && !spelled_bpchar {
             type_name.modifiers.push(1);
         }
+        self.interval_fields(&mut type_name)?;
         // Declared sizes and dimensions mean nothing.
         type_name.is_array = self.eat("array") || self.at("[");
         while self.eat("[") {
@@ -101,6 +77,7 @@ impl Parser<'_> {
             Some("float") => {
                 name = float_type(&std::mem::take(&mut modifiers)).map_err(|error| error.at(offset))?.into()
             }
+            Some("interval") if !modifiers.is_empty() => modifiers.insert(0, Qualifier::ALL_FIELDS.into()),
             Some("time" | "timestamp") if !self.eat("without time zone") && self.eat("with time zone") => {
                 name += "tz"
             }
@@ -117,32 +94,22 @@ impl Parser<'_> {
         })
     }
 
-    fn interval_fields(&mut self) -> Option<&'static str> {
-        INTERVAL_FIELDS.into_iter().find(|fields| self.eat(fields))
+    /// The fields become the first modifier.
+    fn interval_fields(&mut self, type_name: &mut TypeName) -> Result<()> {
+        if type_name.name == "interval"
+            && type_name.modifiers.is_empty()
+            && let Some((words, mask)) = Qualifier::FIELDS.into_iter().find(|(words, _)| self.eat(words))
+        {
+            type_name.modifiers.push(mask.into());
+            if words.ends_with("second") && self.at("(") {
+                type_name.modifiers.push(self.parenthesized(Self::modifier)?);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn cast_to_type(&mut self, input: Expr) -> Result<ExprKind> {
-        let type_name = self.declared_type()?;
-        self.finish_cast(input, type_name)
-    }
-
-    /// An interval's type has no fields or precision, so those make the cast a call.
-    fn finish_cast(&mut self, input: Expr, type_name: TypeName) -> Result<ExprKind> {
-        let offset = type_name.offset;
-        let (fields, digits) = match (type_name.name.as_str(), &type_name.modifiers[..]) {
-            _ if type_name.is_array => return Ok(ExprKind::Cast(Box::new(input), type_name)),
-            ("interval", &[digits @ 0..=i32::MAX]) => ("year to second", digits),
-            ("interval", []) if let Some(fields) = self.interval_fields() => {
-                let has_digits = fields.ends_with("second") && self.at("(");
-                (fields, if has_digits { self.parenthesized(Self::modifier)? } else { 6 })
-            }
-            _ => return Ok(ExprKind::Cast(Box::new(input), type_name)),
-        };
-        Ok(call(
-            "interval",
-            vec![input, constant(fields, offset), number(&digits.to_string(), offset)],
-            offset,
-        ))
+        Ok(ExprKind::Cast(Box::new(input), self.type_name()?))
     }
 
     /// A type's name and a string. Takes nothing if the text turns out to be something else.
@@ -152,11 +119,12 @@ impl Parser<'_> {
             || matches!(self.peek(), "double" | "timestamptz")
             || Reservation::of(self.peek()) == Reservation::ColumnName;
         if may_be_type
-            && let Ok(type_name) = self.plain_type()
+            && let Ok(mut type_name) = self.plain_type()
             && self.kind() == Kind::String
         {
             let text = self.string_expr()?;
-            return self.finish_cast(text, type_name).map(Some);
+            self.interval_fields(&mut type_name)?;
+            return Ok(Some(ExprKind::Cast(Box::new(text), type_name)));
         }
         self.index = start;
         Ok(None)

@@ -261,8 +261,18 @@ impl Parser<'_> {
                 .setting_name()
                 .and_then(|name| self.expect_one(&[("to", ()), ("=", ())]).map(|()| name))?,
         };
-        if name.text == "timezone" && self.at("interval") {
-            return Err(self.unsupported("an interval as the time zone"));
+        if name.text == "timezone" && self.eat("interval") {
+            let offset = self.string()?;
+            let unit = if !self.eat("hour to minute") && self.eat("hour") && !offset.contains(':') {
+                " hours"
+            } else {
+                ""
+            };
+            return Ok(StatementKind::Set {
+                name,
+                values: vec![format!("INTERVAL '{offset}{unit}'")],
+                local,
+            });
         }
         let is_default = self.eat("default") || (name.text == "timezone" && self.eat("local"));
         Ok(StatementKind::Set {

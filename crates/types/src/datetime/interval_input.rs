@@ -4,19 +4,19 @@ use super::tokens::{Fault, Parsed, Token, clock, integer, split_fraction, tokeni
 use super::{MICROS_PER_DAY, Unit};
 use crate::interval::DAYS_PER_MONTH;
 use crate::text::split_sign;
-use crate::{Error, Interval, Result, Type, error};
+use crate::{Error, Interval, IntervalFormat, Result, Type, error};
 
 /// `fields` are the first and last of a qualifier such as `DAY TO MINUTE`. They say what a number
 /// without a unit means.
-pub fn parse_interval(text: &str, fields: Option<(Unit, Unit)>) -> Result<Interval> {
+pub(crate) fn parse_interval(text: &str, fields: (Unit, Unit), format: IntervalFormat) -> Result<Interval> {
     let lower = text.to_ascii_lowercase();
     let result = match text.strip_prefix('P') {
         Some(rest) => parse_iso(rest),
-        None => parse_words(&lower, fields.unwrap_or((Unit::Year, Unit::Second))),
+        None => parse_words(&lower, fields, format),
     };
     result.map_err(|fault| match fault {
         Fault::FieldOverflow => error!(INTERVAL_OVERFLOW, "interval field value out of range: \"{text}\""),
-        Fault::OutOfRange => Error::out_of_range(Type::Interval),
+        Fault::OutOfRange => Error::out_of_range(Type::INTERVAL),
         _ => error!(INVALID_DATETIME_FORMAT, "invalid input syntax for type interval: \"{text}\""),
     })
 }
@@ -87,12 +87,17 @@ impl Sum {
             }
         }
         self.check()?;
-        Interval::new(self.year_months + self.months, self.days, self.micros).map_err(|_| Fault::OutOfRange)
+        let months = (self.year_months + self.months).try_into().map_err(|_| Fault::OutOfRange)?;
+        Ok(Interval { months, days: self.days as i32, micros: self.micros as i64 })
     }
 }
 
 /// Reads from the right, since a unit follows its number.
-fn parse_words(text: &str, (first_field, last_field): (Unit, Unit)) -> Parsed<Interval> {
+fn parse_words(
+    text: &str,
+    (first_field, last_field): (Unit, Unit),
+    format: IntervalFormat,
+) -> Parsed<Interval> {
     let mut tokens = tokenize(text, |word| Unit::from_name(word).is_some())?;
     match tokens[..] {
         [Token::Word("infinity") | Token::Signed(false, "infinity")] => return Ok(Interval::INFINITY),
@@ -100,6 +105,9 @@ fn parse_words(text: &str, (first_field, last_field): (Unit, Unit)) -> Parsed<In
         _ => {}
     }
     let ago = tokens.pop_if(|token| *token == Token::Word("ago")).is_some();
+    // In the standard, a leading minus that is the only sign covers every field.
+    let all_negative = format == IntervalFormat::SqlStandard
+        && matches!(&tokens[..], [Token::Signed(true, _), rest @ ..] if !rest.iter().any(|token| matches!(token, Token::Signed(..))));
     let (mut sum, mut unit, mut unit_awaits_number) = (Sum::default(), last_field, false);
     for &token in tokens.iter().rev() {
         let (negative, text) = match token {
@@ -109,7 +117,7 @@ fn parse_words(text: &str, (first_field, last_field): (Unit, Unit)) -> Parsed<In
             }
             Token::Word(_) => return Err(Fault::Syntax),
             Token::Signed(negative, text) => (negative, text),
-            Token::Number(text) | Token::Clock(text) | Token::Joined(text) => (false, text),
+            Token::Number(text) | Token::Clock(text) | Token::Joined(text) => (all_negative, text),
         };
         let sign = if negative { -1 } else { 1 };
         unit_awaits_number = false;
@@ -163,7 +171,11 @@ fn add_iso_part(
 ) -> Parsed<()> {
     let mut add = |text: &str, unit: Unit| {
         let (negative, digits) = split_sign(text);
-        sum.add_number(negative, digits, unit)
+        match text.parse::<f64>() {
+            Ok(number) if text.contains(['.', 'e']) && number.abs() > 1e15 => Err(Fault::FieldOverflow),
+            Ok(number) if text.contains(['.', 'e']) => sum.add(number as i128, number.fract(), unit),
+            _ => sum.add_number(negative, digits, unit),
+        }
     };
     if text.is_empty() || text.ends_with(|c: char| c.is_ascii_uppercase()) {
         return text.split_inclusive(|c: char| c.is_ascii_uppercase()).try_for_each(|part| {
@@ -174,7 +186,9 @@ fn add_iso_part(
     let parts = if text.len() == packed && text.bytes().all(|byte| byte.is_ascii_digit()) {
         vec![&text[..packed - 4], &text[packed - 4..packed - 2], &text[packed - 2..]]
     } else {
-        text.splitn(3, separator).collect()
+        // A separator that starts a number is its sign.
+        let mut in_number = false;
+        text.splitn(3, |c| std::mem::replace(&mut in_number, c != separator) && c == separator).collect()
     };
     parts.into_iter().zip(units).try_for_each(|(part, &(_, unit))| add(part, unit))
 }

@@ -3,7 +3,9 @@
 //! A date counts days and a timestamp microseconds, both from 2000-01-01. Years are astronomical,
 //! so 1 BC is year 0. The ranges are PostgreSQL's, which are wider than the zone library's.
 
+mod abbreviations;
 mod interval_input;
+mod interval_output;
 mod parse;
 mod tokens;
 mod unit;
@@ -12,11 +14,15 @@ mod zone;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use interval_input::parse_interval;
+pub use abbreviations::{abbreviations, zone_at_local, zone_at_utc, zone_in_value};
+pub(crate) use interval_input::parse_interval;
+pub(crate) use interval_output::write_interval;
 pub(crate) use parse::parse;
 pub use unit::Unit;
-pub(crate) use write::{write_date, write_interval, write_padded, write_time, write_timestamp};
-pub use zone::{abbreviation_at, offset_at, time_zone, to_local, to_utc, zone_in_value};
+pub(crate) use write::{write_date, write_padded, write_time, write_timestamp};
+pub use zone::{
+    abbreviation_at, is_summer_at, offset_at, time_zone, time_zone_name, to_local, to_utc, zone_names,
+};
 
 use crate::{Error, Result, Type};
 

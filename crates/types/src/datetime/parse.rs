@@ -1,10 +1,11 @@
 //! Reads dates, times and timestamps.
 //!
 //! Plain ISO 8601 takes a fast path. Other input is split into tokens, each of which fills the
-//! fields that it can only mean, with month before day where the order is in doubt.
+//! fields that it can only mean, and `DateStyle` settles an order that is in doubt.
 
 use jiff::tz::Offset;
 
+use super::abbreviations::zone_of_word;
 use super::tokens::{
     Fault, Parsed, Token, clock, fraction_to_micros, small_integer, split_fraction, tokenize,
 };
@@ -13,7 +14,7 @@ use super::{
     UNIX_EPOCH_TIMESTAMP, check_date, check_timestamp, civil_from_days, days_from_civil, join_timestamp,
     split_timestamp, timestamp_to_date, to_local, to_utc, valid_date, zone,
 };
-use crate::{Error, Result, TimeZone, Type, error};
+use crate::{DateOrder, Error, Result, Style, TimeZone, Type, error};
 
 /// A local date and time, with the zone that the text gave.
 struct Local {
@@ -22,10 +23,10 @@ struct Local {
     zone: Option<TimeZone>,
 }
 
-pub(crate) fn parse(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) -> Result<i64> {
+pub(crate) fn parse(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) -> Result<i64> {
     let result = match parse_iso(text.as_bytes()).filter(|_| !matches!(ty, Type::Time(_))) {
-        Some(local) => local.to_value(ty, zone),
-        None => parse_any(&text.to_ascii_lowercase(), ty, zone, now),
+        Some(local) => local.to_value(ty, &style.zone),
+        None => parse_any(&text.to_ascii_lowercase(), ty, style, now),
     };
     result.map_err(|fault| explain(fault, ty, text))
 }
@@ -44,18 +45,20 @@ fn explain(fault: Fault, ty: Type, text: &str) -> Error {
     }
 }
 
+/// Stays finite, however far out of range.
+#[inline]
+fn local_micros(days: i64, time: i64) -> i64 {
+    join_timestamp(days, time).clamp((i64::MIN + 1).into(), (i64::MAX - 1).into()) as i64
+}
+
 impl Local {
     #[inline]
     fn to_value(&self, ty: Type, session_zone: &TimeZone) -> Parsed<i64> {
-        let micros = join_timestamp(self.days, self.time);
         match ty {
             Type::Date => check_date(self.days),
             Type::Time(_) => Ok(self.time),
-            Type::Timestamp(_) => check_timestamp(micros),
-            _ => {
-                let local = micros.clamp((i64::MIN + 1).into(), (i64::MAX - 1).into()) as i64;
-                to_utc(self.zone.as_ref().unwrap_or(session_zone), local)
-            }
+            Type::Timestamp(_) => check_timestamp(join_timestamp(self.days, self.time)),
+            _ => to_utc(self.zone.as_ref().unwrap_or(session_zone), local_micros(self.days, self.time)),
         }
         .map_err(|_| Fault::OutOfRange)
     }
@@ -101,7 +104,8 @@ fn offset_zone(west: bool, seconds: i64) -> TimeZone {
     TimeZone::fixed(offset.expect("the offset is under 16 hours"))
 }
 
-fn parse_any(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) -> Parsed<i64> {
+fn parse_any(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) -> Parsed<i64> {
+    let zone = &style.zone;
     let tokens = tokenize(text, |word| {
         matches!(word, "t" | "j" | "jd" | "am" | "pm" | "bc" | "ad") || month(word).is_some()
     })?;
@@ -118,7 +122,7 @@ fn parse_any(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) -> Pa
     if let (Type::TimestampTz(_), [Token::Word("now")]) = (ty, &tokens[..]) {
         return Ok(now());
     }
-    let mut fields = Fields { time_only, ..Fields::default() };
+    let mut fields = Fields { time_only, order: style.formats.order, ..Fields::default() };
     for (index, &token) in tokens.iter().enumerate() {
         match token {
             Token::Word(word) => fields.word(word, || split_timestamp(to_local(zone, now())))?,
@@ -128,7 +132,7 @@ fn parse_any(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) -> Pa
             Token::Joined(text) => fields.joined(text, index == 0 && tokens.len() > 1)?,
         }
     }
-    fields.finish()?.to_value(ty, zone)
+    fields.finish(zone)?.to_value(ty, zone)
 }
 
 fn month(word: &str) -> Option<i64> {
@@ -153,7 +157,8 @@ enum Prefix {
 }
 
 #[derive(Default)]
-struct Fields {
+struct Fields<'a> {
+    order: DateOrder,
     time_only: bool,
     year: Option<i64>,
     month: Option<i64>,
@@ -167,10 +172,12 @@ struct Fields {
     time: Option<i64>,
     afternoon: Option<bool>,
     zone: Option<TimeZone>,
+    /// A zone's name or abbreviation, whose meaning may depend on the date.
+    zone_word: Option<&'a str>,
     prefix: Option<Prefix>,
 }
 
-impl Fields {
+impl<'a> Fields<'a> {
     fn has_date(&self) -> bool {
         self.year.is_some() && self.month.is_some() && self.day.is_some()
     }
@@ -200,14 +207,14 @@ impl Fields {
 
     fn set_named_month(&mut self, month: i64) -> Parsed<()> {
         // In "8 jan 1999" the 8 was taken for the month.
-        if !self.named_month && self.day.is_none() {
+        if !self.named_month && self.day.is_none() && matches!(self.month, Some(1..=31)) {
             self.day = self.month.take();
         }
         self.named_month = true;
         set(&mut self.month, month)
     }
 
-    fn word(&mut self, word: &str, now: impl Fn() -> (i64, i64)) -> Parsed<()> {
+    fn word(&mut self, word: &'a str, now: impl Fn() -> (i64, i64)) -> Parsed<()> {
         match word {
             "now" => self.set_date(now().0).and_then(|()| self.set_time(now().1.into())),
             "today" => self.set_date(now().0),
@@ -222,19 +229,16 @@ impl Fields {
             _ if DAY_NAMES.iter().any(|name| is_name(word, name)) => Ok(()),
             _ => match month(word) {
                 Some(month) => self.set_named_month(month),
-                None => set(
-                    &mut self.zone,
-                    zone::abbreviated(word).or_else(|| zone::named(word)).ok_or(Fault::Syntax)?,
-                ),
+                None => set(&mut self.zone_word, word),
             },
         }
     }
 
     /// `h`, `hhmm`, `h:m` or `h:m:s`
     fn offset(&mut self, west: bool, text: &str) -> Parsed<()> {
-        let parts = text.split(':').map(small_integer).collect::<Parsed<Vec<_>>>()?;
+        let parts = text.trim_end_matches(':').split(':').map(small_integer).collect::<Parsed<Vec<_>>>()?;
         let (hours, minutes, seconds) = match parts[..] {
-            [packed] if text.len() > 2 => (packed / 100, packed % 100, 0),
+            [packed] if text.len() > 2 && !text.contains(':') => (packed / 100, packed % 100, 0),
             [hours] => (hours, 0, 0),
             [hours, minutes] => (hours, minutes, 0),
             [hours, minutes, seconds] => (hours, minutes, seconds),
@@ -298,13 +302,20 @@ impl Fields {
     /// A lone number, which is whichever part of the date comes next.
     fn date_part(&mut self, digits: &str) -> Parsed<()> {
         let (value, long) = (small_integer(digits)?, digits.len() >= 3);
+        let takes_year = long || self.order == DateOrder::YearFirst;
         match (self.year.is_some(), self.month.is_some(), self.day.is_some()) {
             (true, false, false) if digits.len() == 3 && (1..=366).contains(&value) => {
                 (self.day_of_year, self.month, self.day) = (Some(value), Some(1), Some(1));
                 Ok(())
             }
-            (false, false, false) if long => self.set_year(digits),
-            (false, true, false) if long && self.named_month => self.set_year(digits),
+            (false, false, false) if takes_year => self.set_year(digits),
+            (false, false, false) if self.order == DateOrder::DayFirst => set(&mut self.day, value),
+            (false, true, false) if takes_year && self.named_month => self.set_year(digits),
+            // In "8 jan 1999" the 8 was taken for the year.
+            (true, true, false) if long && self.named_month && self.short_year => {
+                self.day = self.year.take();
+                self.set_year(digits)
+            }
             (false, true, true) => self.set_year(digits),
             (_, false, _) => set(&mut self.month, value),
             (_, true, false) => set(&mut self.day, value),
@@ -346,7 +357,7 @@ impl Fields {
         }
     }
 
-    fn finish(self) -> Parsed<Local> {
+    fn finish(mut self, session_zone: &TimeZone) -> Parsed<Local> {
         let days = match (self.year, self.month, self.day) {
             _ if self.prefix.is_some() || (self.time_only && self.time.is_none()) => {
                 return Err(Fault::Syntax);
@@ -366,6 +377,10 @@ impl Fields {
                 return Err(Fault::FieldOverflow);
             }
             time = time % HALF_DAY + i64::from(afternoon) * HALF_DAY;
+        }
+        if let Some(word) = self.zone_word {
+            let zone = zone_of_word(word, session_zone, local_micros(days, time));
+            set(&mut self.zone, zone.ok_or(Fault::Syntax)?)?;
         }
         Ok(Local { days, time, zone: self.zone })
     }

@@ -5,54 +5,16 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
+use super::write::write_offset;
 use super::{
-    DAYS_PER_400_YEARS, MICROS_PER_DAY, MICROS_PER_SECOND, UNIX_EPOCH_TIMESTAMP, check_timestamp,
-    is_finite_timestamp,
+    DAYS_PER_400_YEARS, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_SECOND, UNIX_EPOCH_TIMESTAMP,
+    check_timestamp, is_finite_timestamp,
 };
-use crate::text::split_sign;
-use crate::{Result, error};
+use crate::text::{self, split_sign};
+use crate::{Interval, Result, Style, Type, Value, error};
 
 /// The bundled rules rather than the machine's, so that all nodes agree.
 static DATABASE: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
-
-/// Minutes east of Greenwich, with the abbreviations that mean that offset.
-const ABBREVIATIONS: [(i32, &str); 31] = [
-    (0, "z zulu ut utc uct gmt wet"),
-    (-600, "hst"),
-    (-540, "akst"),
-    (-480, "pst akdt"),
-    (-420, "mst pdt"),
-    (-360, "cst mdt"),
-    (-300, "est cdt cot pet"),
-    (-240, "ast edt bot"),
-    (-210, "nst"),
-    (-180, "adt brt uyt"),
-    (-150, "ndt"),
-    (-120, "brst"),
-    (60, "cet met mez bst wat wetdst"),
-    (120, "cest mest mesz metdst cetdst eet ist sast"),
-    (180, "eest eetdst eat"),
-    (240, "msd mut"),
-    (270, "aft"),
-    (300, "pkt uzt mvt"),
-    (345, "npt"),
-    (360, "bdt btt"),
-    (390, "mmt"),
-    (420, "ict"),
-    (480, "hkt awst myt pht"),
-    (540, "jst kst"),
-    (570, "acst"),
-    (600, "aest"),
-    (630, "acdt"),
-    (660, "aedt"),
-    (720, "nzst nzt fjt"),
-    (765, "chast"),
-    (780, "nzdt"),
-];
-
-/// Abbreviations whose offset has changed over the years, with the zone that gives it.
-const SHIFTING_ABBREVIATIONS: [(&str, &str); 3] =
-    [("msk", "Europe/Moscow"), ("sgt", "Asia/Singapore"), ("vet", "America/Caracas")];
 
 /// The bundled rules give these names a history of their own. PostgreSQL 18's give them a city's.
 const LINKS: [(&str, &str); 4] = [
@@ -62,7 +24,7 @@ const LINKS: [(&str, &str); 4] = [
     ("PST8PDT", "America/Los_Angeles"),
 ];
 
-fn fixed(seconds_east: i32) -> Option<TimeZone> {
+pub(super) fn fixed(seconds_east: i32) -> Option<TimeZone> {
     Offset::from_seconds(seconds_east).ok().map(TimeZone::fixed)
 }
 
@@ -70,22 +32,17 @@ fn fixed(seconds_east: i32) -> Option<TimeZone> {
 pub(super) fn named(name: &str) -> Option<TimeZone> {
     let name = LINKS.iter().find(|(link, _)| link.eq_ignore_ascii_case(name)).map_or(name, |(_, city)| city);
     let known = DATABASE.get(name).ok().filter(|zone| !zone.is_unknown());
-    known.or_else(|| TimeZone::posix(&name.to_ascii_uppercase()).ok()).or_else(|| {
+    let posix = |rule: &str| TimeZone::posix(&format!("{}{rule}", name.to_ascii_uppercase())).ok();
+    // One that names a summer time and gives no rule follows the United States.
+    known.or_else(|| posix("")).or_else(|| posix(",M3.2.0,M11.1.0")).or_else(|| {
+        let name =
+            name.strip_prefix('<').and_then(|rest| rest.split_once('>')).map_or(name, |(_, offset)| offset);
         let (east, offset) = split_sign(name.trim_start_matches(|c: char| c.is_ascii_alphabetic()));
         let mut parts = offset.split(':').zip([3600, 60, 1]);
         let seconds =
             parts.try_fold(0, |sum, (part, unit)| Some(sum + i32::from(part.parse::<u8>().ok()?) * unit))?;
         fixed(if east { seconds } else { -seconds })
     })
-}
-
-pub(super) fn abbreviated(name: &str) -> Option<TimeZone> {
-    if let Some((_, zone)) = SHIFTING_ABBREVIATIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))
-    {
-        return named(zone);
-    }
-    let listed = |names: &str| names.split(' ').any(|known| known.eq_ignore_ascii_case(name));
-    fixed(ABBREVIATIONS.iter().find(|(_, names)| listed(names))?.0 * 60)
 }
 
 /// The zone for the `timezone` setting, where a plain number is hours east of Greenwich.
@@ -98,14 +55,33 @@ pub fn time_zone(name: &str) -> Result<TimeZone> {
     .ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"TimeZone\": \"{name}\""))
 }
 
-/// The zone in AT TIME ZONE or in a timestamp's text, where abbreviations come first.
-pub fn zone_in_value(name: &str) -> Result<TimeZone> {
-    let zone = abbreviated(name).or_else(|| named(name));
-    zone.ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "time zone \"{name}\" not recognized"))
+/// The setting's value as SHOW spells it. An offset may also be given as `INTERVAL '...'`.
+pub fn time_zone_name(setting: &str) -> Result<String> {
+    let lower = setting.to_ascii_lowercase();
+    let quoted =
+        lower.strip_prefix("interval").and_then(|rest| rest.trim().strip_prefix('\'')?.strip_suffix('\''));
+    let zone = match quoted.map(|quoted| text::parse(quoted, Type::INTERVAL, &Style::DEFAULT)).transpose()? {
+        Some(Value::Interval(Interval { months: 0, days: 0, micros })) => {
+            time_zone(&(micros as f64 / MICROS_PER_HOUR as f64).to_string())?
+        }
+        _ => time_zone(setting)?,
+    };
+    if quoted.is_none() && setting.parse::<f64>().is_err() {
+        let known = zone.iana_name().filter(|known| known.eq_ignore_ascii_case(setting));
+        return Ok(known.map_or_else(|| setting.to_ascii_uppercase(), str::to_owned));
+    }
+    let mut offset = Vec::new();
+    write_offset(offset_at(&zone, 0), &mut offset);
+    let offset = String::from_utf8_lossy(&offset);
+    Ok(format!("<{offset}>{}{}", if offset.starts_with('-') { '+' } else { '-' }, &offset[1..]))
+}
+
+pub fn zone_names() -> impl Iterator<Item = (String, TimeZone)> {
+    DATABASE.available().filter_map(|name| Some((name.as_str().to_owned(), named(name.as_str())?)))
 }
 
 /// An instant within the library's range that has the same rules: they repeat every 400 years.
-fn instant(micros: i64) -> Timestamp {
+pub(super) fn instant(micros: i64) -> Timestamp {
     const CYCLE: i64 = DAYS_PER_400_YEARS * MICROS_PER_DAY;
     let near = if micros > 2 * CYCLE { CYCLE + micros % CYCLE } else { micros.max(-2 * CYCLE) };
     let seconds = (near - UNIX_EPOCH_TIMESTAMP).div_euclid(MICROS_PER_SECOND);
@@ -119,6 +95,10 @@ pub fn offset_at(zone: &TimeZone, utc: i64) -> i64 {
 
 pub fn abbreviation_at(zone: &TimeZone, utc: i64) -> String {
     zone.to_offset_info(instant(utc)).abbreviation().to_owned()
+}
+
+pub fn is_summer_at(zone: &TimeZone, utc: i64) -> bool {
+    zone.to_offset_info(instant(utc)).dst().is_dst()
 }
 
 /// Infinities pass through. The result may lie just outside the range of timestamps.

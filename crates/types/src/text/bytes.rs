@@ -7,6 +7,16 @@ pub fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
 }
 
+pub fn write_escaped(bytes: &[u8], is_plain: impl Fn(u8) -> bool, out: &mut Vec<u8>) {
+    for &byte in bytes {
+        match byte {
+            b'\\' => out.extend(b"\\\\"),
+            _ if is_plain(byte) => out.push(byte),
+            _ => out.extend([b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)]),
+        }
+    }
+}
+
 /// White space may stand between pairs of digits.
 pub fn parse_hex(text: &str) -> Result<Vec<u8>> {
     let nibble = |c: char| {

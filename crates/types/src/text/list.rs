@@ -5,7 +5,7 @@ use std::str::Chars;
 
 use super::trim_space;
 use crate::list::MAX_DIMENSIONS;
-use crate::{Dimension, Error, List, Result, TimeZone, Type, Value, bail, error};
+use crate::{Dimension, Error, List, Result, Style, Type, Value, bail, error};
 
 fn is_space(c: char) -> bool {
     matches!(c, ' ' | '\t'..='\r')
@@ -179,18 +179,18 @@ pub(crate) fn quote_from(start: usize, special: &[u8], escape: fn(u8) -> u8, out
     }
 }
 
-pub(super) fn write(list: &List, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
+pub(super) fn write(list: &List, ty: Type, style: &Style, out: &mut Vec<u8>) {
     match (ty, ty.element()) {
         (Type::Array(_), Some(element)) => {
             if list.dimensions.iter().any(|dimension| dimension.lower != 1) {
                 out.extend(list.bounds_text().bytes().chain([b'=']));
             }
-            write_elements(&list.items, &list.dimensions, element, zone, out);
+            write_elements(&list.items, &list.dimensions, element, style, out);
         }
         (_, Some(element)) => {
             for (place, item) in list.items.iter().enumerate() {
                 out.extend((place > 0).then_some(b' '));
-                super::format(item, element, zone, out);
+                super::format(item, element, style, out);
             }
         }
         (Type::Reg(_), _) => out.extend_from_slice(list.items[1].as_str().as_bytes()),
@@ -200,7 +200,7 @@ pub(super) fn write(list: &List, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
                 out.extend((place > 0).then_some(b','));
                 if !item.is_null() {
                     let start = out.len();
-                    super::format(item, *ty, zone, out);
+                    super::format(item, *ty, style, out);
                     quote_from(start, b"(),", |byte| byte, out);
                 }
             }
@@ -209,18 +209,18 @@ pub(super) fn write(list: &List, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
     }
 }
 
-fn write_elements(items: &[Value], dimensions: &[Dimension], ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
+fn write_elements(items: &[Value], dimensions: &[Dimension], ty: Type, style: &Style, out: &mut Vec<u8>) {
     out.push(b'{');
     if let Some((outer, inner)) = dimensions.split_first() {
         for (place, part) in items.chunks(items.len() / outer.length).enumerate() {
             out.extend((place > 0).then_some(b','));
             let start = out.len();
             if !inner.is_empty() {
-                write_elements(part, inner, ty, zone, out);
+                write_elements(part, inner, ty, style, out);
             } else if part[0].is_null() {
                 out.extend_from_slice(b"NULL");
             } else {
-                super::format(&part[0], ty, zone, out);
+                super::format(&part[0], ty, style, out);
                 let special: &[u8] = if out[start..].eq_ignore_ascii_case(b"null") { b"nN" } else { b"{}," };
                 quote_from(start, special, |_| b'\\', out);
             }

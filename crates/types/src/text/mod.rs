@@ -1,11 +1,11 @@
-//! The text form of every type, as PostgreSQL reads and writes it with its default settings.
+//! The text form of every type, as PostgreSQL reads and writes it.
 
 mod bytes;
 mod identifier;
 mod list;
 mod number;
 
-pub use bytes::{parse_escaped, parse_hex, write_hex};
+pub use bytes::{parse_escaped, parse_hex, write_escaped, write_hex};
 pub use identifier::{single_char, single_char_byte};
 pub use list::parse_array;
 pub(crate) use list::{field, quote_from};
@@ -13,17 +13,17 @@ pub(crate) use number::{digits_in_radix, split_radix, split_sign};
 pub use number::{parse_float, parse_integer};
 
 use crate::fit::fit_text;
-use crate::{Decimal, Error, Result, TimeZone, Type, Value, bail, datetime, error, fit, json};
+use crate::{Decimal, Error, Result, Style, Type, Value, bail, datetime, error, fit, json};
 
 /// Reads a value, and applies the type's length or precision as an assignment does.
 #[inline]
-pub fn parse(text: &str, ty: Type, zone: &TimeZone) -> Result<Value> {
-    parse_at(text, ty, zone, &datetime::now)
+pub fn parse(text: &str, ty: Type, style: &Style) -> Result<Value> {
+    parse_at(text, ty, style, &datetime::now)
 }
 
 /// The same, with the clock that words such as `today` refer to.
 #[inline]
-pub fn parse_at(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) -> Result<Value> {
+pub fn parse_at(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) -> Result<Value> {
     Ok(match ty {
         Type::Int2 | Type::Int4 | Type::Int8 => Value::Int(parse_integer(text, ty)?),
         Type::Text | Type::Unknown | Type::Varchar(_) | Type::Char(_) | Type::Name => {
@@ -34,19 +34,22 @@ pub fn parse_at(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) ->
         Type::Float4 | Type::Float8 => Value::Float(parse_float(text, ty)?),
         Type::Bool => Value::Bool(parse_bool(text).ok_or_else(|| invalid_syntax(ty, text))?),
         Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => {
-            fit(Value::Int(datetime::parse(text, ty, zone, now)?), ty, false)?
+            fit(Value::Int(datetime::parse(text, ty, style, now)?), ty, false)?
         }
-        Type::Interval => Value::Interval(datetime::parse_interval(text, None)?),
+        Type::Interval(qualifier) => {
+            let interval = datetime::parse_interval(text, qualifier.fields(), style.formats.interval)?;
+            fit(Value::Interval(interval), ty, false)?
+        }
         Type::Bytea => match text.strip_prefix("\\x") {
             Some(hex) => Value::Bytes(parse_hex(hex)?.into()),
             None => Value::Bytes(parse_escaped(text)?.into()),
         },
-        _ => parse_uncommon(text, ty, zone, now)?,
+        _ => parse_uncommon(text, ty, style, now)?,
     })
 }
 
-fn parse_uncommon(text: &str, ty: Type, zone: &TimeZone, now: &dyn Fn() -> i64) -> Result<Value> {
-    let part = |text: &str, ty| parse_at(text, ty, zone, now);
+fn parse_uncommon(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) -> Result<Value> {
+    let part = |text: &str, ty| parse_at(text, ty, style, now);
     Ok(match ty {
         Type::Jsonb => Value::Jsonb(json::canonical(text)?.into()),
         Type::Json => json::check(text).map(|()| Value::text(text))?,
@@ -82,14 +85,14 @@ pub fn depends_on_clock(text: &str) -> bool {
 }
 
 /// Appends a value's text. NULL has none.
-pub fn format(value: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
+pub fn format(value: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
     match value {
         Value::Null => {}
         &Value::Int(number) => match ty {
-            Type::Date => datetime::write_date(number, out),
+            Type::Date => datetime::write_date(number, style.formats, out),
             Type::Time(_) => datetime::write_time(number, out),
-            Type::Timestamp(_) => datetime::write_timestamp(number, None, out),
-            Type::TimestampTz(_) => datetime::write_timestamp(number, Some(zone), out),
+            Type::Timestamp(_) => datetime::write_timestamp(number, None, style.formats, out),
+            Type::TimestampTz(_) => datetime::write_timestamp(number, Some(&style.zone), style.formats, out),
             Type::Enum(_) => out.extend_from_slice(identifier::label(number, ty).as_bytes()),
             _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
         },
@@ -100,26 +103,29 @@ pub fn format(value: &Value, ty: Type, zone: &TimeZone, out: &mut Vec<u8>) {
             }
         }
         Value::Decimal(number) => number.write(out),
-        &Value::Float(number) => number::write_float(number, ty, out),
+        &Value::Float(number) => number::write_float(number, ty, style.formats.dropped_float_digits, out),
         &Value::Bool(truth) => out.push(if truth { b't' } else { b'f' }),
-        Value::List(_) if let Type::Range(kind) = ty => crate::range::write(value, kind, zone, out),
+        Value::List(_) if let Type::Range(kind) = ty => crate::range::write(value, kind, style, out),
         Value::Bytes(_) if matches!(ty, Type::Inet | Type::Cidr) => {
             out.extend(crate::Network::of(value).text(ty).bytes())
         }
-        Value::List(items) => list::write(items, ty, zone, out),
+        Value::List(items) => list::write(items, ty, style, out),
         Value::Jsonb(text) => out.extend_from_slice(text.as_bytes()),
         Value::Bytes(bytes) if ty == Type::Uuid => identifier::write_uuid(bytes, out),
+        Value::Bytes(bytes) if style.formats.escapes_bytes => {
+            write_escaped(bytes, |byte| matches!(byte, b' '..=b'~'), out)
+        }
         Value::Bytes(bytes) => {
             out.extend_from_slice(b"\\x");
             write_hex(bytes, out);
         }
-        &Value::Interval(interval) => datetime::write_interval(interval, out),
+        &Value::Interval(interval) => datetime::write_interval(interval, style.formats.interval, out),
     }
 }
 
-pub fn to_string(value: &Value, ty: Type, zone: &TimeZone) -> String {
+pub fn to_string(value: &Value, ty: Type, style: &Style) -> String {
     let mut out = Vec::new();
-    format(value, ty, zone, &mut out);
+    format(value, ty, style, &mut out);
     String::from_utf8(out).expect("every text form is UTF-8")
 }
 
@@ -171,7 +177,7 @@ mod tests {
     #[test]
     fn text_and_binary_forms_round_trip() {
         let mut rng = fastrand::Rng::with_seed(2);
-        let zone = datetime::time_zone("America/St_Johns").unwrap();
+        let style = Style::in_zone(datetime::time_zone("America/St_Johns").unwrap());
         for _ in 0..3000 {
             let timestamp =
                 rng.i64(datetime::MIN_TIMESTAMP / 2..datetime::END_TIMESTAMP / 2) >> rng.u32(0..20);
@@ -188,7 +194,7 @@ mod tests {
                 (Type::TIME, Value::Int(rng.i64(0..=datetime::MICROS_PER_DAY))),
                 (Type::TIMESTAMP, Value::Int(timestamp)),
                 (Type::TIMESTAMPTZ, Value::Int(timestamp)),
-                (Type::Interval, Value::Interval(interval)),
+                (Type::INTERVAL, Value::Interval(interval)),
                 (Type::Bytea, Value::Bytes((0..rng.usize(0..5)).map(|_| rng.u8(..)).collect())),
                 (
                     Type::Inet,
@@ -223,11 +229,11 @@ mod tests {
                 let mut stored = Vec::new();
                 crate::list::encode(&value, &mut stored);
                 assert!(crate::list::decode(&mut &stored[..]).is_identical(&value), "{value:?}");
-                let text = to_string(&value, ty, &zone);
-                assert!(parse(&text, ty, &zone).unwrap().is_identical(&value), "{ty} {text}");
+                let text = to_string(&value, ty, &style);
+                assert!(parse(&text, ty, &style).unwrap().is_identical(&value), "{ty} {text}");
                 let mut bytes = Vec::new();
-                binary::format(&value, ty, &zone, &mut bytes);
-                assert!(binary::parse(&bytes, ty, &zone).unwrap().is_identical(&value), "{ty} {text}");
+                binary::format(&value, ty, &style, &mut bytes);
+                assert!(binary::parse(&bytes, ty, &style).unwrap().is_identical(&value), "{ty} {text}");
             }
         }
     }
@@ -237,7 +243,7 @@ mod tests {
         let pieces = "0|1|12|99|2031|9999999999|99999999999999999999|-|+|.|:|/| | |e|T|P|J|Z|_|x|é|jan|bc|\
             pm|day|ago|year|S|\\|{|}|,|]|[|\"|u|infinity|today|utc";
         let pieces: Vec<_> = pieces.split('|').collect();
-        let types = [Type::Int4, Type::NUMERIC, Type::Date, Type::TIME, Type::TIMESTAMPTZ, Type::Interval];
+        let types = [Type::Int4, Type::NUMERIC, Type::Date, Type::TIME, Type::TIMESTAMPTZ, Type::INTERVAL];
         let mut rng = fastrand::Rng::with_seed(3);
         let mut accepted = 0;
         for _ in 0..20_000 {
@@ -249,8 +255,8 @@ mod tests {
                 Type::TEXT_ARRAY,
                 Type::Uuid,
             ]) {
-                accepted += usize::from(parse(&text, ty, &TimeZone::UTC).is_ok());
-                accepted += usize::from(binary::parse(text.as_bytes(), ty, &TimeZone::UTC).is_ok());
+                accepted += usize::from(parse(&text, ty, &Style::DEFAULT).is_ok());
+                accepted += usize::from(binary::parse(text.as_bytes(), ty, &Style::DEFAULT).is_ok());
             }
         }
         assert!(accepted > 0);

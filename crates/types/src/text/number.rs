@@ -68,8 +68,8 @@ pub fn parse_float(text: &str, ty: Type) -> Result<f64> {
     Ok(value)
 }
 
-/// The shortest text that reads back as the same float, with an exponent outside the everyday range.
-pub(super) fn write_float(value: f64, ty: Type, out: &mut Vec<u8>) {
+/// With an exponent outside the everyday range. Unless digits are dropped, the shortest text that reads back exactly.
+pub(super) fn write_float(value: f64, ty: Type, dropped_digits: Option<u8>, out: &mut Vec<u8>) {
     if value.is_nan() {
         return out.extend_from_slice(b"NaN");
     }
@@ -80,8 +80,12 @@ pub(super) fn write_float(value: f64, ty: Type, out: &mut Vec<u8>) {
     if value == 0.0 || value.is_infinite() {
         return out.extend_from_slice(if value == 0.0 { b"0" } else { b"Infinity" });
     }
-    let (significand, power) = shortest_digits(value, ty);
-    let plain_digits = if ty == Type::Float4 { f32::DIGITS } else { f64::DIGITS } as i32;
+    let sure_digits = if ty == Type::Float4 { f32::DIGITS } else { f64::DIGITS } as i32;
+    let plain_digits = (sure_digits - i32::from(dropped_digits.unwrap_or(0))).max(1);
+    let (significand, power) = match dropped_digits {
+        None => shortest_digits(value, ty),
+        Some(_) => decompose(&format!("{value:.*e}", plain_digits as usize - 1)),
+    };
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(significand).as_bytes();
     let exponent = power + digits.len() as i32 - 1;

@@ -44,13 +44,13 @@ impl State {
 
     /// The point of a value for each of a division's keys, whose types are given.
     pub(crate) fn point_of_values(&self, division: &Division, types: &[Type], values: &[Value]) -> Point {
-        let (mut key, zone) = (Vec::new(), &self.settings().time_zone);
+        let (mut key, style) = (Vec::new(), &self.settings().style);
         division.point(values, &mut key);
         let literal = |(value, ty): (&Value, &Type)| match value {
             Value::Null => "NULL".to_owned(),
             Value::Bool(value) => value.to_string(),
             Value::Int(number) if ty.is_integer() => number.to_string(),
-            _ => format!("'{}'", text::to_string(value, *ty, zone).replace('\'', "''")),
+            _ => format!("'{}'", text::to_string(value, *ty, style).replace('\'', "''")),
         };
         Point { key, text: values.iter().zip(types).map(literal).collect::<Vec<_>>().join(", ") }
     }
@@ -152,7 +152,7 @@ impl State {
             [ty] if ty.is_integer() => *ty,
             _ => return Err(invalid("needs one partition key, of an integer, date or timestamp type")),
         };
-        let step = match self.constant(step, if ty.is_integer() { Type::Int8 } else { Type::Interval })? {
+        let step = match self.constant(step, if ty.is_integer() { Type::Int8 } else { Type::INTERVAL })? {
             Value::Int(step @ 1..) => Step::Number(step),
             Value::Interval(step) => match (step.months, step.days, step.micros) {
                 (months @ 1.., 0, 0) => Step::Months(months),
@@ -171,7 +171,7 @@ impl State {
             }
             Some(end) => self.constant(end, ty)?,
             None if ty.is_integer() => Value::Int(0),
-            None => text::parse("2000-01-01", ty, &self.settings().time_zone)?,
+            None => text::parse("2000-01-01", ty, &self.settings().style)?,
         };
         let is_zoned = matches!(ty, Type::TimestampTz(_));
         let time_zone = self.show("timezone").filter(|_| is_zoned).unwrap_or_else(|| "UTC".to_owned());
