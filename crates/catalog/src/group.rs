@@ -77,7 +77,7 @@ impl Table {
         match key {
             PartitionKey::Column(position) => self.columns[*position].ty,
             PartitionKey::Expression(expression) => expression.ty,
-            PartitionKey::RowKey => Type::Bytea,
+            PartitionKey::RowKey | PartitionKey::Collated(..) => Type::Bytea,
         }
     }
 

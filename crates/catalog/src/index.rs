@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use twill_types::PartitionId;
 use twill_types::key::{self, Order};
 use twill_types::row::RowLayout;
+use twill_types::{Collation, PartitionId, Value};
 
 use crate::{KeyExpression, ObjectId, Partitioning, Timing};
 
@@ -63,6 +63,7 @@ pub enum IndexKind {
 pub struct IndexColumn {
     pub position: usize,
     pub order: Order,
+    pub collation: Collation,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +78,15 @@ pub enum Home {
 impl IndexColumn {
     /// No table has this position. From it on, a column's position counts [`Index::expressions`].
     pub const FIRST_EXPRESSION: usize = 1 << 16;
+
+    /// Appends a row's value to a key. A plan that looks one up computes the collation's key itself.
+    #[inline]
+    pub fn encode(&self, value: &Value, out: &mut Vec<u8>) {
+        match self.collation.is_linguistic() {
+            true => key::encode(&self.collation.key(value), self.order, out),
+            false => key::encode(value, self.order, out),
+        }
+    }
 }
 
 impl Index {
@@ -198,7 +208,7 @@ impl Index {
         for column in &self.columns {
             let value = layout.get(row, column.position);
             has_null |= value.is_null();
-            key::encode(&value, column.order, out);
+            column.encode(&value, out);
         }
         has_null
     }

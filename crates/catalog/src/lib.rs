@@ -6,6 +6,7 @@
 mod access;
 mod catalog;
 mod child;
+mod collation;
 mod derived;
 mod group;
 mod index;
@@ -22,6 +23,7 @@ pub use access::{
 };
 pub use catalog::Catalog;
 pub use child::{Child, ChildIndex};
+pub use collation::UserCollation;
 pub use derived::Derived;
 pub use group::{Member, Shape, TableGroup};
 pub use index::{Home, Index, IndexColumn, IndexKind, Locality};

@@ -24,12 +24,14 @@ pub enum Object {
     Group(Arc<TableGroup>),
     Type(Arc<UserType>),
     Domain(Arc<crate::Domain>),
+    Collation(Arc<crate::UserCollation>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Database {
     pub id: ObjectId,
     pub name: String,
+    pub collation: twill_types::Collation,
     pub comment: Option<String>,
 }
 
@@ -115,6 +117,8 @@ pub struct StoredSql {
     #[serde(default)]
     pub formats: twill_types::Formats,
     pub written_at: i64,
+    /// Its database's default.
+    pub collation: twill_types::Collation,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -166,6 +170,9 @@ impl Object {
             Self::Sequence(sequence) => (sequence.id, sequence.schema, &sequence.name, "sequence"),
             Self::Domain(own) => (own.id, UserType::namespace(own.schema), &own.name, "type"),
             Self::Type(own) => (own.id, UserType::namespace(own.schema), own.ty.internal_name(), "type"),
+            Self::Collation(own) => {
+                (own.collation.id(), crate::UserCollation::namespace(own.schema), &own.name, "collation")
+            }
             Self::Group(group) => {
                 (group.id, TableGroup::namespace(group.database), &group.name, "table group")
             }
@@ -236,6 +243,7 @@ impl Object {
             Self::View(view) => bound(&view.query),
             Self::Sequence(sequence) => sequence.owner.iter().map(|(table, _)| *table).collect(),
             Self::Group(group) => vec![group.database],
+            Self::Collation(own) => vec![own.schema],
             _ => Vec::new(),
         };
         match self {
@@ -256,6 +264,7 @@ impl Object {
         }
         let columns = self.as_table().into_iter().flat_map(|table| table.live_columns());
         ids.extend(columns.filter_map(|(_, column)| column.domain));
+        ids.extend(self.as_table().into_iter().flat_map(|table| table.collations()).map(|own| own.id()));
         ids.retain(|id| *id != self.id());
         ids
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use twill_types::row::RowLayout;
-use twill_types::{PartitionId, Result, Value, number_of, partition_on, shard_of};
+use twill_types::{Collation, PartitionId, Result, Value, number_of, partition_on, shard_of};
 
 use crate::{
     Home, Index, IndexKind, ObjectId, PartitionKey, Partitioning, Placement, Table, equals_are_identical,
@@ -62,21 +62,28 @@ impl Table {
         self.indexes.iter().flat_map(Index::partitions).collect()
     }
 
-    /// Whether rows that are equal in these columns are always in one partition of the table.
-    pub fn is_settled_by(&self, positions: &[usize]) -> bool {
+    /// Whether rows that are equal in an index are always in one partition of the table.
+    pub fn is_settled_by(&self, index: &Index) -> bool {
         let partitioning = self.partitioning();
         !matches!(partitioning.root, Placement::Divided(_))
-            || partitioning.keys.iter().all(|key| self.settles(positions, key))
+            || partitioning.keys.iter().all(|key| self.settles(index, key))
     }
 
-    /// Whether rows that are equal in these columns are always equal in a key.
-    pub fn settles(&self, positions: &[usize], key: &PartitionKey) -> bool {
+    /// Whether rows that are equal in an index are always equal in a key.
+    pub fn settles(&self, index: &Index, key: &PartitionKey) -> bool {
+        let has = |position: usize, collation: Option<Collation>| {
+            let mut same = index.columns.iter().filter(|own| own.position == position);
+            same.any(|own| own.collation.is_deterministic() || Some(own.collation) == collation)
+        };
         match key {
-            PartitionKey::Column(position) => positions.contains(position),
-            PartitionKey::Expression(_) => key
+            PartitionKey::Column(position) => has(*position, None),
+            PartitionKey::Collated(key, collation) if let PartitionKey::Column(position) = **key => {
+                has(position, Some(*collation))
+            }
+            PartitionKey::Expression(_) | PartitionKey::Collated(..) => key
                 .positions()
                 .iter()
-                .all(|own| positions.contains(own) && equals_are_identical(self.columns[*own].ty)),
+                .all(|own| has(*own, None) && equals_are_identical(self.columns[*own].ty)),
             PartitionKey::RowKey => false,
         }
     }
@@ -92,7 +99,7 @@ impl Table {
         let is_guarded =
             index.holds_rows() && self.indexes.iter().any(|index| index.kind == IndexKind::Guard);
         let is_checked_everywhere =
-            index.is_unique() && !index.is_global() && !is_guarded && !self.is_settled_by(&covered);
+            index.is_unique() && !index.is_global() && !is_guarded && !self.is_settled_by(index);
         covered.extend(index.included.iter().copied().chain(self.clustered().positions()));
         covered.retain(|position| index.is_covering() && index.expression(*position).is_none());
         covered.sort_unstable();

@@ -39,6 +39,8 @@ pub struct Table {
 pub struct Column {
     pub name: String,
     pub ty: Type,
+    /// Where none was named, its database's default if it is text.
+    pub collation: twill_types::Collation,
     pub not_null: bool,
     pub default: Option<StoredSql>,
     pub identity: Option<Identity>,
@@ -246,6 +248,7 @@ impl Column {
             default: None,
             identity: None,
             generated: None,
+            collation: twill_types::Collation::DEFAULT,
             dropped: false,
             domain: None,
             not_null_name: None,

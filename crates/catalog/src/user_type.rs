@@ -64,6 +64,7 @@ impl Object {
         match self {
             Self::Type(own) => own.schema,
             Self::Domain(own) => own.schema,
+            Self::Collation(own) => own.schema,
             _ => self.parent(),
         }
     }

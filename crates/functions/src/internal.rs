@@ -12,11 +12,13 @@ use crate::{Context, Function, Param, Signature, TableFunction, Volatility, regi
 
 type Body = fn(&[Value], Context) -> Result<Value>;
 
-fn signature(name: &'static str) -> Signature {
+pub(crate) type Entry = (&'static str, bool, Volatility, Body);
+
+pub(crate) fn signature(name: &'static str) -> Signature {
     Signature { name, params: vec![Param::Any], variadic: true, returns: None }
 }
 
-const fn plain(name: &'static str, strict: bool, body: Body) -> (&'static str, bool, Volatility, Body) {
+pub(crate) const fn plain(name: &'static str, strict: bool, body: Body) -> Entry {
     (name, strict, Volatility::Immutable, body)
 }
 
@@ -74,13 +76,14 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
             look_up(&values[0], Type::from_value(&values[1]), context)
         }),
     ];
+    let all = all.into_iter().chain(crate::collated::functions());
     all.map(|(name, strict, volatility, body)| Function {
         signature: signature(name),
         volatility,
         strict,
         body,
     })
-    .into()
+    .collect()
 });
 
 pub fn internal(name: &str) -> &'static Function {

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod cast;
+mod collated;
 mod context;
 mod define;
 mod internal;
@@ -15,6 +16,7 @@ mod to_json;
 
 pub use aggregate::average;
 pub use cast::{Coercion, cast, cast_is_noop, cast_volatility, coercion};
+pub use collated::COLLATED_EXTREMES;
 pub use context::{AdvisoryKey, AdvisoryLock, Context, Environment, Host};
 pub use internal::{IN_STEP, internal};
 pub use registry::{

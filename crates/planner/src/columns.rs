@@ -5,7 +5,7 @@ use twill_plan::{AggregateCall, ColumnId, ColumnInfo, Expr, ExprKind, Plan};
 use twill_types::{Text, Type};
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Columns(pub Vec<ColumnInfo>);
+pub(crate) struct Columns(pub Vec<ColumnInfo>, pub crate::collation::Collations);
 
 impl Columns {
     pub fn add(&mut self, name: impl Into<Text>, ty: Type) -> ColumnId {
@@ -32,7 +32,7 @@ impl Columns {
         if let Some(id) = expr.as_column() {
             return id;
         }
-        let id = self.add("", expr.ty);
+        let id = self.add_from("", expr.ty, [&expr]);
         projection.push((id, expr));
         id
     }
@@ -43,6 +43,7 @@ impl Columns {
         plan.rewrite(&mut |plan| {
             for id in plan.defined_columns_mut() {
                 self.0.push(self.0[*id].clone());
+                self.set_derivation(self.0.len() - 1, self.stated(*id));
                 *id = *fresh.entry(*id).or_insert(self.0.len() - 1);
             }
         });
@@ -56,7 +57,7 @@ impl Columns {
         let takes = |aggregate: &&Aggregate| aggregate.signature.params.len() == arguments.len();
         let function = twill_functions::aggregates(name).iter().find(takes).expect("a built-in aggregate");
         let ty = function.signature.returns.unwrap_or_else(|| arguments[0].ty);
-        let output = self.add(name, ty);
+        let output = self.add_from(name, ty, &arguments);
         AggregateCall { output, ty, function, arguments, distinct: false, filter: None, order: Vec::new() }
     }
 }

@@ -4,6 +4,7 @@
 //! indexes, join orders and engines by cost (`physical`).
 
 mod bind;
+mod collation;
 mod columns;
 mod depth;
 mod distribute;
@@ -16,8 +17,8 @@ mod rewrite;
 mod statistics;
 
 pub use bind::{
-    Binder, Bound, Parameters, Purpose, TableExprs, key_expression, only_source, position_of, resolve_type,
-    target_positions,
+    Binder, Bound, Parameters, Purpose, TableExprs, check_collatable, key_expression, only_source,
+    position_of, resolve_type, target_positions,
 };
 pub use explain::{ExplainOptions, explain};
 pub use namespace::{Namespace, SystemView, TEMPORARY_PREFIX};

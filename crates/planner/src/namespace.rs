@@ -2,7 +2,7 @@
 
 use twill_catalog::{Actor, Catalog, Object, ObjectId, Privileges};
 use twill_syntax::ast::ObjectName;
-use twill_types::{Error, Result, Type, bail, error};
+use twill_types::{Collation, Error, Result, Type, bail, error};
 
 /// A relation whose rows the session computes.
 #[derive(Clone, Copy, Debug)]
@@ -141,6 +141,32 @@ impl<'a> Namespace<'a> {
 
     pub fn user_type(&self, schema: Option<&str>, name: &str) -> Option<&'a twill_catalog::UserType> {
         self.type_object(schema, name)?.as_type()
+    }
+
+    pub fn user_collation(&self, name: &ObjectName) -> Option<&'a Object> {
+        let schemas = name.schema.as_ref().map_or(self.search_path, std::slice::from_ref);
+        let namespaces = schemas.iter().filter_map(|schema| self.usable_schema(schema));
+        namespaces
+            .map(twill_catalog::UserCollation::namespace)
+            .find_map(|own| self.catalog.find(own, &name.name))
+    }
+
+    pub fn collation(&self, name: &ObjectName) -> Result<Collation> {
+        let may_be_built_in = name.schema.as_ref().is_none_or(|schema| schema == "pg_catalog");
+        let built_in = may_be_built_in.then(|| Collation::built_in(&name.name)).flatten();
+        // A name that only stands for a built-in one gives way to the user's.
+        let is_listed = built_in
+            .and_then(|own| self.catalog.collation_name(own.id()))
+            .is_some_and(|(_, own)| own == name.name);
+        let own = self.user_collation(name).and_then(Object::as_collation).filter(|_| !is_listed);
+        match own.map(|own| own.collation).or(built_in) {
+            Some(own) if own.is_default() => Ok(self.catalog.default_collation(self.database)),
+            Some(own) => Ok(own),
+            None => {
+                Err(error!(UNDEFINED_OBJECT, "collation \"{name}\" for encoding \"UTF8\" does not exist")
+                    .at(name.offset))
+            }
+        }
     }
 
     /// The schema in which an object of this name is created.

@@ -110,7 +110,11 @@ impl Instance {
                 catalog_store::stamp(&txn)?;
                 let mut catalog = Catalog::default();
                 let roles = Role::built_in(SUPERUSER).into_iter().map(|role| Object::Role(Arc::new(role)));
-                for object in roles.chain(new_database(SUPERUSER, [FIRST_USER_ID - 2, FIRST_USER_ID - 1])) {
+                for object in roles.chain(new_database(
+                    SUPERUSER,
+                    Default::default(),
+                    [FIRST_USER_ID - 2, FIRST_USER_ID - 1],
+                )) {
                     catalog_store::write(&txn, object.id(), Some(&object))?;
                     catalog.put(object);
                 }
@@ -308,9 +312,18 @@ impl Instance {
 }
 
 /// A database and its `public` schema.
-pub(crate) fn new_database(name: &str, [database, schema]: [ObjectId; 2]) -> [Object; 3] {
+pub(crate) fn new_database(
+    name: &str,
+    collation: twill_types::Collation,
+    [database, schema]: [ObjectId; 2],
+) -> [Object; 3] {
     [
-        Object::Database(Arc::new(Database { id: database, name: name.to_owned(), comment: None })),
+        Object::Database(Arc::new(Database {
+            id: database,
+            name: name.to_owned(),
+            collation,
+            comment: None,
+        })),
         Object::Schema(Arc::new(Schema {
             id: schema,
             database,

@@ -163,6 +163,11 @@ impl Type {
         matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name)
     }
 
+    /// Whether COLLATE applies to it.
+    pub fn is_collatable(self) -> bool {
+        self.element().unwrap_or(self).is_string()
+    }
+
     pub fn is_oid(self) -> bool {
         matches!(self, Self::Oid | Self::Reg(_))
     }

@@ -93,6 +93,11 @@ handle! {
     DefinitionHandle(Definition) in DEFINITIONS = []
 }
 
+handle! {
+    /// Stands for the definition of a collation.
+    Collation(crate::CollationDefinition) in COLLATIONS = [crate::CollationDefinition::initial()]
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Definition {
     pub oid: u32,

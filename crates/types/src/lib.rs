@@ -1,6 +1,7 @@
 //! Values, their types and encodings, and errors.
 
 pub mod binary;
+mod collation;
 mod data_type;
 pub mod datetime;
 mod decimal;
@@ -24,11 +25,12 @@ pub mod text;
 mod type_name;
 mod value;
 
+pub use collation::{CollationDefinition, CollationRules};
 pub use data_type::{Digits, Reg, Repr, Type};
 pub use decimal::Decimal;
 pub use error::{Error, ErrorFields, Result, SqlState};
 pub use fit::{MAX_VALUE_BYTES, check_size, fit};
-pub use interned::{Definition, DefinitionHandle, TypeHandle};
+pub use interned::{Collation, Definition, DefinitionHandle, TypeHandle};
 pub use interrupt::Interrupt;
 pub use interval::Interval;
 pub use interval_qualifier::Qualifier;

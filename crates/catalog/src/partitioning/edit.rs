@@ -97,8 +97,19 @@ impl PartitionKey {
                 own.sql.text == written.sql.text && self.positions() == other.positions()
             }
             (Self::RowKey, Self::RowKey) => true,
+            (Self::Collated(own, a), Self::Collated(other, b)) => a == b && own.is_same(other),
             _ => false,
         }
+    }
+
+    /// The key that hashes alike all the values that a collation takes as equal.
+    #[must_use]
+    pub fn under(self, collation: twill_types::Collation) -> Self {
+        if collation.is_deterministic() { self } else { Self::Collated(Box::new(self), collation) }
+    }
+
+    pub fn uncollated(&self) -> &Self {
+        if let Self::Collated(key, _) = self { key } else { self }
     }
 
     /// Its place among some keys, to which it is added if it is new.

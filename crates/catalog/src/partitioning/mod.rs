@@ -20,7 +20,7 @@ mod tests;
 use std::any::Any;
 
 use serde::{Deserialize, Serialize};
-use twill_types::{PartitionId, Repr, ShardId, Type, partition_on, shard_of};
+use twill_types::{Collation, PartitionId, Repr, ShardId, Type, partition_on, shard_of};
 
 pub use prune::Allowed;
 pub use route::LOWER_HALF;
@@ -50,6 +50,8 @@ pub enum PartitionKey {
     Expression(KeyExpression),
     /// The generated key of a table that has no primary key.
     RowKey,
+    /// Another key's [`Collation::key`], so that texts which are equal but not identical stay together.
+    Collated(Box<Self>, Collation),
 }
 
 /// An immutable expression, stored as a check is: the table is its first binding.
@@ -57,6 +59,7 @@ pub enum PartitionKey {
 pub struct KeyExpression {
     pub sql: StoredSql,
     pub ty: Type,
+    pub collation: Collation,
     /// For the planner, which knows what a bound expression is.
     #[serde(skip)]
     pub bound: Derived<Box<dyn Any + Send + Sync>>,
@@ -169,6 +172,7 @@ impl PartitionKey {
             Self::Column(position) => std::slice::from_ref(position),
             Self::Expression(expression) => &expression.sql.bindings[0].used,
             Self::RowKey => &[],
+            Self::Collated(key, _) => key.positions(),
         }
     }
 }

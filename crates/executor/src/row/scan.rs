@@ -183,12 +183,14 @@ fn load(scan: &Scan, row: &[u8], frame: &mut Frame) {
 /// Allows the partition keys only the values chosen for the index's leading columns. Tells whether any is one.
 fn narrow(scan: &Scan, chosen: &[&Value], allowed: &mut [Allowed]) -> bool {
     let mut is_narrowed = false;
-    for (position, &value) in scan.index().positions().zip(chosen) {
+    for (column, &value) in scan.index().columns.iter().zip(chosen) {
+        let position = column.position;
         let key = scan
             .partitioning()
             .keys
             .iter()
-            .position(|key| matches!(key, PartitionKey::Column(own) if *own == position));
+            .position(|key| matches!(key, PartitionKey::Column(own) if *own == position))
+            .filter(|_| !column.collation.is_linguistic());
         if let Some(allowed) = key.and_then(|key| allowed.get_mut(key)) {
             (allowed.values, is_narrowed) = (Some(smallvec![value.clone()]), true);
         }

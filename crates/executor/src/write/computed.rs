@@ -4,7 +4,7 @@ use twill_catalog::{Index, KeyExpression, Table};
 use twill_functions::{Context, Environment};
 use twill_plan::Frame;
 use twill_planner::key_expression;
-use twill_types::{Result, Value, key, quote_identifier};
+use twill_types::{Result, Value, quote_identifier};
 
 use super::TableWriter;
 use super::errors::show;
@@ -45,7 +45,7 @@ impl TableWriter<'_> {
         for column in &index.columns {
             let value = self.indexed_value(index, column.position, row)?;
             has_null |= value.is_null();
-            key::encode(&value, column.order, out);
+            column.encode(&value, out);
         }
         Ok(has_null)
     }

@@ -35,15 +35,16 @@ impl TableWriter<'_> {
 
     /// A row's value for each key of a partitioning.
     pub fn key_values(&self, partitioning: &Partitioning, key: &[u8], row: &[u8]) -> Result<KeyValues> {
-        let (layout, mut values) = (self.table.layout(), KeyValues::new());
+        let mut values = KeyValues::new();
         for source in &partitioning.keys {
-            values.push(match source {
-                PartitionKey::Column(position) => layout.get(row, *position),
-                PartitionKey::RowKey => Value::Bytes(key.into()),
+            let value = match source.uncollated() {
+                PartitionKey::Column(position) => self.table.layout().get(row, *position),
                 PartitionKey::Expression(expression) => {
                     compute(self.table, expression, row, self.environment)?
                 }
-            });
+                _ => Value::Bytes(key.into()),
+            };
+            values.push(if let PartitionKey::Collated(_, own) = source { own.key(&value) } else { value });
         }
         Ok(values)
     }
@@ -65,7 +66,7 @@ impl TableWriter<'_> {
                     (quote_identifier(&column.name).into_owned(), column.ty)
                 }
                 PartitionKey::Expression(expression) => (expression.sql.text.clone(), expression.ty),
-                PartitionKey::RowKey => ("row key".to_owned(), Type::Bytea),
+                PartitionKey::RowKey | PartitionKey::Collated(..) => ("key".to_owned(), Type::Bytea),
             };
             (name, show(value, ty, self.environment))
         };

@@ -11,6 +11,7 @@ use super::coerce::converts;
 use super::compare::compare_op;
 use super::expr::negated_if;
 use super::from::numbered;
+use crate::collation::{sort_key, sort_keys};
 use crate::columns::{integer, internal};
 
 impl Session<'_> {
@@ -147,11 +148,11 @@ impl Session<'_> {
         // The operator is bound for one element, which shows what the array must become.
         let mut operands = vec![left, Expr::null(element)];
         let (name, extra) = if let Some(op) = compare_op(symbol) {
-            operands = self.align(symbol, operands[0].take(), operands[1].take())?.into();
+            operands = self.align_types(symbol, operands[0].take(), operands[1].take())?.into();
             (format!("{} ANY", if all { op.negated() } else { op }.symbol()), Vec::new())
         } else {
             let Expr { kind: ExprKind::Call(function, converted), ty: Type::Bool } =
-                self.operator(symbol, operands)?
+                self.plain_operator(symbol, operands)?
             else {
                 bail!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires operator to yield boolean");
             };
@@ -162,6 +163,12 @@ impl Session<'_> {
             bail!(UNDEFINED_OBJECT, "could not find array type for data type {ty}");
         }
         operands[1] = self.convert(array, array_of(operands[1].ty)?, false)?;
+        self.check_searchable(symbol, &operands)?;
+        if extra.is_empty()
+            && let Some(own) = self.key_collation(&operands, super::collate::Need::of(symbol))?
+        {
+            operands = vec![sort_key(operands[0].take(), own), sort_keys(operands[1].take(), own)];
+        }
         Ok(negated_if(all, internal(&name, [operands, extra].concat(), Type::Bool)))
     }
 }

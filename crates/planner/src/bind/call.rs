@@ -109,7 +109,7 @@ impl Session<'_> {
         match resolve(twill_functions::functions(name), |function| &function.signature, &arguments, false) {
             Ok(function) => {
                 let ty = self.pass_arguments(&function.signature, &mut arguments)?;
-                Ok(Expr::new(ExprKind::Call(function, arguments), ty))
+                self.under_collation(Expr::new(ExprKind::Call(function, arguments), ty))
             }
             // A type's name casts to it, as in `date(created_at)`.
             Err(mismatch) => match (Type::from_name(name, &[]), arguments.as_mut_slice()) {
@@ -180,7 +180,7 @@ impl Session<'_> {
         }
         let ty = self.pass_arguments(&function.signature, arguments)?;
         Ok((
-            function,
+            self.aggregate_under_collation(function, arguments, call.distinct)?,
             if matches!((name.as_str(), ty), ("min" | "max", Type::Varchar(_))) { Type::Text } else { ty },
         ))
     }
@@ -234,7 +234,7 @@ impl Session<'_> {
         if let Some(known) = aggregates.iter().find(is_same) {
             return Ok(Expr::column(known.output, known.ty));
         }
-        bound.output = self.columns.add("", bound.ty);
+        bound.output = self.columns.add_from("", bound.ty, &bound.arguments);
         aggregates.push(bound);
         Ok(self.columns.expr(self.columns.0.len() - 1))
     }
@@ -254,13 +254,13 @@ impl Session<'_> {
                     "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
                 return Err(error!(INVALID_COLUMN_REFERENCE, "{message}").at(item.expr.offset));
             }
-            order.push((self.comparable(key)?, order_of(item)));
+            order.push((self.sortable(key)?, order_of(item)));
         }
         if call.distinct && function.signature.name == "count" {
             arguments[0] = self.comparable(arguments[0].take())?;
         } else if call.distinct && order.is_empty() && function.signature.name.ends_with("_agg") {
             // PostgreSQL finds the distinct values by sorting, and a list shows that.
-            order.push((self.comparable(written[0].clone())?, Order::default()));
+            order.push((self.sortable(written[0].clone())?, Order::default()));
         }
         let filter = call.filter.as_ref().map(|filter| self.condition(Clause::Filter, filter)).transpose()?;
         Ok(AggregateCall { output: 0, ty, function, arguments, distinct: call.distinct, filter, order })

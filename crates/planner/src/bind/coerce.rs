@@ -6,6 +6,7 @@ use twill_plan::{Expr, ExprKind};
 use twill_syntax::ast;
 use twill_types::{Result, Type, Value, bail, error};
 
+use super::collate::Need;
 use super::scope::{Clause, Level};
 use super::{Parameters, Session};
 use crate::columns::internal;
@@ -285,8 +286,18 @@ impl<'a> Session<'a> {
         self.convert(expr, column.ty, false)
     }
 
-    /// The form of a value that sorts, groups and compares as the value should.
+    /// The form of a value that groups as the value should.
     pub(super) fn comparable(&mut self, expr: Expr) -> Result<Expr> {
+        self.bytewise(expr).and_then(|value| self.keyed([value], Need::Equality)).map(|[key]| key)
+    }
+
+    /// The form that sorts as it should, too.
+    pub(super) fn sortable(&mut self, expr: Expr) -> Result<Expr> {
+        self.bytewise(expr).and_then(|value| self.keyed([value], Need::Order)).map(|[key]| key)
+    }
+
+    /// The form that does both, leaving collations aside.
+    pub(super) fn bytewise(&mut self, expr: Expr) -> Result<Expr> {
         match expr.ty {
             ty if ty.contains(&|ty| ty == Type::Json) => {
                 bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {ty}")

@@ -6,6 +6,7 @@ use twill_syntax::ast::{self, ExprKind as Ast};
 use twill_types::{Error, Repr, Result, Type, bail};
 
 use super::coerce::{common_type, converts};
+use super::collate::Need;
 use super::expr::negated_if;
 use super::overload::Mismatch;
 use super::{Projection, Session};
@@ -53,7 +54,11 @@ fn comparison_type(left: Type, right: Type) -> Option<Type> {
 
 impl Session<'_> {
     /// Converts two values so that their own order is the right one.
-    pub(super) fn align(&mut self, symbol: &str, left: Expr, right: Expr) -> Result<[Expr; 2]> {
+    fn align(&mut self, symbol: &str, left: Expr, right: Expr) -> Result<[Expr; 2]> {
+        self.align_types(symbol, left, right).and_then(|pair| self.keyed(pair, Need::of(symbol)))
+    }
+
+    pub(super) fn align_types(&mut self, symbol: &str, left: Expr, right: Expr) -> Result<[Expr; 2]> {
         let types = [left.ty, right.ty];
         let ty = comparison_type(left.ty, right.ty)
             .filter(|ty| *ty != Type::Json)
@@ -64,7 +69,7 @@ impl Session<'_> {
                 return Ok(expr);
             }
             let expr = self.convert(expr, ty, false)?;
-            self.comparable(expr)
+            self.bytewise(expr)
         };
         Ok([side(left)?, side(right)?])
     }

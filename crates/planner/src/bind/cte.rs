@@ -155,6 +155,11 @@ impl Session<'_> {
                 return Err(error!(DATATYPE_MISMATCH, "recursive query \"{name}\" column {number} has type {own} in non-recursive term but type {overall} overall")
                     .hint("Cast the output of the non-recursive term to the correct type."));
             }
+            if !all
+                && self.key_collation([&outputs[number - 1].expr], super::collate::Need::Equality)?.is_some()
+            {
+                return Err(Error::unsupported("a recursive UNION under a nondeterministic collation"));
+            }
             if !all && matches!(own, Type::Json | Type::Char(None)) {
                 return Err(Error::unsupported(format!("a recursive UNION over {own}")));
             }

@@ -134,13 +134,7 @@ impl Session<'_> {
                 self.cast(expr, ty).map_err(|error| error.at(offset))
             }
             Ast::Call(call) => self.call(call),
-            Ast::Collate(input, _) => {
-                let expr = self.expr(input)?;
-                if !expr.ty.contains(&Type::is_string) && !matches!(expr.ty, Type::Unknown | Type::NodeTree) {
-                    bail!(DATATYPE_MISMATCH, "collations are not supported by type {}", expr.ty.base());
-                }
-                Ok(expr)
-            }
+            Ast::Collate(input, name) => self.collate(input, name),
         }
     }
 
@@ -221,7 +215,11 @@ impl Session<'_> {
         self.operator(symbol, vec![operand])
     }
 
-    pub(super) fn operator(&mut self, symbol: &str, mut operands: Vec<Expr>) -> Result<Expr> {
+    pub(super) fn operator(&mut self, symbol: &str, operands: Vec<Expr>) -> Result<Expr> {
+        self.plain_operator(symbol, operands).and_then(|call| self.under_collation(call))
+    }
+
+    pub(super) fn plain_operator(&mut self, symbol: &str, mut operands: Vec<Expr>) -> Result<Expr> {
         let types: Vec<_> = operands.iter().map(|operand| operand.ty).collect();
         let overloads = twill_functions::functions(symbol);
         if matches!(symbol, "@@" | "@?" | "<->") {
@@ -295,7 +293,7 @@ impl Session<'_> {
         let (mut columns, mut row, mut stand_ins) = (Vec::new(), Vec::new(), Vec::new());
         for value in values {
             if value.is_volatile() || larger_than(&value, MAX_COPIED_NODES) {
-                let id = self.columns.add("", value.ty);
+                let id = self.columns.add_from("", value.ty, [&value]);
                 stand_ins.push(self.columns.expr(id));
                 columns.push(id);
                 row.push(value);
@@ -307,7 +305,7 @@ impl Session<'_> {
         if row.is_empty() {
             return Ok(result);
         }
-        let (output, ty) = (self.columns.add("", result.ty), result.ty);
+        let (output, ty) = (self.columns.add_from("", result.ty, [&result]), result.ty);
         let plan = Plan::new(Op::Values { columns, rows: vec![row] }).project(vec![(output, result)]);
         let correlated = plan.is_volatile();
         Ok(Expr::new(

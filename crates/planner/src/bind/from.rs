@@ -179,11 +179,14 @@ impl Session<'_> {
 
     /// A new column for each position of a table.
     pub(super) fn row_columns(&mut self, table: &Table, alias: &str) -> Vec<ColumnId> {
-        table
-            .columns
-            .iter()
-            .map(|column| self.columns.add(Text::from_iter([alias, ".", &column.name]), column.ty))
-            .collect()
+        let add = |column: &twill_catalog::Column| {
+            let id = self.columns.add(Text::from_iter([alias, ".", &column.name]), column.ty);
+            if !column.collation.is_default() {
+                self.columns.set_derivation(id, crate::collation::Derivation::Implicit(column.collation));
+            }
+            id
+        };
+        table.columns.iter().map(add).collect()
     }
 
     /// Names a relation's columns, given by position, as a binding says.

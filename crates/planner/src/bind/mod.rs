@@ -8,6 +8,7 @@ mod arbiter;
 mod array;
 mod call;
 mod coerce;
+mod collate;
 mod compare;
 mod cte;
 mod domain;
@@ -32,6 +33,7 @@ mod window;
 mod write;
 
 pub use coerce::resolve_type;
+pub use collate::check_collatable;
 pub use partition_key::key_expression;
 pub use respell::Purpose;
 pub use stored::TableExprs;
@@ -43,9 +45,10 @@ use twill_functions::Environment;
 use twill_plan::{ColumnId, Expr, ExprKind, OutputColumn, Plan};
 use twill_syntax::Dialect;
 use twill_syntax::ast::{self, RowStatement};
-use twill_types::{Result, Text, Type, bail};
+use twill_types::{Collation, Result, Text, Type, bail};
 
 use crate::Namespace;
+use crate::collation::Derivation;
 use crate::columns::{Columns, is_fixed};
 use cte::Cte;
 use scope::{Level, Lockable};
@@ -111,6 +114,8 @@ struct Session<'a> {
     is_outermost: bool,
     /// When and where the stored text at hand was written.
     written: Option<Environment>,
+    /// That of the database in which the text at hand was written.
+    default_collation: Collation,
     guard: access::Guard,
     /// The relations that the statement names, each with its columns by position.
     origins: Vec<(ObjectId, Vec<ColumnId>)>,
@@ -143,6 +148,17 @@ impl<'a> Binder<'a> {
         let mut kept = offsets.to_vec();
         kept.retain(|offset| !folding.iter().any(|number| bound.lifted[*number] == *offset));
         Session::new(self, Parameters::Lifted(&kept)).bind(statement)
+    }
+}
+
+impl Bound {
+    /// The collation that a table's column would take from an output. It has none if two conflict there.
+    pub fn collation_of(&self, output: &OutputColumn) -> Option<Collation> {
+        match self.columns.derivation(&Expr::column(output.id, output.ty)) {
+            Derivation::Implicit(own) => Some(own),
+            Derivation::Default => Some(Collation::DEFAULT),
+            _ => (!output.ty.is_collatable()).then_some(Collation::DEFAULT),
+        }
     }
 }
 
@@ -185,6 +201,7 @@ impl<'a> Session<'a> {
             bindings: Vec::new(),
             stored_depth: 0,
             written: None,
+            default_collation: binder.namespace.catalog.default_collation(binder.namespace.database),
             guard: access::Guard::default(),
             origins: Vec::new(),
             is_outermost: false,
@@ -320,7 +337,7 @@ impl Projection {
         {
             return *id;
         }
-        let id = columns.add("", expr.ty);
+        let id = columns.add_from("", expr.ty, [&expr]);
         self.exprs.push((id, expr));
         id
     }

@@ -7,6 +7,7 @@ use twill_syntax::Dialect;
 use twill_syntax::ast::{self, Sourced};
 use twill_types::{Result, bail};
 
+use super::collate::Need;
 use super::scope::Clause;
 use super::stored::table_binding;
 use super::{Binder, Parameters, Session};
@@ -23,6 +24,7 @@ impl Binder<'_> {
             bail!(INVALID_OBJECT_DEFINITION, "cannot use constant expression as partition key");
         }
         Ok(KeyExpression {
+            collation: session.collation_of([&expr], Need::Order)?,
             sql: self.stored(source.text.clone(), session.bindings),
             ty: expr.ty,
             bound: Default::default(),
@@ -57,6 +59,7 @@ impl Binder<'_> {
         let expr = session.typed(expr)?;
         check_immutable(&expr, what)?;
         let stored = KeyExpression {
+            collation: session.collation_of([&expr], Need::Equality)?,
             sql: self.stored(source.text.clone(), session.bindings),
             ty: expr.ty,
             bound: Default::default(),
@@ -105,13 +108,22 @@ pub fn key_expression<'a>(table: &Table, key: &'a KeyExpression) -> Result<&'a E
     bound.expect("only this function fills the slot").as_ref().map_err(Clone::clone)
 }
 
-/// The user's types that a table's columns have, which are those that its expressions can cast to.
+/// The user's types and collations that a table has, which are those that its expressions can name.
 fn types_of(table: &Table) -> Catalog {
     let mut catalog = Catalog::default();
     for ty in table.live_columns().map(|(_, column)| column.ty.element().unwrap_or(column.ty)) {
         if let Some(&id) = UserType::ids_in(ty).last().filter(|_| !ty.is_anonymous_record()) {
             catalog.put(Object::Type(UserType { id, schema: table.schema, ty }.into()));
         }
+    }
+    for collation in table.collations() {
+        let own = twill_catalog::UserCollation {
+            schema: table.schema,
+            name: collation.id().to_string(),
+            collation,
+            comment: None,
+        };
+        catalog.put(Object::Collation(own.into()));
     }
     catalog
 }

@@ -143,7 +143,7 @@ impl<'a> Binder<'a> {
         let mut session = self.noting();
         let expr = session.stored_expr(sql, |this, source| this.expr_for(source, table, purpose))?;
         let reads_back = |text: &String| {
-            let mut session = Session::new(self, Parameters::None);
+            let mut session = self.noting();
             session.bindings.push(table_binding(vec![table.name.clone()], table));
             let source = twill_syntax::parse_expr(text, self.dialect);
             source.and_then(|source| session.expr_for(&source, table, purpose)).is_ok_and(|read| read == expr)

@@ -78,7 +78,8 @@ impl Session<'_> {
         for place in 0..rows[0].len() {
             let ty = self.unify(rows.iter_mut().map(|row| &mut row[place]).collect(), "VALUES")?;
             let name = Text::new(format!("column{}", place + 1));
-            outputs.push(Target { expr: Expr::column(self.columns.add(name.clone(), ty), ty), name });
+            let id = self.columns.add_from(name.clone(), ty, rows.iter().map(|row| &row[place]));
+            outputs.push(Target { expr: Expr::column(id, ty), name });
         }
         let plan = Plan::new(Op::Values { columns: outputs.iter().map(Target::id).collect(), rows });
         Ok(Relation { plan, outputs, lockable: Lockable::Refused("VALUES") })
@@ -224,7 +225,7 @@ impl Session<'_> {
         }
         let (mut keys, mut projection) = (Vec::new(), Vec::new());
         for (place, order) in &order {
-            let key = self.comparable(all[*place].expr.clone())?;
+            let key = self.sortable(all[*place].expr.clone())?;
             keys.push(SortKey { column: self.columns.materialize(key, &mut projection), order: *order });
         }
         plan = plan.project(projection).sort(keys.clone());

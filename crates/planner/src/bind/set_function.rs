@@ -47,7 +47,8 @@ impl Session<'_> {
         )
         .map_err(|mismatch| mismatch.of_function(name, &arguments))?;
         let ty = self.pass_arguments(&function.signature, &mut arguments)?;
-        Ok(SetCall { function, arguments, column: self.columns.add(name, ty) })
+        self.check_searchable(name, &arguments)?;
+        Ok(SetCall { function, column: self.columns.add_from(name, ty, &arguments), arguments })
     }
 
     pub(super) fn set_function(&mut self, call: &ast::Call) -> Result<Expr> {
@@ -140,7 +141,7 @@ impl Session<'_> {
                 arguments.extend(self.exprs(&call.arguments)?);
                 self.scalar(&name, arguments)?
             };
-            let (column, ty) = (self.columns.add(&name, value.ty), value.ty);
+            let (column, ty) = (self.columns.add_from(&name, value.ty, [&value]), value.ty);
             let function = &twill_functions::table_functions("unnest")[0];
             return Ok(vec![SetCall {
                 function,

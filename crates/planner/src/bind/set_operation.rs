@@ -3,10 +3,12 @@
 use twill_plan::{ColumnId, CompareOp, Expr, JoinKind, Op, Plan, SortKey};
 use twill_syntax::ast::SetOperator;
 use twill_types::key::Order;
-use twill_types::{Result, Type, bail};
+use twill_types::{Collation, Result, Type, bail};
 
+use super::collate::Need;
 use super::scope::Lockable;
 use super::{Projection, Relation, Session, Target};
+use crate::collation::Derivation;
 
 impl Session<'_> {
     /// Gives the two sides' columns the same types.
@@ -25,6 +27,34 @@ impl Session<'_> {
         Ok(sides.map(|side| self.project_outputs(side)))
     }
 
+    /// Gives them the same collations too. Only where rows are not compared may two conflict.
+    fn match_collations(&mut self, sides: &mut [Relation; 2], may_conflict: bool) -> Result<()> {
+        let mut projections = [Vec::new(), Vec::new()];
+        for place in (0..sides[0].outputs.len()).filter(|_| self.has_collations()).collect::<Vec<_>>() {
+            let [left, right] = sides.each_ref().map(|side| self.columns.stated(side.outputs[place].id()));
+            let joint = match left.and(right) {
+                Derivation::Conflict(a, b) if !may_conflict && b != Collation::DEFAULT => {
+                    Derivation::Mismatch(a, b)
+                }
+                joint => joint,
+            };
+            if matches!(joint, Derivation::Mismatch(..)) {
+                self.settled_collation(joint, Need::Order)?;
+            }
+            for (side, projection) in sides.iter_mut().zip(&mut projections).filter(|_| left != right) {
+                let output = &mut side.outputs[place];
+                let id = self.columns.add(output.name.clone(), output.expr.ty);
+                self.columns.set_derivation(id, joint);
+                projection.push((id, std::mem::replace(&mut output.expr, self.columns.expr(id))));
+            }
+        }
+        sides
+            .iter_mut()
+            .zip(projections)
+            .for_each(|(side, exprs)| side.plan = side.plan.take().project(exprs));
+        Ok(())
+    }
+
     /// Makes columns of outputs that have become expressions.
     pub(super) fn project_outputs(&mut self, mut relation: Relation) -> Relation {
         let mut projection = Projection::over(&relation.plan);
@@ -38,7 +68,7 @@ impl Session<'_> {
     pub(super) fn fresh_targets(&mut self, like: &[Target]) -> Vec<Target> {
         let fresh = |Target { name, expr }: &Target| Target {
             name: name.clone(),
-            expr: Expr::column(self.columns.add(name.clone(), expr.ty), expr.ty),
+            expr: Expr::column(self.columns.add_from(name.clone(), expr.ty, [expr]), expr.ty),
         };
         like.iter().map(fresh).collect()
     }
@@ -51,7 +81,9 @@ impl Session<'_> {
         right: Relation,
     ) -> Result<Relation> {
         let construct = ["UNION", "INTERSECT", "EXCEPT"][op as usize];
-        let [left, right] = self.match_columns(construct, [left, right])?;
+        let mut sides = self.match_columns(construct, [left, right])?;
+        self.match_collations(&mut sides, op == SetOperator::Union && all)?;
+        let [left, right] = sides;
         let (mut plan, mut outputs) = if op == SetOperator::Union {
             let outputs = self.fresh_targets(&left.outputs);
             let inputs = [left, right].into_iter().flat_map(append_inputs).collect();

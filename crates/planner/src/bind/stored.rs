@@ -54,6 +54,7 @@ impl Binder<'_> {
             time_zone: self.time_zone_name.to_owned(),
             formats: self.environment.style.formats,
             written_at: self.environment.transaction_start,
+            collation: self.namespace.catalog.default_collation(self.namespace.database),
         }
     }
 
@@ -181,8 +182,10 @@ impl<'a> Session<'a> {
         let bindings = std::mem::replace(&mut self.bindings, sql.bindings.clone());
         let written = self.written.replace(written);
         let named = std::mem::take(&mut self.guard.named);
+        let collation = std::mem::replace(&mut self.default_collation, sql.collation);
         self.stored_depth += 1;
         let result = work(self);
+        self.default_collation = collation;
         self.stored_depth -= 1;
         self.guard.named = named;
         ((self.levels, self.ctes), self.bindings, self.written) = (outer, bindings, written);

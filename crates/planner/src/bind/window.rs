@@ -130,6 +130,7 @@ impl Session<'_> {
             call.filter.as_ref().map(|filter| self.argument_of("FILTER", Type::Bool, filter)).transpose()?;
         let mut key = |source| self.expr(source).and_then(|expr| self.comparable(expr));
         let partition = spec.partition_by.iter().map(&mut key).collect::<Result<_>>()?;
+        let mut key = |source| self.expr(source).and_then(|expr| self.sortable(expr));
         let order = spec
             .order_by
             .iter()
@@ -152,7 +153,7 @@ impl Session<'_> {
             bounds =
                 [self.frame_bound(&frame.start, unit, &order)?, self.frame_bound(&frame.end, unit, &order)?];
         }
-        let output = self.columns.add(&call.name.name, ty);
+        let output = self.columns.add_from(&call.name.name, ty, &arguments);
         Ok(PendingWindowCall {
             output,
             function,

@@ -141,6 +141,10 @@ impl<'a> Distributor<'a> {
         if scan.index().is_global() && (scan.locator.is_some() || !scan.is_covered_by(scan.access.index)) {
             return None;
         }
+        // A gather merges by columns, and an index's expression is not one yet.
+        if scan.access.order.iter().any(|key| scan.columns.iter().all(|(id, _)| *id != key.column)) {
+            return None;
+        }
         let spread = Spread::of_scan(scan);
         let anchors =
             spread.iter().map(|_| Scan { columns: Vec::new(), filter: Vec::new(), ..scan.clone() }).collect();

@@ -1,6 +1,6 @@
 //! Chooses how a table is read: by which index, or from its column copy.
 
-use twill_catalog::{Columnar, Index};
+use twill_catalog::{Columnar, Index, IndexColumn};
 use twill_plan::{Access, Bound, ColumnId, CompareOp, Engine, Expr, ExprKind, Op, Plan, Scan, SortKey};
 use twill_types::{Type, Value};
 
@@ -9,6 +9,7 @@ use super::estimate::Estimator;
 use super::partial_index::{has_all_rows, predicate_of};
 use super::pruning::{in_scan, key_limits, reach};
 use super::{Mode, Optimizer, runs_on_columns};
+use crate::collation::{collated_call, sort_key, sort_keys};
 use crate::rewrite::may_fail;
 
 /// The most key ranges that IN lists on several columns may multiply into.
@@ -152,7 +153,7 @@ impl Optimizer<'_> {
         conditions: usize,
         goal: Goal,
     ) -> Candidate {
-        let direction = direction_for(scan, &access, goal.order);
+        let direction = direction_for(scan, &access, goal.order, &self.definitions);
         access.reverse = direction == Some(true);
         if direction.is_some() && !is_single_row(scan, &access) {
             access.order = goal.order.to_vec();
@@ -221,10 +222,15 @@ pub(crate) fn rows_read(estimator: &Estimator, scan: &Scan, access: &Access) -> 
 
 /// An index's leading columns and expressions, as far as the scan has what they are made of.
 fn index_keys<'a>(scan: &'a Scan, index: &'a Index) -> impl Iterator<Item = Expr> + 'a {
-    index.positions().map_while(|position| match index.expression(position) {
-        Some(expression) => in_scan(scan, expression),
-        None => Some(Expr::column(column_at(scan, position)?, scan.table.columns[position].ty)),
-    })
+    index.columns.iter().map_while(|column| index_key(scan, index, column))
+}
+
+fn index_key(scan: &Scan, index: &Index, column: &IndexColumn) -> Option<Expr> {
+    let value = match index.expression(column.position) {
+        Some(expression) => in_scan(scan, expression)?,
+        None => Expr::column(column_at(scan, column.position)?, scan.table.columns[column.position].ty),
+    };
+    Some(sort_key(value, column.collation))
 }
 
 pub(super) fn column_at(scan: &Scan, position: usize) -> Option<ColumnId> {
@@ -236,9 +242,8 @@ fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<u
     let mut access = Access { index, limits: key_limits(scan, index, conditions), ..Access::default() };
     let (mut ensured, mut ranges) = (Vec::new(), 1);
     for ref key in index_keys(scan, &scan.table.indexes[index]) {
-        let lists = conditions.iter().enumerate().filter_map(|(place, c)| {
-            Some((place, allowed_values(scan, c, key).or_else(|| array_values(scan, c, key))?))
-        });
+        let lists =
+            conditions.iter().enumerate().filter_map(|(place, c)| Some((place, key_values(scan, c, key)?)));
         let shortest = lists.min_by_key(|(_, values)| values.len());
         if let Some((place, values)) =
             shortest.filter(|(_, values)| ranges == 1 || ranges * values.len() <= MAX_RANGES)
@@ -270,6 +275,23 @@ fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<u
     (access, ensured)
 }
 
+/// The values that a condition allows an index's key.
+fn key_values(scan: &Scan, condition: &Expr, key: &Expr) -> Option<Vec<Expr>> {
+    let direct = allowed_values(scan, condition, key).or_else(|| array_values(scan, condition, key));
+    direct.or_else(|| {
+        // Under a deterministic collation, equality is written on the text itself.
+        let (text, collation) = collated_call(key, "SORT KEY").filter(|(_, own)| own.is_deterministic())?;
+        let key_of = |value: Expr| match &value.kind {
+            ExprKind::Call(function, array) if function.signature.name == "EACH" => {
+                let keys = sort_keys(array[0].clone(), collation);
+                crate::columns::internal("EACH", vec![keys], Type::Bytea.array())
+            }
+            _ => sort_key(value, collation),
+        };
+        Some(key_values(scan, condition, text)?.into_iter().map(key_of).collect())
+    })
+}
+
 /// Takes a condition as a bound of `key`, if it is one and that bound is still open.
 pub(super) fn note_bound(
     scan: &Scan,
@@ -293,7 +315,10 @@ pub(super) fn note_bound(
 
 /// A column is itself under any type that a comparison gives it.
 fn is_key(expr: &Expr, key: &Expr) -> bool {
-    key.as_column().map_or_else(|| expr == key, |column| expr.as_column() == Some(column))
+    match [expr, key].map(|own| collated_call(own, "SORT KEY")) {
+        [Some((expr, a)), Some((key, b))] => a == b && is_key(expr, key),
+        _ => key.as_column().map_or_else(|| expr == key, |column| expr.as_column() == Some(column)),
+    }
 }
 
 /// Reads a condition as `key op value`, where the value is known before the scan starts.
@@ -356,21 +381,28 @@ fn like_prefix_range(condition: &Expr, key: &Expr) -> Option<[Bound; 2]> {
 }
 
 /// Whether the index must be read backwards to give this order, or `None` if it cannot give it.
-fn direction_for(scan: &Scan, access: &Access, order: &[SortKey]) -> Option<bool> {
+fn direction_for(
+    scan: &Scan,
+    access: &Access,
+    order: &[SortKey],
+    definitions: &[(ColumnId, Expr)],
+) -> Option<bool> {
     if order.is_empty() || is_single_row(scan, access) {
         return (!order.is_empty()).then_some(false);
     }
     let index: &Index = &scan.table.indexes[access.index];
     let is_pinned = |place: usize| access.equal.get(place).is_some_and(|values| values.len() == 1);
-    let pinned: Vec<_> = index
-        .positions()
-        .enumerate()
-        .filter(|(place, _)| is_pinned(*place))
-        .map(|(_, p)| column_at(scan, p))
-        .collect();
+    let sorts_by =
+        |column: &IndexColumn, key: &SortKey| match definitions.iter().find(|(id, _)| *id == key.column) {
+            Some((_, value)) => index_key(scan, index, column).is_some_and(|own| is_key(value, &own)),
+            None => !column.collation.is_linguistic() && column_at(scan, column.position) == Some(key.column),
+        };
+    let is_constant = |key: &SortKey| {
+        index.columns.iter().enumerate().any(|(place, own)| is_pinned(place) && sorts_by(own, key))
+    };
     let mut varying = index.columns.iter().enumerate().filter(|(place, _)| !is_pinned(*place));
     let mut reverse = None;
-    for key in order.iter().filter(|key| !pinned.contains(&Some(key.column))) {
+    for key in order.iter().filter(|key| !is_constant(key)) {
         let Some((place, column)) = varying.next() else {
             // After a whole primary key there are no ties left to order.
             return reverse.filter(|_| access.index == 0);
@@ -380,10 +412,7 @@ fn direction_for(scan: &Scan, access: &Access, order: &[SortKey]) -> Option<bool
         let nulls_agree = (key.order.nulls_first != column.order.nulls_first) == backwards
             || bounded
             || scan.table.columns.get(column.position).is_some_and(|column| column.not_null);
-        if column_at(scan, column.position) != Some(key.column)
-            || !nulls_agree
-            || *reverse.get_or_insert(backwards) != backwards
-        {
+        if !sorts_by(column, key) || !nulls_agree || *reverse.get_or_insert(backwards) != backwards {
             return None;
         }
     }

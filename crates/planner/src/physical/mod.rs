@@ -43,11 +43,20 @@ pub(crate) struct Optimizer<'a> {
     mode: Mode,
     /// The rows of each CTE, and the engine that keeps them.
     ctes: HashMap<CteId, (f64, Engine)>,
+    /// How sort keys are computed, in terms of the columns that the search has reached.
+    definitions: Vec<(twill_plan::ColumnId, twill_plan::Expr)>,
 }
 
 impl<'a> Optimizer<'a> {
     pub fn new(estimator: Estimator<'a>, columns: &'a mut Columns, choice: EngineChoice) -> Self {
-        Self { estimator, columns, choice, mode: Mode::Rows, ctes: HashMap::default() }
+        Self {
+            estimator,
+            columns,
+            choice,
+            mode: Mode::Rows,
+            ctes: HashMap::default(),
+            definitions: Vec::new(),
+        }
     }
 
     /// Returns the cost of the plan and its subqueries.

@@ -52,6 +52,15 @@ impl Optimizer<'_> {
                 let rows = goal.rows / self.estimator.selectivity(conditions.iter());
                 vec![self.implement(input.take(), Goal { rows, ..goal })]
             }
+            Op::Project { input, exprs } if !goal.order.is_empty() => {
+                let outer = self.definitions.clone();
+                self.definitions.iter_mut().for_each(|(_, known)| crate::columns::substitute(known, exprs));
+                let is_key = |id| goal.order.iter().any(|key| key.column == id);
+                self.definitions.extend(exprs.iter().filter(|(id, _)| is_key(*id)).cloned());
+                let input = self.implement(input.take(), goal);
+                self.definitions = outer;
+                vec![input]
+            }
             Op::Project { input, .. } | Op::Lock { input, .. } => vec![self.implement(input.take(), goal)],
             Op::Sort { input, keys, .. } => {
                 let input = self.implement(input.take(), Goal { order: keys, rows: goal.rows });

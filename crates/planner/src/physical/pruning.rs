@@ -16,6 +16,14 @@ pub(super) fn key_limits(scan: &Scan, index: usize, conditions: &[Expr]) -> Vec<
         |position: usize| Some(Expr::column(column_at(scan, position)?, scan.table.columns[position].ty));
     let limit = |key: &PartitionKey| match key {
         PartitionKey::RowKey => KeyLimit::default(),
+        PartitionKey::Collated(key, collation) => {
+            let value = match &**key {
+                PartitionKey::Column(position) => column(*position),
+                PartitionKey::Expression(expression) => in_scan(scan, expression),
+                _ => None,
+            };
+            limit_of(scan, value.map(|value| crate::collation::sort_key(value, *collation)), &conditions)
+        }
         PartitionKey::Column(position) => limit_of(scan, column(*position), &conditions),
         PartitionKey::Expression(expression) => {
             // Writes report it if the expression no longer binds.

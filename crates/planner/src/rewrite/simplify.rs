@@ -62,6 +62,9 @@ impl Simplifier<'_> {
         let strict = match &mut expr.kind {
             ExprKind::Const(_) | ExprKind::Column(_) => return Ok(expr),
             ExprKind::Subquery(subquery) => return self.plan(&mut subquery.plan).map(|()| expr),
+            ExprKind::Call(function, operands) if function.signature.name == "COLLATE" => {
+                return Ok(operands[0].take());
+            }
             ExprKind::Call(function, _) => function.strict,
             ExprKind::Compare(..) => true,
             _ => false,

@@ -279,10 +279,11 @@ impl State {
                     column.not_null_name.take_if(|_| !not_null);
                 })
             }
-            ColumnChange::Type { type_name, using } => self.change_type(
+            ColumnChange::Type { type_name, collation, using } => self.change_type(
                 table,
                 position,
                 self.locked_type(type_name)?,
+                collation.as_ref(),
                 using.as_ref().map(|using| &using.node),
             ),
             ColumnChange::AddIdentity(_) if !column.not_null => {
@@ -316,7 +317,14 @@ impl State {
         }
     }
 
-    fn change_type(&self, table: &Table, position: usize, ty: Type, using: Option<&ast::Expr>) -> Result<()> {
+    fn change_type(
+        &self,
+        table: &Table,
+        position: usize,
+        ty: Type,
+        collation: Option<&ast::ObjectName>,
+        using: Option<&ast::Expr>,
+    ) -> Result<()> {
         let column = &table.columns[position];
         check_storable(&column.name, ty)?;
         check_not_partition_key(table, position, "alter", table.indexes.len())?;
@@ -350,6 +358,7 @@ impl State {
         let mut changed = table.clone();
         changed.columns[position].ty = ty;
         changed.columns[position].domain = None;
+        changed.set_collation(position, self.locked_collation(collation, ty)?);
         changed.columns[position].set_missing(twill_types::Value::Null);
         super::index::retype_expressions(&mut changed)?;
         // The default and the checks must bind with the new type too.
@@ -387,7 +396,7 @@ impl State {
                 .try_for_each(|id| self.lock(id, TableLock::Share))?;
             let parent = self.table(key.referenced_table);
             for (own, referenced) in key.columns.iter().zip(&key.referenced_columns) {
-                check_comparable(&key.name, child.columns[*own].ty, parent.columns[*referenced].ty)?;
+                check_comparable(&key.name, &child.columns[*own], &parent.columns[*referenced])?;
             }
             if !key.not_valid {
                 self.validate_foreign_key(child, key, &parent)?;

@@ -45,9 +45,11 @@ pub(super) fn key_index(
     names: &[Name],
     kind: IndexKind,
 ) -> Result<Index> {
-    let columns = twill_planner::target_positions(table, names)?
-        .into_iter()
-        .map(|position| IndexColumn { position, order: Order::default() });
+    let columns = twill_planner::target_positions(table, names)?.into_iter().map(|position| IndexColumn {
+        position,
+        order: Order::default(),
+        collation: table.columns[position].collation,
+    });
     super::index::check_sortable(table, &columns.clone().collect::<Vec<_>>())?;
     let name = constraint.name.as_ref().map(|name| name.text.clone()).unwrap_or_default();
     let timing = timing_of(constraint.timing);
@@ -116,7 +118,17 @@ fn check_index_columns(table: &Table, index: &Index) -> Result<()> {
     })
 }
 
-pub(super) fn check_comparable(name: &str, own: Type, referenced: Type) -> Result<()> {
+pub(super) fn check_comparable(
+    name: &str,
+    own: &twill_catalog::Column,
+    referenced: &twill_catalog::Column,
+) -> Result<()> {
+    let collations = [own.collation, referenced.collation];
+    if collations[0] != collations[1] && collations.iter().any(|own| !own.is_deterministic()) {
+        return Err(error!(COLLATION_MISMATCH, "foreign key constraint \"{name}\" cannot be implemented")
+            .detail("If either key column has a nondeterministic collation, both must have the same."));
+    }
+    let (own, referenced) = (own.ty, referenced.ty);
     let converts = own.base() == referenced.base()
         || (own.is_integer() && referenced.is_integer())
         || (own.repr() == Repr::Float && referenced.repr() == Repr::Float)
@@ -397,7 +409,7 @@ impl State {
         }
         let name = constraint_name(table, constraint.name.as_ref(), &columns, "fkey")?;
         for (own, referenced) in columns.iter().zip(&referenced_columns) {
-            check_comparable(&name, table.columns[*own].ty, parent.columns[*referenced].ty)?;
+            check_comparable(&name, &table.columns[*own], &parent.columns[*referenced])?;
         }
         let [on_delete, on_update] = [written.on_delete, written.on_update].map(|action| {
             use ReferentialAction::*;

@@ -23,10 +23,10 @@ impl State {
             let is_what_twill_has = match option.name.text.as_str() {
                 "encoding" => value == "utf8",
                 "template" => matches!(value.as_str(), "template0" | "template1"),
-                "locale" | "lc_collate" | "lc_ctype" | "builtin_locale" => {
-                    matches!(value.as_str(), "c" | "c.utf8" | "posix")
-                }
-                "locale_provider" => matches!(value.as_str(), "builtin" | "libc"),
+                "locale" | "lc_collate" | "lc_ctype" | "builtin_locale" | "icu_locale"
+                | "locale_provider" => true,
+                "collation_version" | "strategy" => true,
+                "tablespace" => matches!(value.as_str(), "pg_default" | "default"),
                 "owner" if let OptionValue::Text(text) = &option.value => {
                     owner = Some(self.new_owner(&Name { text: text.clone(), offset: option.name.offset })?);
                     true
@@ -45,11 +45,15 @@ impl State {
                 .at(option.name.offset));
             }
         }
+        let collation =
+            super::collation::locale_in(options)?.map(twill_types::Collation::new).unwrap_or_default();
         if !self.reserve_name(Object::DATABASES, &name.text)? {
             bail!(DUPLICATE_DATABASE, "database \"{name}\" already exists");
         }
         let id = self.new_id()?;
-        new_database(&name.text, [id, self.new_id()?]).into_iter().for_each(|object| self.put(object));
+        new_database(&name.text, collation, [id, self.new_id()?])
+            .into_iter()
+            .for_each(|object| self.put(object));
         self.edit_access(id, |access| {
             (access.owner, access.connection_limit) = (owner.unwrap_or(access.owner), limit)
         })?;

@@ -115,6 +115,13 @@ fn is_broken(sql: &twill_catalog::StoredSql, is_dropped: &dyn Fn(ObjectId) -> bo
 }
 
 fn forget(table: &mut Table, is_dropped: &dyn Fn(ObjectId) -> bool, dropped: &str) -> Result<()> {
+    if table.collations().any(|own| is_dropped(own.id())) {
+        return Err(Error::unsupported(format_args!(
+            "dropping {dropped} while table {} uses it",
+            table.name
+        ))
+        .hint("Change or drop the columns and indexes that have the collation first."));
+    }
     table.foreign_keys.retain(|key| !is_dropped(key.referenced_table));
     table.checks.retain(|check| !is_broken(&check.condition, is_dropped));
     for column in &mut table.columns {

@@ -24,7 +24,6 @@ pub(super) fn label_of(table: &Table, index: &Index, position: usize) -> String 
     parsed.as_ref().and_then(label).unwrap_or_else(|| "expr".to_owned())
 }
 
-/// Text sorts by code point, so the pattern classes order as the default ones do.
 fn check_operator_class(class: &str, ty: Type) -> Result<()> {
     let family = class.strip_suffix("_ops").unwrap_or_default();
     let fits = match family.strip_suffix("_pattern").unwrap_or(family) {
@@ -57,23 +56,40 @@ impl State {
             self.with_binder(|binder| binder.store_row_expression(source, table, what))
         };
         for (place, column) in create.columns.iter().enumerate() {
-            let (position, ty) = match column.name() {
+            let (position, ty, mut collation) = match column.name() {
                 Some(name) => {
-                    position_of(table, name).map(|position| (position, table.columns[position].ty))?
+                    let position = position_of(table, name)?;
+                    (position, table.columns[position].ty, table.columns[position].collation)
                 }
                 None => {
                     let stored = store(&column.source, "index expression")?;
-                    let key = (IndexColumn::FIRST_EXPRESSION + index.expressions.len(), stored.ty);
+                    let key = (
+                        IndexColumn::FIRST_EXPRESSION + index.expressions.len(),
+                        stored.ty,
+                        stored.collation,
+                    );
                     index.expressions.push(stored);
                     key
                 }
             };
+            if column.collation.is_some() {
+                collation = self.locked_collation(column.collation.as_ref(), ty)?;
+            }
+            if column.operator_class.as_ref().is_some_and(|class| class.ends_with("_pattern_ops")) {
+                if !collation.is_deterministic() {
+                    bail!(
+                        FEATURE_NOT_SUPPORTED,
+                        "nondeterministic collations are not supported for pattern operator classes"
+                    );
+                }
+                collation = twill_types::Collation::DEFAULT;
+            }
             if let Some(class) = &column.operator_class {
                 check_operator_class(class, ty)?;
                 index.operator_classes.insert(place, class.clone());
             }
             let order = Order { descending: column.descending, nulls_first: column.nulls_first };
-            index.columns.push(IndexColumn { position, order });
+            index.columns.push(IndexColumn { position, order, collation });
         }
         check_sortable(table, &index.columns)?;
         index.predicate =

@@ -2,6 +2,7 @@
 
 mod alter;
 mod amend;
+mod collation;
 mod constraint;
 mod database;
 mod drop;
@@ -36,6 +37,7 @@ fn command_of(ddl: &Ddl) -> &'static str {
         Ddl::CreateTable(_) | Ddl::CreatePartition(_) => "CREATE TABLE",
         Ddl::CreateTableAs(_) => "CREATE TABLE AS",
         Ddl::Type(ddl) => user_type::command_of(ddl),
+        Ddl::Collation(ddl) => collation::command_of(ddl),
         Ddl::CreateIndex(_) => "CREATE INDEX",
         Ddl::CreateView(_) => "CREATE VIEW",
         Ddl::CreateSequence { .. } => "CREATE SEQUENCE",
@@ -126,6 +128,7 @@ impl State {
             Ddl::Job { target, job, .. } => self.run_job(target, job),
             Ddl::AlterLayout { target, change, .. } => self.alter_layout(target, change),
             Ddl::Type(ddl) => self.run_type_ddl(ddl),
+            Ddl::Collation(ddl) => self.run_collation_ddl(ddl),
             Ddl::CreateIndex(create) => self.create_index(create),
             Ddl::Comment { target, text } => self.comment(target, text.clone()),
             Ddl::SetSchema { kind, name, if_exists, schema } => {
@@ -307,6 +310,7 @@ impl State {
             | Object::Policy(_)
             | Object::Database(_)
             | Object::Type(_)
+            | Object::Collation(_)
             | Object::Domain(_)
             | Object::Group(_) => {
                 unreachable!("no statement renames these")

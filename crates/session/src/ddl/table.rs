@@ -140,6 +140,7 @@ impl State {
             definition.name.text.clone(),
             serial.map_or_else(|| self.locked_type(&definition.type_name), Ok)?,
         );
+        column.collation = self.locked_collation(definition.collation.as_ref(), column.ty)?;
         column.not_null = definition.not_null || serial.is_some() || definition.identity.is_some();
         if serial.is_some() && (definition.default.is_some() || definition.identity.is_some()) {
             bail!(
@@ -174,7 +175,13 @@ impl State {
         self.change_table(id, |table| {
             compiled.bound.outputs.iter().enumerate().try_for_each(|(place, output)| {
                 let name = create.columns.get(place).map_or(output.name.as_str(), |name| &name.text);
-                push_column(table, Column::new(name.to_owned(), output.ty))
+                let mut column = Column::new(name.to_owned(), output.ty);
+                column.collation = match compiled.bound.collation_of(output) {
+                    Some(own) if own.is_default() => self.default_collation_for(output.ty),
+                    Some(own) => own,
+                    None => bail!(INDETERMINATE_COLLATION, "no collation was derived for column \"{name}\""),
+                };
+                push_column(table, column)
             })
         })?;
         self.place_table(id, &create.options)?;

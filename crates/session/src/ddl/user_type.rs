@@ -126,6 +126,7 @@ impl State {
             bail!(INVALID_PARAMETER_VALUE, "identity column type must be smallint, integer, or bigint");
         }
         let mut column = Column::new(definition.name.text.clone(), domain.ty);
+        column.collation = self.locked_collation(definition.collation.as_ref(), column.ty)?;
         column.default = match &definition.default {
             Some(default) => Some(self.store_sql(|binder| binder.store_default(default, &column))?),
             None => domain.default.clone().filter(|_| definition.generated.is_none()),

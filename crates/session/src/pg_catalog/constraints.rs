@@ -3,9 +3,9 @@
 use twill_catalog::{Check, ForeignKey, Index, IndexKind, Object, ObjectId, TablePart, Timing};
 use twill_types::Result;
 
+use super::collations::collation_id;
 use super::output::{Output, rows, vector};
 use super::scope::{Rows, Scope, class_id};
-use super::types::collation_of;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Constraint<'a> {
@@ -79,7 +79,7 @@ impl<'a> Scope<'a> {
             indisready: true,
             indislive: true,
             indkey: vector(index.positions().chain(index.included.iter().copied()).map(|position| own.number(position))),
-            indcollation: vector(types(own, index).map(collation_of)),
+            indcollation: vector(types(own, index).zip(&index.columns).map(|(ty, key)| collation_id(key.collation, ty))),
             indclass: vector(index.columns.iter().map(|_| 0)),
             indoption: vector(index.columns.iter().map(|column| u8::from(column.order.descending) + 2 * u8::from(column.order.nulls_first))),
             indexprs: (!index.expressions.is_empty()).then(|| {
@@ -154,16 +154,10 @@ impl<'a> Scope<'a> {
         let [class, rule, default, constraint, ty, schema] =
             ["pg_class", "pg_rewrite", "pg_attrdef", "pg_constraint", "pg_type", "pg_namespace"]
                 .map(class_id);
-        let class_of = |id: ObjectId| {
-            if self
-                .catalog
-                .get(id)
-                .is_some_and(|object| matches!(object.kind(), "table" | "view" | "sequence"))
-            {
-                class
-            } else {
-                ty
-            }
+        let class_of = |id: ObjectId| match self.catalog.get(id).map(Object::kind) {
+            Some("table" | "view" | "sequence") => class,
+            Some("collation") => class_id("pg_collation"),
+            _ => ty,
         };
         let mut all: Vec<([ObjectId; 4], usize, &str)> = Vec::new();
         for object in self.objects() {
@@ -191,8 +185,10 @@ impl<'a> Scope<'a> {
                     object
                         .dependencies()
                         .into_iter()
-                        .filter(|used| *used != id && self.holder(*used).is_some() && class_of(*used) == ty)
-                        .map(|used| ([class_of(id), id, ty, used], 0, "n")),
+                        .filter(|used| {
+                            *used != id && self.holder(*used).is_some() && class_of(*used) != class
+                        })
+                        .map(|used| ([class_of(id), id, class_of(used), used], 0, "n")),
                 ),
             }
             let Some(own) = self.rows_of(object) else { continue };
@@ -249,6 +245,7 @@ impl<'a> Scope<'a> {
         {
             match object {
                 Object::Schema(schema) => add(schema.id, "pg_namespace", 0, &schema.comment),
+                Object::Collation(own) => add(object.id(), "pg_collation", 0, &own.comment),
                 Object::Table(table) => add(table.id, "pg_class", 0, &table.comment),
                 Object::Child(child) => add(child.id, "pg_class", 0, &child.comment),
                 Object::View(view) => add(view.id, "pg_class", 0, &view.comment),

@@ -71,7 +71,14 @@ impl Scope<'_> {
                 .get(&place)
                 .map(|class| format!(" {}", quote_identifier(class)))
                 .unwrap_or_default();
-            Ok(format!("{}{class}{order}", key(column.position)?))
+            let implied = index
+                .expression(column.position)
+                .map_or_else(|| own.table.columns[column.position].collation, |key| key.collation);
+            let collation = (column.collation != implied && !class.ends_with("_pattern_ops"))
+                .then(|| self.collation_text(column.collation.id()))
+                .flatten()
+                .map(|name| format!(" COLLATE {name}"));
+            Ok(format!("{}{}{class}{order}", key(column.position)?, collation.unwrap_or_default()))
         });
         let predicate = index
             .predicate
@@ -154,7 +161,7 @@ impl Scope<'_> {
         let Some((own, (method, keys))) = own.and_then(|own| Some((own, self.division_of(own)?))) else {
             return Ok(None);
         };
-        let key = |key: &PartitionKey| match key {
+        let key = |key: &PartitionKey| match key.uncollated() {
             PartitionKey::Expression(key) => self.key_text(own, key, false),
             _ => Ok(names(own, key.positions().iter().copied())),
         };

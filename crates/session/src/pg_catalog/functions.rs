@@ -5,7 +5,6 @@ use twill_types::{Error, Reg, Result, SqlState, Type, Value, error, quote_identi
 
 use super::output::{Cell, typed};
 use super::scope::{SYSTEM_SCHEMAS, Scope, system_relations};
-use super::server::COLLATIONS;
 use super::types::{built_in_functions, parameter_type};
 use crate::session::State;
 
@@ -60,14 +59,11 @@ impl Scope<'_> {
                     "function",
                 )
             }
-            Reg::Collation => {
-                let name = name()?.name;
-                (
-                    COLLATIONS.iter().find(|(_, own)| *own == name).map(|(id, _)| *id),
-                    SqlState::UNDEFINED_OBJECT,
-                    "collation",
-                )
-            }
+            Reg::Collation => (
+                namespace.collation(&name()?).ok().map(|own| own.id()),
+                SqlState::UNDEFINED_OBJECT,
+                "collation",
+            ),
             _ => return Ok(None),
         };
         found.map(Some).ok_or_else(|| Error::new(state, format!("{what} \"{text}\" does not exist")))
@@ -97,7 +93,7 @@ impl Scope<'_> {
             Reg::Proc => {
                 built_in_functions().find(|(own, ..)| *own == id).map(|(_, name, ..)| name.to_owned())
             }
-            Reg::Collation => COLLATIONS.iter().find(|(own, _)| *own == id).map(|(_, name)| quoted(name)),
+            Reg::Collation => self.collation_text(id),
             _ => None,
         }
     }
@@ -163,7 +159,8 @@ impl Scope<'_> {
                     .value(),
             },
             "pg_type_is_visible" => self.holder(id()).is_none_or(|own| self.binder.is_in_path(own)).value(),
-            "pg_function_is_visible" | "pg_collation_is_visible" | "pg_opclass_is_visible" => true.value(),
+            "pg_collation_is_visible" => self.is_collation_visible(id()).value(),
+            "pg_function_is_visible" | "pg_opclass_is_visible" => true.value(),
             "pg_relation_is_publishable" => {
                 self.holder(id()).is_some_and(|object| object.kind() == "table").value()
             }

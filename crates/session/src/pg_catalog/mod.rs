@@ -4,6 +4,7 @@
 //! empty, as Twill has no such objects, and a column that it does not set is NULL or else zero.
 //! `views.sql` defines the views over them.
 
+mod collations;
 mod constraints;
 mod definitions;
 mod domains;
@@ -37,7 +38,7 @@ const KEYS: [&str; 9] = [
     "inhrelid",
     "objoid",
 ];
-const KEYED_BY_OID: [&str; 2] = ["pg_class", "pg_type"];
+const KEYED_BY_OID: [&str; 3] = ["pg_class", "pg_type", "pg_collation"];
 
 struct Definitions {
     views: Vec<SystemView>,
@@ -118,6 +119,7 @@ fn fill(scope: &Scope, name: &str, out: &mut Output) -> Result<()> {
         "pg_depend" => scope.dependencies(out),
         "pg_description" => scope.descriptions(out),
         "pg_type" => scope.types(out).and_then(|()| scope.domain_types(out)),
+        "pg_collation" => scope.collations(out),
         "pg_enum" => scope.enum_labels(out),
         "pg_proc" => scope.functions(out),
         _ => scope.server_relation(name, out),

@@ -151,7 +151,7 @@ impl<'a> Scope<'a> {
             attisdropped: column.dropped,
             attislocal: own.child.is_none(),
             attinhcount: i32::from(own.child.is_some()),
-            attcollation: collation_of(column.ty),
+            attcollation: super::collations::collation_id(column.collation, column.ty),
             attacl: self.catalog.access(own.object.id()).and_then(|access| access.columns.get(&position)).map(|acl| self.acl_text(acl)),
         });
         let mut others: Vec<(ObjectId, Vec<(&str, Type)>)> = Vec::new();

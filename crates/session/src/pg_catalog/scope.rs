@@ -100,9 +100,13 @@ impl<'a> Scope<'a> {
             None => {
                 let catalog = self.catalog;
                 let within = move |schema: &'a Object| {
-                    [schema.id(), UserType::namespace(schema.id())]
-                        .into_iter()
-                        .flat_map(|id| catalog.children(id))
+                    [
+                        schema.id(),
+                        UserType::namespace(schema.id()),
+                        twill_catalog::UserCollation::namespace(schema.id()),
+                    ]
+                    .into_iter()
+                    .flat_map(|id| catalog.children(id))
                 };
                 Box::new(catalog.children(self.database()).flat_map(within))
             }

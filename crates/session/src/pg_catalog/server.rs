@@ -3,15 +3,14 @@
 use twill_catalog::{Object, ObjectId, Role, RoleAttribute, Securable};
 use twill_types::Result;
 
+use super::collations::provider_of;
 use super::output::{Output, array, rows};
 use super::relations::{BTREE, HASH};
-use super::scope::{CATALOG_SCHEMA, SYSTEM_SCHEMAS, Scope, class_id};
-use super::types::{C_COLLATION, DEFAULT_COLLATION, INTERNAL_LANGUAGE};
+use super::scope::{SYSTEM_SCHEMAS, Scope, class_id};
+use super::types::INTERNAL_LANGUAGE;
 
 const UTF8: i32 = 6;
 const DEFAULT_TABLESPACE: ObjectId = 1663;
-pub(super) const COLLATIONS: [(ObjectId, &str); 3] =
-    [(DEFAULT_COLLATION, "default"), (C_COLLATION, "C"), (951, "POSIX")];
 
 fn assignments<'a>(settings: impl IntoIterator<Item = (&'a String, &'a String)>) -> Option<String> {
     let all: Vec<_> = settings.into_iter().map(|(name, value)| format!("{name}={value}")).collect();
@@ -35,19 +34,22 @@ impl Scope<'_> {
                     oid: schema.id(), nspname: schema.name(), nspowner: catalog.owner(schema.id()), nspacl: self.acl(schema.id()),
                 });
             }
-            "pg_database" => rows!(out, database in databases() => {
-                oid: database.id(),
-                datname: database.name(),
-                datdba: catalog.owner(database.id()),
-                encoding: UTF8,
-                datlocprovider: "c",
-                datallowconn: true,
-                datconnlimit: catalog.access(database.id()).and_then(|access| access.connection_limit).map_or(-1, i64::from),
-                dattablespace: DEFAULT_TABLESPACE,
-                datcollate: "C.UTF-8",
-                datctype: "C.UTF-8",
-                datacl: self.acl(database.id()),
-            }),
+            "pg_database" => {
+                rows!(out, (database, locale) in databases().map(|own| (own, catalog.default_collation(own.id()).get())) => {
+                    oid: database.id(),
+                    datname: database.name(),
+                    datdba: catalog.owner(database.id()),
+                    encoding: UTF8,
+                    datlocprovider: provider_of(locale),
+                    datallowconn: true,
+                    datconnlimit: catalog.access(database.id()).and_then(|access| access.connection_limit).map_or(-1, i64::from),
+                    dattablespace: DEFAULT_TABLESPACE,
+                    datcollate: if provider_of(locale) == "c" { &locale.locale } else { "C.UTF-8" },
+                    datctype: if provider_of(locale) == "c" { &locale.locale } else { "C.UTF-8" },
+                    datlocale: (provider_of(locale) != "c").then_some(&locale.locale),
+                    datacl: self.acl(database.id()),
+                })
+            }
             "pg_shdescription" => {
                 let comments = databases().filter_map(|object| {
                     if let Object::Database(own) = object {
@@ -126,10 +128,6 @@ impl Scope<'_> {
             "pg_am" => {
                 rows!(out, (id, name, kind) in [(2, "heap", "t"), (BTREE, "btree", "i"), (HASH, "hash", "i")] => { oid: id, amname: name, amtype: kind })
             }
-            "pg_collation" => rows!(out, (id, name) in COLLATIONS => {
-                oid: id, collname: name, collnamespace: CATALOG_SCHEMA, collowner: Role::BOOTSTRAP,
-                collprovider: if id == DEFAULT_COLLATION { "d" } else { "c" }, collisdeterministic: true, collencoding: -1,
-            }),
             "pg_language" => {
                 rows!(out, id in [INTERNAL_LANGUAGE] => { oid: id, lanname: "internal", lanowner: Role::BOOTSTRAP })
             }

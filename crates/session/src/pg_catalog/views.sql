@@ -65,7 +65,8 @@ SELECT current_database()::name AS table_catalog, n.nspname AS table_schema, c.r
     CASE WHEN t.typname = 'date' THEN 0 WHEN t.typname IN ('time', 'timetz', 'timestamp', 'timestamptz', 'interval')
         THEN coalesce(nullif(a.atttypmod, -1) & 65535, 6) END AS datetime_precision,
     NULL::varchar AS interval_type, NULL::int AS interval_precision, NULL::name AS character_set_catalog, NULL::name AS character_set_schema,
-    NULL::name AS character_set_name, NULL::name AS collation_catalog, NULL::name AS collation_schema, NULL::name AS collation_name,
+    NULL::name AS character_set_name, NULL::name AS collation_catalog, NULL::name AS collation_schema,
+    (SELECT collname FROM pg_collation WHERE oid = a.attcollation AND oid <> 100) AS collation_name,
     CASE WHEN own.typtype = 'd' THEN current_database()::name END AS domain_catalog,
     CASE WHEN own.typtype = 'd' THEN own_schema.nspname END AS domain_schema, CASE WHEN own.typtype = 'd' THEN own.typname END AS domain_name,
     current_database()::name AS udt_catalog, tn.nspname AS udt_schema, t.typname AS udt_name, NULL::name AS scope_catalog,

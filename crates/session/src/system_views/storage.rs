@@ -105,10 +105,10 @@ impl State {
 
     fn partitions_of(&self, catalog: &Catalog, table: &Table, index: &Index) -> Vec<Vec<Value>> {
         let own = table.partitioning_of(index);
-        let key_text = |key: &usize| match &own.keys[*key] {
+        let key_text = |key: &usize| match own.keys[*key].uncollated() {
             PartitionKey::Column(position) => quote_identifier(&table.columns[*position].name).into_owned(),
             PartitionKey::Expression(expression) => expression.sql.text.clone(),
-            PartitionKey::RowKey => "row key".to_owned(),
+            _ => "row key".to_owned(),
         };
         let row = |path: &[usize], partition: PartitionId| {
             let above = &path[..path.len().saturating_sub(1)];

@@ -7,6 +7,7 @@ use super::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ddl {
+    Collation(super::CollationDdl),
     CreateDatabase {
         name: Name,
         options: Vec<NamedOption>,
@@ -136,6 +137,7 @@ pub struct CreateTableAs {
 pub struct ColumnDefinition {
     pub name: Name,
     pub type_name: TypeName,
+    pub collation: Option<ObjectName>,
     pub not_null: bool,
     pub default: Option<Sourced<Expr>>,
     pub identity: Option<Identity>,
@@ -211,6 +213,7 @@ pub struct CreateIndex {
 pub struct IndexColumn {
     /// A column or any other expression.
     pub source: Sourced<Expr>,
+    pub collation: Option<ObjectName>,
     pub operator_class: Option<String>,
     pub descending: bool,
     pub nulls_first: bool,
@@ -291,6 +294,7 @@ pub enum ColumnChange {
     NotNull(bool),
     Type {
         type_name: TypeName,
+        collation: Option<ObjectName>,
         using: Option<Sourced<Expr>>,
     },
     AddIdentity(Identity),

@@ -92,8 +92,7 @@ pub enum ExprKind {
     Cast(Box<Expr>, TypeName),
     /// Also `coalesce`, `nullif`, `greatest`, `least` and `grouping`.
     Call(Box<Call>),
-    /// Only with a collation that orders by bytes, as Twill's default does.
-    Collate(Box<Expr>, Name),
+    Collate(Box<Expr>, Box<super::ObjectName>),
 }
 
 #[derive(Clone, Debug, PartialEq)]

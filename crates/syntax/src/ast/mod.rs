@@ -4,6 +4,7 @@
 //! has no node here: the parser refuses it by the feature's name.
 
 mod access;
+mod collation;
 mod ddl;
 mod expr;
 mod partition;
@@ -12,6 +13,7 @@ mod statement;
 mod user_type;
 
 pub use access::*;
+pub use collation::*;
 pub use ddl::*;
 pub use expr::*;
 pub use partition::*;

@@ -32,6 +32,9 @@ const HEAP_SETTINGS: [&str; 8] = [
 
 impl Parser<'_> {
     pub(super) fn drop(&mut self) -> Result<Ddl> {
+        if self.eat("collation") {
+            return self.drop_collation().map(Ddl::Collation);
+        }
         if let Some(is_domain) = self.choose(&[("type", false), ("domain", true)]) {
             return self.drop_type(is_domain).map(Ddl::Type);
         }
@@ -63,6 +66,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn alter(&mut self) -> Result<Ddl> {
+        if self.eat("collation") {
+            return self.alter_collation().map(Ddl::Collation);
+        }
         if let Some(is_domain) = self.choose(&[("type", false), ("domain", true)]) {
             return self.alter_type(is_domain).map(Ddl::Type);
         }
@@ -201,10 +207,12 @@ impl Parser<'_> {
             ColumnChange::Default(None)
         } else if self.eat("type") || self.eat("set data type") {
             let type_name = self.type_name()?;
-            if self.at("collate") {
-                self.collation()?;
+            let collation = self.after("collate", Self::object_name)?;
+            ColumnChange::Type {
+                type_name,
+                collation,
+                using: self.after("using", |parser| parser.sourced(Self::expr))?,
             }
-            ColumnChange::Type { type_name, using: self.after("using", |parser| parser.sourced(Self::expr))? }
         } else if self.eat("add") {
             ColumnChange::AddIdentity(self.identity()?)
         } else if self.eat("drop identity") {

@@ -101,6 +101,9 @@ impl Parser<'_> {
 
     pub(super) fn comment(&mut self) -> Result<Ddl> {
         self.expect("on")?;
+        if self.eat("collation") {
+            return self.comment_on_collation().map(Ddl::Collation);
+        }
         let target = if let Some(kind) = self.choose(&super::alter::KINDS) {
             CommentTarget::Object(kind, self.object_name()?)
         } else if self.eat("database") {

@@ -57,6 +57,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn create(&mut self) -> Result<Ddl> {
+        if self.eat("collation") {
+            return self.create_collation().map(Ddl::Collation);
+        }
         if self.eat("domain") {
             return self.create_domain().map(Ddl::Type);
         }
@@ -197,18 +200,18 @@ impl Parser<'_> {
                 parser.name().map(|name| Expr { offset: name.offset, kind: ExprKind::Column(vec![name]) })
             })?
         };
-        if let ExprKind::Collate(inner, _) = &source.node.kind
+        let mut collation = self.after("collate", Self::object_name)?;
+        if let ExprKind::Collate(inner, name) = &source.node.kind
             && matches!(inner.kind, ExprKind::Column(_))
         {
+            collation.get_or_insert_with(|| ObjectName::clone(name));
             source.node = Expr::clone(inner);
-        }
-        if self.at("collate") {
-            self.collation()?;
         }
         let operator_class = (self.is_name() && !self.at("nulls")).then(|| self.object_name()).transpose()?;
         let (descending, nulls_first) = self.direction()?;
         Ok(IndexColumn {
             source,
+            collation,
             operator_class: operator_class.map(|class| class.name),
             descending,
             nulls_first,

@@ -5,7 +5,7 @@ use twill_types::Result;
 use super::Parser;
 use super::call::call;
 use super::primary::Group;
-use crate::ast::{Expr, ExprKind, IsTest, Name};
+use crate::ast::{Expr, ExprKind, IsTest, ObjectName};
 use crate::lexer::Kind;
 
 /// From the loosest to the tightest.
@@ -28,9 +28,6 @@ enum Precedence {
     Sign,
     Cast,
 }
-
-/// The collations that order by code point.
-const COLLATIONS: [&str; 7] = ["default", "C", "POSIX", "ucs_basic", "pg_c_utf8", "C.utf8", "C.UTF-8"];
 
 fn negate_if(negated: bool, kind: ExprKind, offset: usize) -> ExprKind {
     if negated { ExprKind::Not(Box::new(Expr { kind, offset })) } else { kind }
@@ -142,7 +139,7 @@ impl Parser<'_> {
                 self.expect("at time zone")?;
                 call("timezone", vec![*self.operand(precedence)?, left], offset)
             }
-            Precedence::Collate => ExprKind::Collate(Box::new(left), self.collation()?),
+            Precedence::Collate => ExprKind::Collate(Box::new(left), Box::new(self.collation()?)),
             Precedence::Cast if self.eat("::") => self.cast_to_type(left)?,
             Precedence::Cast => return Err(self.unexpected()),
             _ => {
@@ -163,14 +160,9 @@ impl Parser<'_> {
         Ok(operands)
     }
 
-    pub(super) fn collation(&mut self) -> Result<Name> {
+    pub(super) fn collation(&mut self) -> Result<ObjectName> {
         self.expect("collate")?;
-        self.eat("pg_catalog .");
-        let name = self.label()?;
-        if !COLLATIONS.contains(&name.text.as_str()) {
-            return Err(twill_types::Error::unsupported(format_args!("collation \"{name}\"")).at(name.offset));
-        }
-        Ok(name)
+        self.object_name()
     }
 
     fn is_test(&mut self, input: Box<Expr>) -> Result<ExprKind> {

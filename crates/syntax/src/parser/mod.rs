@@ -6,6 +6,7 @@
 mod access;
 mod alter;
 mod call;
+mod collation;
 mod command;
 mod copy;
 mod create;

@@ -107,6 +107,7 @@ impl Parser<'_> {
             default: None,
             identity: None,
             generated: None,
+            collation: None,
         };
         let mut declared_not_null = None;
         self.refuse(&["storage", "compression"])?;
@@ -140,7 +141,10 @@ impl Parser<'_> {
                 conflict =
                     column.identity.replace(self.identity()?).map(|_| "multiple identity specifications");
             } else if self.at("collate") {
-                self.collation()?;
+                conflict = column
+                    .collation
+                    .replace(self.collation()?)
+                    .map(|_| "multiple COLLATE clauses not allowed");
             } else {
                 constraints.push(self.constraint(name, offset, Some(&column.name))?);
             }

@@ -47,10 +47,12 @@ impl State {
     /// Keeps the bounds and shards of an index that is divided already.
     pub(super) fn keyed_by_own_columns(&self, index: &Index) -> Home {
         let mut keys = Vec::new();
-        for position in index.positions() {
-            match index.expression(position) {
-                Some(expression) => keys.push(PartitionKey::Expression(expression.clone())),
-                None => _ = PartitionKey::Column(position).place_in(&mut keys),
+        for own in &index.columns {
+            match index.expression(own.position) {
+                Some(expression) => {
+                    keys.push(PartitionKey::Expression(expression.clone()).under(own.collation))
+                }
+                None => _ = PartitionKey::Column(own.position).under(own.collation).place_in(&mut keys),
             }
         }
         if keys.is_empty() {
@@ -78,7 +80,7 @@ impl State {
 
     fn arrange_guard(&self, table: &mut Table) {
         let unsettled =
-            table.primary_key().filter(|key| !is_settled(table, key) && !self.is_generated(table, key));
+            table.primary_key().filter(|key| !table.is_settled_by(key) && !self.is_generated(table, key));
         let mut wanted = unsettled.map(|key| key.columns.clone());
         table.indexes.retain(|index| {
             index.kind != IndexKind::Guard || wanted.take_if(|columns| *columns == index.columns).is_some()
@@ -90,7 +92,7 @@ impl State {
 
     fn must_be_global(&self, table: &Table, index: &Index, has_rows: bool) -> Result<bool> {
         let own = table.partitioning();
-        let is_loose = index.is_unique() && !is_settled(table, index);
+        let is_loose = index.is_unique() && !table.is_settled_by(index);
         Ok(match index.locality {
             _ if matches!(own.root, Placement::Broadcast(_)) => false,
             Locality::Global => true,
@@ -123,8 +125,4 @@ impl State {
                 matches!(schema.catalog.get(source.object), Some(Object::Sequence(sequence)) if sequence.increment > 0)
             })
     }
-}
-
-pub(super) fn is_settled(table: &Table, key: &Index) -> bool {
-    table.is_settled_by(&key.positions().collect::<Vec<_>>())
 }

@@ -103,6 +103,7 @@ impl<'a> Renumbering<'a> {
     fn key(&self, key: &PartitionKey) -> PartitionKey {
         let mut key = key.clone();
         match &mut key {
+            PartitionKey::Collated(own, _) => **own = self.key(own),
             PartitionKey::Column(position) => self.all([position]),
             PartitionKey::Expression(expression) => self.expression(&mut expression.sql),
             PartitionKey::RowKey => {}

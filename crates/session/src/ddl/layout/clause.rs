@@ -81,7 +81,7 @@ impl<'a> Builder<'a> {
         Self { state, table, keys, counts }
     }
 
-    fn key(&mut self, source: &Sourced<Expr>) -> Result<usize> {
+    fn key(&mut self, source: &Sourced<Expr>, method: PartitionMethod) -> Result<usize> {
         let key = match &source.node.kind {
             ExprKind::Column(names) if names.len() == 1 => {
                 let name = &names[0];
@@ -97,7 +97,20 @@ impl<'a> Builder<'a> {
         };
         check_indexable(self.table.key_type(&key))?;
         crate::ddl::table::check_storable("partition key", self.table.key_type(&key))?;
-        Ok(key.place_in(self.keys))
+        let collation = match &key {
+            PartitionKey::Expression(expression) => expression.collation,
+            _ => self.table.columns[key.positions()[0]].collation,
+        };
+        let is_refused = match method {
+            PartitionMethod::Range => collation.is_linguistic(),
+            PartitionMethod::List => !collation.is_deterministic(),
+            _ => false,
+        };
+        if is_refused {
+            return Err(Error::unsupported("partitioning by that method under this collation")
+                .hint("Add COLLATE \"C\" to the key."));
+        }
+        Ok(key.under(collation).place_in(self.keys))
     }
 
     pub fn blank(&mut self, shard: Option<ShardId>) -> Result<Placement> {
@@ -123,7 +136,7 @@ impl<'a> Builder<'a> {
         if by.keys.len() > MAX_KEYS {
             bail!(TOO_MANY_COLUMNS, "cannot partition using more than {MAX_KEYS} columns");
         }
-        let keys = by.keys.iter().map(|key| self.key(key)).collect::<Result<Vec<_>>>()?;
+        let keys = by.keys.iter().map(|key| self.key(key, by.method)).collect::<Result<Vec<_>>>()?;
         let method = match by.method {
             PartitionMethod::Hash if keys.len() > 1 => Method::Hash,
             PartitionMethod::Hash | PartitionMethod::Key => Method::Key,
@@ -282,7 +295,7 @@ impl State {
         let (partitioning, index) = (self.partitioning_by(table, by)?, &table.indexes[place]);
         let positions: Vec<_> = index.positions().collect();
         let fits = |key: &PartitionKey| match index.is_unique() {
-            true => table.settles(&positions, key),
+            true => table.settles(index, key),
             false => key.positions().iter().all(|position| positions.contains(position)),
         };
         let invalid = |problem| {

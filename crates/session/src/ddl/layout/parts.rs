@@ -10,7 +10,6 @@ use twill_syntax::ast::{LayoutChange, Name, PartDefinition, Parts};
 use twill_txn::TableLock;
 use twill_types::{Error, PartitionId, Result, SqlState, bail, error, quote_identifier};
 
-use super::arrange::is_settled;
 use super::clause::{Above, Builder, about, check_parts};
 use super::find_part;
 use crate::session::State;
@@ -212,7 +211,7 @@ impl State {
         self.put(twill_catalog::Object::Table(table.clone()));
         // A subpartition can bring a new key, and a local unique index is no longer enough.
         let is_loosened = |key: &Index| {
-            key.is_unique() && !key.is_global() && is_settled(&old, key) && !is_settled(&table, key)
+            key.is_unique() && !key.is_global() && old.is_settled_by(key) && !table.is_settled_by(key)
         };
         if table.indexes.iter().any(is_loosened) { self.rewrite(Table::clone(&table), &[]) } else { Ok(()) }
     }
