@@ -22,6 +22,11 @@ pub struct Child {
     pub order: Vec<usize>,
     pub indexes: Vec<ChildIndex>,
     pub comment: Option<String>,
+    /// By position.
+    #[serde(default)]
+    pub column_comments: std::collections::BTreeMap<usize, String>,
+    #[serde(default)]
+    pub tuning: crate::Tuning,
     /// The positions whose default is not the table's.
     pub defaults: Vec<(usize, Option<StoredSql>)>,
 }
@@ -55,6 +60,7 @@ impl Index {
             && self.computations().eq(other.computations())
             && (self.nulls_not_distinct || !other.nulls_not_distinct)
             && (self.kind == IndexKind::Deferrable || other.kind != IndexKind::Deferrable)
+            && (other.exclusion.is_none() || self.exclusion == other.exclusion)
             && (self.is_unique() || !other.is_unique())
             && (self.holds_rows() || other.included.iter().all(|position| self.included.contains(position)))
     }
@@ -93,6 +99,15 @@ impl Catalog {
                 .is_some_and(|table| !self.children_under(table, &child.path_in(table)).is_empty()),
             _ => false,
         }
+    }
+
+    /// The same, or else one that is waiting for its first child.
+    pub fn is_partitioned(&self, object: &Object) -> bool {
+        let is_bare = |table: &Arc<Table>| {
+            let path = object.as_child().map(|child| child.path_in(table)).unwrap_or_default();
+            table.partitioning().root.at(&path).division().is_some_and(|division| division.parts.is_empty())
+        };
+        self.has_children(object) || self.table(object.lock_id()).is_some_and(is_bare)
     }
 
     /// The definition that the name of a table or a child stands for.

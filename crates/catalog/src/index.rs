@@ -27,12 +27,27 @@ pub struct Index {
     pub predicate: Option<KeyExpression>,
     pub nulls_not_distinct: bool,
     pub timing: Timing,
+    /// With [`IndexKind::Deferrable`], it was declared as the primary key.
+    #[serde(default)]
+    pub is_deferrable_primary: bool,
+    pub exclusion: Option<Exclusion>,
+    #[serde(default)]
+    pub tuning: crate::IndexTuning,
     /// As written, by place among the columns. Every class that is accepted orders as the default does.
     pub operator_classes: BTreeMap<usize, String>,
     /// It was asked for with USING hash, and is a B-tree all the same.
     pub is_hash: bool,
     pub comment: Option<String>,
     pub constraint_comment: Option<String>,
+}
+
+/// No two rows may meet all of its operators.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exclusion {
+    /// The index method that was named. The index is a B-tree all the same.
+    pub method: String,
+    /// In the order written, each a place among the index's columns, which start with those under `=`.
+    pub operators: Vec<(usize, String)>,
 }
 
 /// What the statement that made an index said, which holds whenever its home is chosen again.
@@ -53,6 +68,8 @@ pub enum IndexKind {
     UniqueConstraint,
     /// A unique constraint that may be broken for a while. It is stored as a plain index, and the session checks it.
     Deferrable,
+    /// The same, for [`Index::exclusion`].
+    Exclusion,
     Unique,
     Plain,
     /// Serves the plain indexes of children that no named index does. No statement can name it.
@@ -104,6 +121,9 @@ impl Index {
             predicate: None,
             nulls_not_distinct: false,
             timing: Timing::NotDeferrable,
+            is_deferrable_primary: false,
+            exclusion: None,
+            tuning: crate::IndexTuning::default(),
             operator_classes: BTreeMap::new(),
             is_hash: false,
             comment: None,
@@ -120,10 +140,19 @@ impl Index {
     }
 
     pub fn is_unique(&self) -> bool {
-        !matches!(
+        matches!(
             self.kind,
-            IndexKind::Hidden | IndexKind::Plain | IndexKind::ForChildren | IndexKind::Deferrable
+            IndexKind::Primary | IndexKind::Guard | IndexKind::UniqueConstraint | IndexKind::Unique
         )
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.kind == IndexKind::Primary || self.is_deferrable_primary
+    }
+
+    pub fn is_constraint(&self) -> bool {
+        use IndexKind::*;
+        matches!(self.kind, Primary | UniqueConstraint | Deferrable | Exclusion)
     }
 
     #[inline]
@@ -144,6 +173,22 @@ impl Index {
 
     pub fn positions(&self) -> impl Iterator<Item = usize> + Clone {
         self.columns.iter().map(|column| column.position)
+    }
+
+    /// The places of its columns, in the order that its definition lists them.
+    pub fn written_places(&self) -> Vec<usize> {
+        match &self.exclusion {
+            Some(exclusion) => exclusion.operators.iter().map(|(place, _)| *place).collect(),
+            None => (0..self.columns.len()).collect(),
+        }
+    }
+
+    /// The same as positions, followed by those that it includes.
+    pub fn written_positions(&self) -> impl Iterator<Item = usize> {
+        self.written_places()
+            .into_iter()
+            .map(|place| self.columns[place].position)
+            .chain(self.included.iter().copied())
     }
 
     /// The expression that one of [`Self::positions`] stands for, unless it is the table's.

@@ -15,6 +15,7 @@ mod part_id;
 mod partitioning;
 mod storage;
 mod table;
+mod tuning;
 mod user_type;
 
 pub use access::{
@@ -26,7 +27,7 @@ pub use child::{Child, ChildIndex};
 pub use collation::UserCollation;
 pub use derived::Derived;
 pub use group::{Member, Shape, TableGroup};
-pub use index::{Home, Index, IndexColumn, IndexKind, Locality};
+pub use index::{Exclusion, Home, Index, IndexColumn, IndexKind, Locality};
 pub use object::{Binding, CheckOption, Database, Object, ObjectId, Schema, Sequence, StoredSql, View};
 pub use part_id::TablePart;
 pub use partitioning::{
@@ -35,4 +36,5 @@ pub use partitioning::{
 };
 pub use storage::IndexFacts;
 pub use table::{Check, Column, Columnar, ForeignKey, Generated, Identity, ReferentialAction, Table, Timing};
+pub use tuning::{ColumnTuning, IndexTuning, Options, ReplicaIdentity, Statistics, Tuning};
 pub use user_type::{Domain, DomainCheck, UserType};

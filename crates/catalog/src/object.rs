@@ -54,6 +54,11 @@ pub struct View {
     pub comment: Option<String>,
     /// By position.
     pub column_comments: std::collections::BTreeMap<usize, String>,
+    /// By position, each with an id. They come before those of the table under it.
+    #[serde(default)]
+    pub defaults: std::collections::BTreeMap<usize, (ObjectId, StoredSql)>,
+    #[serde(default)]
+    pub tuning: crate::Tuning,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +72,10 @@ pub struct Sequence {
     pub min: i64,
     pub max: i64,
     pub cycle: bool,
+    /// As declared. Sessions share one counter whatever it is.
+    pub cache: Option<i64>,
+    #[serde(default)]
+    pub tuning: crate::Tuning,
     /// Names the stored counter. A restart takes a new one, so that it can be rolled back.
     pub counter: ObjectId,
     /// The first value of that counter.
@@ -90,6 +99,8 @@ impl Sequence {
             min: 1,
             max,
             cycle: false,
+            cache: None,
+            tuning: crate::Tuning::default(),
             counter: id,
             first: 1,
             comment: None,
@@ -112,6 +123,9 @@ impl Sequence {
 pub struct StoredSql {
     pub text: String,
     pub bindings: Vec<Binding>,
+    /// The tables whose primary key lets it use their columns ungrouped.
+    #[serde(default)]
+    pub grouped_keys: Vec<ObjectId>,
     /// The settings and the `timestamptz` at which it was written, which its time literals are read by.
     pub time_zone: String,
     #[serde(default)]
@@ -215,6 +229,15 @@ impl Object {
         self.as_table().into_iter().flat_map(|table| table.named_indexes()).chain(of_child)
     }
 
+    /// The same, and a table's unnamed ones too.
+    pub fn indexes_mut(&mut self) -> Vec<&mut Index> {
+        match self {
+            Self::Table(table) => Arc::make_mut(table).indexes.iter_mut().collect(),
+            Self::Child(child) => Arc::make_mut(child).indexes.iter_mut().map(|own| &mut own.index).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// The names that it takes in its namespace: its own and its indexes'.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         std::iter::once(self.name()).chain(self.indexes().map(|index| index.name.as_str()))
@@ -233,14 +256,19 @@ impl Object {
                 .chain([policy.table])
                 .collect(),
             Self::Table(table) => {
-                let referenced = table.foreign_keys.iter().map(|key| key.referenced_table);
+                let referenced = table
+                    .foreign_keys
+                    .iter()
+                    .flat_map(|key| [key.referenced_table].into_iter().chain(key.referenced_child));
                 let groups = table.partitionings().filter_map(|(_, own)| own.group);
                 table.stored_sql().flat_map(bound).chain(referenced).chain(groups).collect()
             }
             Self::Child(child) => {
                 child.defaults.iter().flat_map(|(_, own)| own).flat_map(bound).chain([child.table]).collect()
             }
-            Self::View(view) => bound(&view.query),
+            Self::View(view) => {
+                view.defaults.values().map(|(_, sql)| sql).chain([&view.query]).flat_map(bound).collect()
+            }
             Self::Sequence(sequence) => sequence.owner.iter().map(|(table, _)| *table).collect(),
             Self::Group(group) => vec![group.database],
             Self::Collation(own) => vec![own.schema],

@@ -23,6 +23,13 @@ pub struct Table {
     pub checks: Vec<Check>,
     pub foreign_keys: Vec<ForeignKey>,
     pub columnar: Columnar,
+    /// DISABLE TRIGGER ALL: changes to its rows neither test foreign keys nor set off their actions.
+    #[serde(default)]
+    pub skips_foreign_keys: bool,
+    #[serde(default)]
+    pub tuning: crate::Tuning,
+    #[serde(default)]
+    pub statistics: Vec<crate::Statistics>,
     pub comment: Option<String>,
     /// Its own id, and then one for each further block of ids for its parts. See [`Table::part_id`].
     pub(crate) more_blocks: Vec<ObjectId>,
@@ -48,8 +55,11 @@ pub struct Column {
     pub dropped: bool,
     /// The domain that it was declared with, whose base type `ty` is.
     pub domain: Option<crate::ObjectId>,
-    /// What its NOT NULL constraint was called, if anything. See [`Table::not_null_name`].
+    /// Of its NOT NULL constraint. See [`Table::not_null_name`].
     pub not_null_name: Option<String>,
+    pub not_null_comment: Option<String>,
+    #[serde(default)]
+    pub not_null_no_inherit: bool,
     pub comment: Option<String>,
     /// The value in rows older than the column, as a row of one slot.
     missing: Option<Vec<u8>>,
@@ -88,8 +98,16 @@ pub enum Columnar {
 pub struct Check {
     pub name: String,
     pub condition: StoredSql,
+    /// It is a NOT NULL that not all rows are known to meet, being NOT VALID or one child's.
+    #[serde(default)]
+    pub is_not_null: bool,
     /// Rows older than it may break it.
     pub not_valid: bool,
+    /// Any row may.
+    #[serde(default)]
+    pub not_enforced: bool,
+    #[serde(default)]
+    pub no_inherit: bool,
     pub comment: Option<String>,
     /// The child whose rows alone it holds for.
     pub child: Option<ObjectId>,
@@ -100,6 +118,8 @@ pub struct ForeignKey {
     pub name: String,
     pub columns: Vec<usize>,
     pub referenced_table: ObjectId,
+    /// The child of that table whose rows alone it refers to.
+    pub referenced_child: Option<ObjectId>,
     pub referenced_columns: Vec<usize>,
     pub match_full: bool,
     pub on_delete: ReferentialAction,
@@ -109,6 +129,9 @@ pub struct ForeignKey {
     pub timing: Timing,
     /// Rows older than it may break it.
     pub not_valid: bool,
+    /// Any row may.
+    #[serde(default)]
+    pub not_enforced: bool,
     pub comment: Option<String>,
     /// The child whose rows alone it holds for.
     pub child: Option<ObjectId>,
@@ -131,6 +154,13 @@ pub enum Timing {
     InitiallyDeferred,
 }
 
+impl Check {
+    /// The column, if it stands for NOT NULL.
+    pub fn not_null_position(&self) -> Option<usize> {
+        self.is_not_null.then(|| self.condition.bindings[0].used[0])
+    }
+}
+
 impl Table {
     /// A table with no columns and no primary key, in one partition, whose id also names its content.
     pub fn new(id: ObjectId, schema: ObjectId, name: String, partition: PartitionId) -> Self {
@@ -151,6 +181,9 @@ impl Table {
             checks: Vec::new(),
             foreign_keys: Vec::new(),
             columnar: Columnar::Auto,
+            skips_foreign_keys: false,
+            tuning: crate::Tuning::default(),
+            statistics: Vec::new(),
             comment: None,
             more_blocks: Vec::new(),
             slice: None,
@@ -173,6 +206,11 @@ impl Table {
 
     pub fn primary_key(&self) -> Option<&Index> {
         Some(self.clustered()).filter(|index| index.kind == IndexKind::Primary)
+    }
+
+    /// A deferrable one too, which neither holds the rows nor is always unique.
+    pub fn declared_primary_key(&self) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.is_primary())
     }
 
     pub fn named_indexes(&self) -> impl Iterator<Item = &Index> {
@@ -215,11 +253,14 @@ impl Table {
         self.indexes.iter().filter(|index| index.kind == IndexKind::Deferrable)
     }
 
+    /// The constraints that are indexes, yet are tested only when a statement ends.
+    pub fn late_keys(&self) -> impl Iterator<Item = &Index> {
+        self.indexes.iter().filter(|index| matches!(index.kind, IndexKind::Deferrable | IndexKind::Exclusion))
+    }
+
     /// Whether a new row has to pass more than the checks that are made as it is written.
     pub fn checks_new_rows_later(&self) -> bool {
-        !self.foreign_keys.is_empty()
-            || self.has_child_constraints()
-            || self.deferrable_keys().next().is_some()
+        !self.foreign_keys.is_empty() || self.has_child_constraints() || self.late_keys().next().is_some()
     }
 
     /// Removes a check or foreign key of the whole table, or of one child.
@@ -252,6 +293,8 @@ impl Column {
             dropped: false,
             domain: None,
             not_null_name: None,
+            not_null_comment: None,
+            not_null_no_inherit: false,
             comment: None,
             missing: None,
         }

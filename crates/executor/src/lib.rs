@@ -9,5 +9,5 @@ mod write;
 pub use shard::{Fragment, RowChange, Shard};
 pub use statement::{Executor, Outcome};
 pub use write::{
-    IndexLoader, MAX_KEY_BYTES, SortedRun, TableWriter, build_index, check_constraints, describe_key,
+    IndexLoader, MAX_KEY_BYTES, SortedRun, TableWriter, build_index, check_constraints, describe_key, show,
 };

@@ -27,6 +27,10 @@ pub trait Host {
     /// Answers one of the functions that describe the objects of the catalog.
     fn describe_object(&self, function: &str, arguments: &[Value]) -> Result<Value>;
     fn check_interrupt(&self) -> Result<()>;
+    /// Whether a new row would break the exclusion constraint at a place among a table's indexes.
+    fn is_excluded(&self, table: u64, place: usize, row: &[u8]) -> Result<bool>;
+    /// One value of the key of the row that a cursor is on in a table.
+    fn cursor_key(&self, cursor: &str, table: u64, place: usize) -> Result<Value>;
     /// Answers `has_table_privilege` and its kin, by the word in the middle of their names.
     fn has_privilege(&self, subject: &str, arguments: &[Value]) -> Result<Option<bool>>;
     /// Cancels another session's statement, or ends that session.

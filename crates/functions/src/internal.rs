@@ -69,6 +69,19 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
                 None => Ok(print(&values[0], ty)),
             }
         }),
+        ("CURSOR KEY", true, Volatility::Volatile, |values, context| {
+            context.host()?.cursor_key(
+                values[0].as_str(),
+                values[1].as_int().cast_unsigned(),
+                values[2].as_int() as usize,
+            )
+        }),
+        // From a row's locator, the ascending ids of partitions, and the relation that each is in.
+        plain("TABLE OID", true, |values, _| {
+            let id = values[0].as_bytes().first_chunk().map(|id| Value::Int(i64::from_le_bytes(*id)));
+            let place = id.and_then(|id| values[1].as_list().items.binary_search(&id).ok());
+            Ok(place.map_or(Value::Null, |place| values[2].as_list().items[place].clone()))
+        }),
         ("NAMED", true, Volatility::Volatile, |values, context| {
             named(&values[0], Type::from_value(&values[1]), context)
         }),

@@ -292,7 +292,7 @@ impl State {
         Ok(())
     }
 
-    fn with_arguments(
+    pub fn with_arguments(
         &self,
         name: &ast::Name,
         arguments: &[ast::Expr],

@@ -10,14 +10,12 @@ use std::rc::Rc;
 
 use twill_catalog::{Index, Object, ObjectId, Table, Timing};
 use twill_executor::TableWriter;
-use twill_plan::Flow;
 use twill_syntax::ast::ObjectName;
 use twill_types::{Result, Value, bail, error, quote_identifier};
 
 use crate::Severity;
 use crate::agenda::{Item, Mode};
 use crate::catalog_store::TURNS_PARTITION;
-use crate::run::Visibility;
 use crate::session::State;
 use crate::transaction::Block;
 
@@ -34,6 +32,8 @@ pub(crate) enum Kind {
     /// The same, with the referenced values.
     StillReferenced(Option<ObjectId>, Vec<Value>),
     Duplicate(Vec<u8>),
+    /// With a row's values in the index.
+    Excluded(Vec<Value>),
 }
 
 impl State {
@@ -72,14 +72,13 @@ impl State {
 
     fn recheck(&self, violation: &Violation) -> Result<()> {
         let Some(table) = self.schema().catalog.table(violation.table).cloned() else { return Ok(()) };
-        let Kind::Duplicate(row) = &violation.kind else {
-            return self.recheck_foreign_key(&table, violation);
-        };
-        match table.deferrable_keys().find(|index| index.name == violation.constraint) {
-            Some(index) if self.is_duplicated(&table, index, row)? => {
+        let index = table.late_keys().find(|index| index.name == violation.constraint);
+        match (&violation.kind, index) {
+            (Kind::Duplicate(row), Some(index)) if self.is_duplicated(&table, index, row)? => {
                 Err(self.duplicate(&table, index, row)?)
             }
-            _ => Ok(()),
+            (Kind::Excluded(values), Some(index)) => self.recheck_exclusion(&table, index, values),
+            _ => self.recheck_foreign_key(&table, violation),
         }
     }
 
@@ -151,7 +150,7 @@ impl State {
                 let found: Vec<_> = namespace
                     .catalog
                     .children(schema)
-                    .filter_map(|object| timing_in(object.as_table()?))
+                    .filter_map(|object| timing_in(namespace.catalog.table(object.lock_id())?))
                     .collect();
                 if must_defer && found.iter().any(|(_, timing)| *timing == Timing::NotDeferrable) {
                     bail!(WRONG_OBJECT_TYPE, "constraint \"{}\" is not deferrable", name.name);
@@ -174,8 +173,7 @@ impl State {
             let Some(key) = key_of(new).filter(|key| old.and_then(key_of).as_ref() != Some(key)) else {
                 continue;
             };
-            self.txn().put(TURNS_PARTITION, &key, &[0])?;
-            self.txn().delete(TURNS_PARTITION, &key)?;
+            self.take_turn(&key)?;
             if self.is_duplicated(table, index, new)? {
                 if !self.is_deferred(table.id, &index.name, index.timing) {
                     return Err(self.duplicate(table, index, new)?);
@@ -184,6 +182,12 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    /// Waits for any other transaction that has taken this key, and holds it until the end of this one.
+    pub fn take_turn(&self, key: &[u8]) -> Result<()> {
+        self.txn().put(TURNS_PARTITION, key, &[0])?;
+        self.txn().delete(TURNS_PARTITION, key)
     }
 
     fn duplicate(&self, table: &Table, index: &Index, row: &[u8]) -> Result<twill_types::Error> {
@@ -207,12 +211,14 @@ impl State {
         // Locking waits for those who are removing one of the rows.
         let sql =
             format!("SELECT FROM {} WHERE {} LIMIT 2 FOR SHARE", self.qualified(table), tests.join(" AND "));
-        let planned = self.plan_internal(&sql, &types, &params)?;
-        Ok(self.execute(&planned.query, params, Visibility::Latest, None, &mut |_| Ok(Flow::More))?.rows > 1)
+        Ok(self.latest_rows(&sql, &types, &params)?.len() > 1)
     }
 
-    /// Checks a new key against the rows that are already there.
-    pub fn validate_deferrable_key(&self, table: &Table, index: &Index) -> Result<()> {
+    /// Checks one of [`Table::late_keys`] against the rows that are already there.
+    pub fn validate_late_key(&self, table: &Table, index: &Index) -> Result<()> {
+        if index.exclusion.is_some() {
+            return self.validate_exclusion(table, index);
+        }
         let names: Vec<_> =
             index.positions().map(|position| quote_identifier(&table.columns[position].name)).collect();
         let present =
@@ -223,10 +229,7 @@ impl State {
             names.join(", "),
             present.collect::<String>()
         );
-        let planned = self.plan_internal(&sql, &[], &[])?;
-        if self.execute(&planned.query, Vec::new(), Visibility::Latest, None, &mut |_| Ok(Flow::More))?.rows
-            == 0
-        {
+        if self.latest_rows(&sql, &[], &[])?.is_empty() {
             return Ok(());
         }
         Err(TableWriter::new(&self.txn().latest_statement()?, table, &self.environment())

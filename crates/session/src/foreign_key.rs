@@ -45,7 +45,8 @@ struct Link<'a> {
 struct Enforcer<'a> {
     state: &'a State,
     pending: VecDeque<RowChange>,
-    plans: HashMap<(ObjectId, String, Step), Rc<Planned>>,
+    /// By table, the address of its slice, and the key's name.
+    plans: HashMap<(ObjectId, Option<usize>, String, Step), Rc<Planned>>,
     /// By child, the rows that its own constraints hold for, and its checks.
     scopes: HashMap<ObjectId, Rc<(Table, TableExprs)>>,
     /// A row in `pending` may have been changed again.
@@ -60,7 +61,7 @@ fn values(table: &Table, positions: &[usize], row: &[u8]) -> Vec<Value> {
 impl State {
     pub fn enforce_foreign_keys(&self, changes: Vec<RowChange>) -> Result<()> {
         let (mut schema, mut locked) = (self.schema(), Vec::new());
-        let mut enforcer = Enforcer::new(self, changes);
+        let (mut enforcer, is_replica) = (Enforcer::new(self, changes), self.settings.borrow().is_replica);
         // Cascades join the queue, so a long chain of them needs no deep stack.
         while let Some(RowChange { table, old, new }) = enforcer.pending.pop_front() {
             if !locked.contains(&table.id) {
@@ -71,15 +72,32 @@ impl State {
             let (old, new) = (old.as_deref(), new.as_deref());
             // The statement may have named only a partition.
             let table = schema.catalog.table(table.id).unwrap_or(&table);
-            for (child, key) in schema.catalog.references_to(table.id) {
+            let is_enforced =
+                |key: &ForeignKey| !(key.not_enforced || table.skips_foreign_keys || is_replica);
+            for (child, key) in schema.catalog.references_to(table.id).filter(|(_, key)| is_enforced(key)) {
+                let Some(old) = old else { break };
                 let scope = key.child.map(|own| enforcer.scope(child.id, own)).transpose()?;
                 let child = scope.as_ref().map_or(&**child, |scope| &scope.0);
-                old.map_or(Ok(()), |old| {
-                    enforcer.parent_changed(Link { child, key, parent: table }, old, new)
-                })?;
+                let Some(referenced) = key.referenced_child else {
+                    enforcer.parent_changed(Link { child, key, parent: table }, old, new)?;
+                    continue;
+                };
+                // A row that moves to another partition is deleted from this one.
+                let (parent, (from, to)) = (
+                    enforcer.scope(table.id, referenced)?,
+                    self.partitions_of_rows(table, Some(old), new.unwrap_or(old))?,
+                );
+                if from.is_some_and(|from| parent.0.reaches(from)) {
+                    enforcer.parent_changed(
+                        Link { child, key, parent: &parent.0 },
+                        old,
+                        new.filter(|_| parent.0.reaches(to)),
+                    )?;
+                }
             }
             let Some(new) = new else { continue };
             self.check_deferrable_keys(table, old, new)?;
+            self.check_exclusions(table, old, new)?;
             let homes = table
                 .has_child_constraints()
                 .then(|| self.partitions_of_rows(table, old, new))
@@ -90,9 +108,12 @@ impl State {
                     self.check_row(&scope.0, &scope.1, new)?;
                 }
             }
-            for key in &table.foreign_keys {
+            for key in table.foreign_keys.iter().filter(|key| is_enforced(key)) {
                 let parent =
                     schema.catalog.table(key.referenced_table).expect("a referenced table cannot be dropped");
+                let referenced =
+                    key.referenced_child.map(|own| enforcer.scope(parent.id, own)).transpose()?;
+                let parent = referenced.as_ref().map_or(&**parent, |scope| &scope.0);
                 let scope = key.child.map(|child| enforcer.scope(table.id, child)).transpose()?;
                 let child = scope.as_ref().map_or(&**table, |scope| &scope.0);
                 let (was_in, is_in) = homes.map_or((true, true), |(from, to)| {
@@ -118,7 +139,9 @@ impl State {
         else {
             return Ok(());
         };
-        let (child, parent) = (self.schema().catalog.scope(table.id, *own), self.table(key.referenced_table));
+        let catalog = &self.schema().catalog;
+        let (child, parent) =
+            (catalog.scope(table.id, *own), catalog.scope(key.referenced_table, key.referenced_child));
         let link = Link { child: &child, key, parent: &parent };
         let mut enforcer =
             Enforcer { has_cascaded: true, may_defer: false, ..Enforcer::new(self, Vec::new()) };
@@ -168,8 +191,15 @@ impl State {
     }
 
     /// Checks a new foreign key against the rows that are already there.
-    pub fn validate_foreign_key(&self, child: &Table, key: &ForeignKey, parent: &Table) -> Result<()> {
-        let child = &*self.schema().catalog.scope(child.id, key.child);
+    pub fn validate_foreign_key(&self, table: &Table, key: &ForeignKey) -> Result<()> {
+        if key.not_enforced {
+            return Ok(());
+        }
+        let catalog = &self.schema().catalog;
+        let (child, parent) = (
+            &*catalog.scope(table.id, key.child),
+            &*catalog.scope(key.referenced_table, key.referenced_child),
+        );
         let link = Link { child, key, parent };
         let own: Vec<_> = names(child, &key.columns).map(|name| format!("c.{name}")).collect();
         let present: Vec<_> = own.iter().map(|column| format!("{column} IS NOT NULL")).collect();
@@ -185,20 +215,17 @@ impl State {
             self.qualified(parent),
             equal.join(" AND "),
         );
-        let planned = self.plan_internal(&sql, &[], &[])?;
-        let mut orphan = None;
-        self.execute(&planned.query, Vec::new(), Visibility::Latest, None, &mut |frame| {
-            orphan = Some(
-                planned
-                    .query
-                    .outputs
-                    .iter()
-                    .map(|output| frame.columns[output.id].clone())
-                    .collect::<Vec<_>>(),
-            );
+        self.latest_rows(&sql, &[], &[])?.first().map_or(Ok(()), |values| Err(self.no_parent(link, values)))
+    }
+
+    /// All that a small query finds among the latest rows, whatever the current role may see.
+    pub fn latest_rows(&self, sql: &str, types: &[Type], params: &[Value]) -> Result<Vec<Vec<Value>>> {
+        let (planned, mut rows) = (self.plan_internal(sql, types, params)?, Vec::new());
+        self.execute(&planned.query, params.to_vec(), Visibility::Latest, None, &mut |frame| {
+            rows.push(planned.query.outputs.iter().map(|output| frame.columns[output.id].clone()).collect());
             Ok(Flow::More)
         })?;
-        orphan.map_or(Ok(()), |values| Err(self.no_parent(link, &values)))
+        Ok(rows)
     }
 
     pub fn qualified(&self, table: &Table) -> String {
@@ -389,7 +416,8 @@ impl<'a> Enforcer<'a> {
 
     fn run(&mut self, link: Link, step: Step, params: Vec<Value>) -> Result<Outcome> {
         let id = (
-            link.key.child.filter(|_| link.child.slice.is_some()).unwrap_or(link.child.id),
+            link.child.id,
+            link.child.slice.as_ref().map(|slice| std::sync::Arc::as_ptr(slice).addr()),
             link.key.name.clone(),
             step,
         );

@@ -45,19 +45,26 @@ impl State {
         Some(match name.to_ascii_lowercase().as_str() {
             "transaction_isolation" => self.transaction().isolation.to_owned(),
             "transaction_read_only" => on_or_off(self.transaction().read_only).to_owned(),
-
+            "transaction_deferrable" => on_or_off(self.transaction().deferrable).to_owned(),
             _ => self.settings().get(name)?.to_owned(),
         })
     }
 
     /// `None` goes back to the value at login.
     pub fn set(&self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
-        let (current, initial) = (self.settings(), self.initial_settings.borrow().clone());
+        let initial = self.initial_settings.borrow().clone();
+        self.as_actor(|actor| settings::check_may_set(actor, name))?;
         match name.to_ascii_lowercase().as_str() {
-            "transaction_isolation" => self.set_isolation(value.unwrap_or(current.isolation)),
-            "transaction_read_only" => self.set_read_only(
-                value.map_or(Ok(current.read_only), |value| settings::parse_bool(name, value))?,
-            ),
+            key @ ("transaction_isolation" | "transaction_read_only" | "transaction_deferrable") => {
+                match value {
+                    None => bail!(FEATURE_NOT_SUPPORTED, "parameter \"{key}\" cannot be reset"),
+                    Some(level) if key == "transaction_isolation" => self.set_isolation(level),
+                    Some(value) if key == "transaction_read_only" => {
+                        self.set_read_only(settings::parse_bool(name, value)?)
+                    }
+                    Some(value) => self.set_deferrable(settings::parse_bool(name, value)?),
+                }
+            }
             key if crate::access::Identity::is_setting(key) => self.change_role(key, value, local),
             key => {
                 let value =
@@ -73,7 +80,7 @@ impl Host for State {
     fn next_value(&self, sequence: &str) -> Result<i64> {
         let sequence = self.sequence(sequence)?;
         self.require_next_value(&sequence)?;
-        self.check_writable("nextval()")?;
+        self.check_may_write(sequence.id, "nextval()")?;
         let value = self.instance.sequences.next(&sequence, &self.client)?;
         self.sequence_values.borrow_mut().insert(sequence.id, value);
         self.last_sequence.set(Some(sequence.id));
@@ -99,7 +106,7 @@ impl Host for State {
     fn set_value(&self, sequence: &str, value: i64, is_called: bool) -> Result<()> {
         let sequence = self.sequence(sequence)?;
         self.require(Privileges::UPDATE, sequence.id)?;
-        self.check_writable("setval()")?;
+        self.check_may_write(sequence.id, "setval()")?;
         self.instance.sequences.set(&sequence, &self.client, value, is_called)?;
         self.sequence_values.borrow_mut().extend(is_called.then_some((sequence.id, value)));
         Ok(())
@@ -196,6 +203,16 @@ impl Host for State {
 
     fn signal(&self, session: i32, terminate: bool) -> Result<bool> {
         self.signal_session(session, terminate)
+    }
+
+    fn is_excluded(&self, table: u64, place: usize, row: &[u8]) -> Result<bool> {
+        let table = self.table(table);
+        self.would_be_excluded(&table, &table.indexes[place], row)
+    }
+
+    fn cursor_key(&self, cursor: &str, table: u64, place: usize) -> Result<Value> {
+        let _ = (cursor, table, place);
+        Err(Error::unsupported("WHERE CURRENT OF"))
     }
 
     fn check_interrupt(&self) -> Result<()> {

@@ -14,6 +14,7 @@ mod copy;
 mod cursor;
 mod ddl;
 mod deferred;
+mod exclusion;
 mod foreign_key;
 mod host;
 mod instance;

@@ -54,7 +54,12 @@ impl State {
         if !query.locks_rows {
             return Ok(self.execute(query, params, Visibility::Snapshot, profile, sink)?.rows);
         }
-        self.check_writable(if command == "SELECT" { "SELECT FOR UPDATE" } else { command })?;
+        if self.transaction().read_only {
+            self.check_only_temporary(
+                query,
+                if command == "SELECT" { "SELECT FOR UPDATE" } else { command },
+            )?;
+        }
         let (outcome, returned) = if !query.outputs.is_empty() && query.has_observed_write() {
             // A portal may never be resumed after its first row, so foreign keys come before that.
             let mut returned = Vec::new();
@@ -68,13 +73,13 @@ impl State {
         } else {
             (self.execute(query, params, Visibility::Snapshot, profile, sink)?, Vec::new())
         };
-        if !outcome.changes.is_empty() {
-            self.enforce_foreign_keys(outcome.changes)?;
-        }
         if outcome.rows >= BULK_ROWS
             && let Some(Op::Insert(insert)) = query.write()
         {
             self.note_added_rows(&insert.table, outcome.rows);
+        }
+        if !outcome.changes.is_empty() {
+            self.enforce_foreign_keys(outcome.changes)?;
         }
         let mut frame = twill_plan::Frame::default();
         for row in returned {
@@ -83,6 +88,18 @@ impl State {
             sink(&mut frame)?;
         }
         Ok(outcome.rows)
+    }
+
+    #[cold]
+    fn check_only_temporary(&self, query: &Query, command: &str) -> Result<()> {
+        let mut tables = Vec::new();
+        query.for_each_written_table(&mut |table| tables.push(table.id));
+        query.plan.walk(&mut |plan| {
+            if let Op::Lock { locks, .. } = &plan.op {
+                tables.extend(locks.iter().map(|lock| lock.table.id));
+            }
+        });
+        tables.into_iter().try_for_each(|table| self.check_may_write(table, command))
     }
 
     pub fn execute(

@@ -43,8 +43,8 @@ pub(crate) struct State {
     pub open: RefCell<Option<Open>>,
     /// Counts the transactions that have ended, and with them their portals.
     pub transactions_ended: Cell<u64>,
-    /// The isolation level and read-only mode of the last transaction to end, for AND CHAIN.
-    pub last_modes: Cell<Option<(&'static str, bool)>>,
+    /// The isolation level, read-only and deferrable modes of the last transaction to end, for AND CHAIN.
+    pub last_modes: Cell<Option<(&'static str, bool, bool)>>,
     pub statement_start: Cell<i64>,
 
     pub settings: RefCell<Rc<Settings>>,
@@ -57,6 +57,8 @@ pub(crate) struct State {
     pub plans_hold_settings: Cell<bool>,
     pub named: RefCell<HashMap<String, Rc<Prepared>>>,
     pub by_text: RefCell<TextCache>,
+    /// By index, with the stamp that they were written under.
+    pub exclusion_queries: RefCell<(u64, HashMap<ObjectId, Rc<crate::exclusion::Queries>>)>,
     pub spare_frames: RefCell<Vec<Frame>>,
     pub spare_stack: RefCell<Option<corosensei::stack::DefaultStack>>,
     /// What `currval` and `lastval` return.
@@ -106,6 +108,7 @@ impl Session {
             plans_hold_settings: Cell::default(),
             named: RefCell::default(),
             by_text: RefCell::default(),
+            exclusion_queries: RefCell::default(),
             spare_frames: RefCell::default(),
             spare_stack: RefCell::default(),
             sequence_values: RefCell::default(),

@@ -108,7 +108,7 @@ pub(crate) const DEFINITIONS: &[Definition] = &[
     reported("server_encoding", "UTF8", Kind::Fixed),
     reported("server_version", SERVER_VERSION, Kind::Fixed),
     setting("server_version_num", "180000", Kind::Fixed),
-    setting("session_replication_role", "origin", Kind::Only(&["origin"])),
+    setting("session_replication_role", "origin", Kind::Choice(&["origin", "replica", "local"])),
     reported("session_authorization", "", Kind::Fixed),
     reported("standard_conforming_strings", "on", Kind::Only(&["on", "true"])),
     setting("statement_timeout", "0", Kind::Milliseconds),
@@ -139,6 +139,9 @@ pub(crate) struct Settings {
     pub engine: EngineChoice,
     pub isolation: &'static str,
     pub read_only: bool,
+    pub deferrable: bool,
+    /// Foreign keys are not enforced.
+    pub is_replica: bool,
     pub statement_timeout: Option<Duration>,
     pub lock_timeout: Option<Duration>,
     pub idle_timeout: Option<Duration>,
@@ -149,6 +152,14 @@ pub(crate) struct Settings {
 
 pub(crate) fn definition(name: &str) -> Option<&'static Definition> {
     DEFINITIONS.iter().find(|definition| definition.name.eq_ignore_ascii_case(name))
+}
+
+/// Only a superuser may switch foreign keys off.
+pub(crate) fn check_may_set(actor: twill_catalog::Actor, name: &str) -> Result<()> {
+    if name.eq_ignore_ascii_case("session_replication_role") && !actor.is_superuser() {
+        bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{name}\"");
+    }
+    Ok(())
 }
 
 pub(crate) fn unknown(name: &str) -> Error {
@@ -238,6 +249,8 @@ impl Settings {
             engine: EngineChoice::Auto,
             isolation: ISOLATION_LEVELS[0].0,
             read_only: false,
+            deferrable: false,
+            is_replica: false,
             statement_timeout: None,
             lock_timeout: None,
             idle_timeout: None,
@@ -279,6 +292,8 @@ impl Settings {
             ("engine", _) => self.engine = EngineChoice::Auto,
             ("default_transaction_isolation", level) => self.isolation = isolation_named(level)?.0,
             ("default_transaction_read_only", value) => self.read_only = value == "on",
+            ("default_transaction_deferrable", value) => self.deferrable = value == "on",
+            ("session_replication_role", role) => self.is_replica = role == "replica",
             ("statement_timeout", _) => self.statement_timeout = timeout(),
             ("lock_timeout", _) => self.lock_timeout = timeout(),
             ("idle_session_timeout", _) => self.idle_timeout = timeout(),

@@ -39,6 +39,8 @@ pub(crate) struct Open {
     pub start: i64,
     pub isolation: &'static str,
     pub read_only: bool,
+    /// A transaction that only reads never fails to serialize, so it has nothing to wait for.
+    pub deferrable: bool,
     pub has_run_query: bool,
     pub forgoes_retired: bool,
     /// It has read partitions that later writes no longer go to, so those reads cannot be checked.
@@ -102,6 +104,7 @@ impl State {
                     start: self.statement_start.get(),
                     isolation,
                     read_only: settings.read_only,
+                    deferrable: settings.deferrable,
                     has_run_query: false,
                     forgoes_retired: false,
                     has_read_retired: false,
@@ -147,6 +150,12 @@ impl State {
         Ok(())
     }
 
+    /// A read-only transaction may change what is temporary.
+    pub fn check_may_write(&self, relation: ObjectId, command: &str) -> Result<()> {
+        self.check_writable(command)
+            .or_else(|error| if self.is_temporary(relation) { Ok(()) } else { Err(error) })
+    }
+
     pub fn check_outside_block(&self, command: &str) -> Result<()> {
         if self.block.get() != Block::None
             || self.open.borrow().as_ref().is_some_and(|open| open.txn.has_writes())
@@ -164,7 +173,7 @@ impl State {
         self.block.set(Block::None);
         self.transactions_ended.set(self.transactions_ended.get() + 1);
         let mut open = self.open.take()?;
-        self.last_modes.set(Some((open.isolation, open.read_only)));
+        self.last_modes.set(Some((open.isolation, open.read_only, open.deferrable)));
         close_portals(std::mem::take(&mut open.portals));
         self.close_declared(&open.agenda.items, true);
         self.handle.deadlines.end_transaction();
@@ -315,7 +324,17 @@ impl State {
         Ok(())
     }
 
+    pub fn set_deferrable(&self, deferrable: bool) -> Result<()> {
+        let mut open = self.transaction();
+        if open.has_run_query || !open.savepoints.is_empty() {
+            bail!(ACTIVE_TRANSACTION, "SET TRANSACTION [NOT] DEFERRABLE must be called before any query");
+        }
+        open.deferrable = deferrable;
+        Ok(())
+    }
+
     fn set_modes(&self, modes: &TransactionModes) -> Result<()> {
+        modes.deferrable.map_or(Ok(()), |deferrable| self.set_deferrable(deferrable))?;
         modes.isolation.map_or(Ok(()), |level| self.set_isolation(level_name(level)))?;
         modes.read_only.map_or(Ok(()), |read_only| self.set_read_only(read_only))
     }
@@ -395,6 +414,7 @@ impl State {
                 isolation
                     .into_iter()
                     .chain(read_only)
+                    .chain(modes.deferrable.map(|on| ("default_transaction_deferrable", on_or_off(on))))
                     .try_for_each(|(name, value)| self.set(name, Some(value), false))?;
                 "SET"
             }
@@ -415,9 +435,10 @@ impl State {
         }
         if chain {
             self.block.set(Block::Explicit);
-            if let Some((isolation, read_only)) = self.last_modes.get() {
+            if let Some((isolation, read_only, deferrable)) = self.last_modes.get() {
                 self.set_isolation(isolation)?;
                 self.set_read_only(read_only)?;
+                self.set_deferrable(deferrable)?;
             }
         }
         Ok(if commit { "COMMIT" } else { "ROLLBACK" })

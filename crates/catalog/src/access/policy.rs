@@ -17,6 +17,7 @@ pub struct Policy {
     /// For rows that exist, and for new ones too if there is no `check`.
     pub using: Option<StoredSql>,
     pub check: Option<StoredSql>,
+    pub comment: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

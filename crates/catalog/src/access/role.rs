@@ -19,6 +19,7 @@ pub struct Role {
     pub settings: Vec<RoleSetting>,
     /// For the objects that it creates.
     pub default_grants: Vec<DefaultGrants>,
+    pub comment: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +77,7 @@ impl Role {
             member_of: Vec::new(),
             settings: Vec::new(),
             default_grants: Vec::new(),
+            comment: None,
         }
     }
 

@@ -111,7 +111,11 @@ impl Run<'_> {
         let (statement, writer) = (self.fragment.statement, self.writer(&insert.table));
         let mut locator = statement.scratch();
         for &arbiter in &on_conflict.arbiters {
-            if writer.find_conflict(arbiter, row, &mut locator)? {
+            if insert.table.indexes[arbiter].exclusion.is_some() {
+                if self.fragment.context.host()?.is_excluded(insert.table.id, arbiter, row)? {
+                    return Ok(Flow::More);
+                }
+            } else if writer.find_conflict(arbiter, row, &mut locator)? {
                 let Some(update) = &on_conflict.update else { return Ok(Flow::More) };
                 return self.update_conflicting(insert, update, Locator::decode(&locator), frame, sink);
             }

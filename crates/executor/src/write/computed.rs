@@ -50,6 +50,12 @@ impl TableWriter<'_> {
         Ok(has_null)
     }
 
+    /// `None` for a row that a partial index leaves out.
+    pub fn indexed_values(&self, index: &Index, row: &[u8]) -> Result<Option<Vec<Value>>> {
+        let values = || index.positions().map(|position| self.indexed_value(index, position, row)).collect();
+        self.has_entry(index, row)?.then(values).transpose()
+    }
+
     /// A row's key in an index that it has an entry in, as `(a, lower(b))=(1, x)`.
     pub(super) fn describe_entry(&self, index: &Index, row: &[u8]) -> String {
         let describe = |position| {

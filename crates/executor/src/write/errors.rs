@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use twill_catalog::Table;
+use twill_catalog::{Check, Table};
 use twill_functions::Environment;
 use twill_plan::{CheckConstraint, Frame, Runtime};
 use twill_types::{Error, Result, Type, Value, error, quote_identifier, text};
@@ -66,6 +66,16 @@ pub fn check_constraints(
 ) -> Result<()> {
     for CheckConstraint { name, condition } in checks {
         if let Value::Bool(false) = condition.eval(frame, runtime)? {
+            if let Some(position) =
+                table.checks.iter().find(|check| check.name == *name).and_then(Check::not_null_position)
+            {
+                return Err(not_null(
+                    table,
+                    &table.columns[position].name,
+                    row,
+                    runtime.context().environment,
+                ));
+            }
             let error = error!(
                 CHECK_VIOLATION,
                 "new row for relation \"{}\" violates check constraint \"{name}\"", table.name

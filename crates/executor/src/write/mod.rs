@@ -25,7 +25,7 @@ use twill_types::{PartitionId, Result, Value, error};
 
 pub use build::{IndexLoader, SortedRun, build_index};
 pub(crate) use entry::{Entry, Locator, missing_row};
-pub use errors::{check_constraints, describe_key};
+pub use errors::{check_constraints, describe_key, show};
 
 /// The longest encoding of one index's columns.
 pub const MAX_KEY_BYTES: usize = 32_000;

@@ -1,6 +1,6 @@
 //! Finds the unique indexes that an ON CONFLICT clause means.
 
-use twill_catalog::{Index, IndexKind, Table};
+use twill_catalog::{Index, IndexKind, Table, Timing};
 use twill_plan::{Expr, ExprKind};
 use twill_syntax::ast::{self, ConflictTarget};
 use twill_types::{Result, bail, error};
@@ -23,16 +23,18 @@ impl Session<'_> {
         alias: &str,
     ) -> Result<Vec<usize>> {
         let chosen = |is_meant: &dyn Fn(&Index) -> bool| {
-            if table.deferrable_keys().any(is_meant) {
-                bail!(
-                    OBJECT_NOT_READY,
-                    "ON CONFLICT does not support deferrable unique constraints as arbiters"
-                );
+            let meant = || table.indexes.iter().enumerate().filter(|(_, index)| is_meant(index));
+            if meant().any(|(_, index)| index.timing != Timing::NotDeferrable) {
+                bail!(OBJECT_NOT_READY, "ON CONFLICT does not support deferrable constraints as arbiters");
             }
-            let places = 0..table.indexes.len();
-            Ok(places
-                .filter(|place| table.indexes[*place].is_unique() && is_meant(&table.indexes[*place]))
-                .collect::<Vec<_>>())
+            if clause.target.is_some()
+                && clause.action != ast::ConflictAction::Nothing
+                && meant().any(|(_, index)| index.exclusion.is_some())
+            {
+                bail!(WRONG_OBJECT_TYPE, "ON CONFLICT DO UPDATE not supported with exclusion constraints");
+            }
+            let arbiters = meant().filter(|(_, index)| index.is_unique() || index.exclusion.is_some());
+            Ok(arbiters.map(|(place, _)| place).collect::<Vec<_>>())
         };
         let (places, missing) = match &clause.target {
             None => return chosen(&|_| true),
@@ -62,7 +64,8 @@ impl Session<'_> {
                         key_expression(table, stored)
                             .is_ok_and(|wanted| conjuncts(wanted).iter().all(|part| known.contains(part)))
                     };
-                    own.iter().all(|key| named.contains(key))
+                    index.exclusion.is_none()
+                        && own.iter().all(|key| named.contains(key))
                         && named.iter().all(|key| own.contains(key))
                         && index.predicate.as_ref().is_none_or(follows)
                 };

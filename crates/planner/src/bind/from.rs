@@ -8,7 +8,7 @@ use twill_plan::{
     Scan, Window, WindowCall, WindowFrame, WindowFunction,
 };
 use twill_syntax::ast::{self, JoinCondition, TableRef};
-use twill_types::{Error, Result, Text, Type, bail, error};
+use twill_types::{Result, Text, Type, bail, error};
 
 use super::Session;
 use super::scope::{Clause, FromItem, Lockable, ScopeColumn};
@@ -131,7 +131,10 @@ impl Session<'_> {
                 Ok((plan, item))
             }
             (Object::View(view), binding) => self.view_item(view, binding, alias),
-            _ => Err(Error::unsupported("reading a sequence as a table").at(name.offset)),
+            (sequence, _) => {
+                let id = sequence.id();
+                self.fixed_query(&format!("SELECT last_value, 0::int8 AS log_cnt, is_called FROM pg_catalog.pg_get_sequence_data({id})"), alias)
+            }
         }
     }
 

@@ -163,6 +163,8 @@ impl Session<'_> {
                     if !grouping.keys.contains(&column.expr) {
                         grouping.sets.iter_mut().for_each(|set| set.push(grouping.keys.len()));
                         grouping.keys.push(column.expr.clone());
+                        let own = column.source.filter(|_| self.stored_depth == 0);
+                        self.grouped_keys.extend(own.map(|(binding, _)| self.bindings[binding].object));
                     }
                 }
             }

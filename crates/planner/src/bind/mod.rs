@@ -119,6 +119,8 @@ struct Session<'a> {
     guard: access::Guard,
     /// The relations that the statement names, each with its columns by position.
     origins: Vec<(ObjectId, Vec<ColumnId>)>,
+    /// The tables whose primary key has let the statement's own text use their columns ungrouped.
+    grouped_keys: Vec<ObjectId>,
     /// Collected only to write a stored text anew.
     mentions: Option<Vec<respell::Mention>>,
 }
@@ -205,6 +207,7 @@ impl<'a> Session<'a> {
             guard: access::Guard::default(),
             origins: Vec::new(),
             is_outermost: false,
+            grouped_keys: Vec::new(),
             mentions: None,
         }
     }

@@ -51,6 +51,7 @@ impl Binder<'_> {
         StoredSql {
             text,
             bindings,
+            grouped_keys: Vec::new(),
             time_zone: self.time_zone_name.to_owned(),
             formats: self.environment.style.formats,
             written_at: self.environment.transaction_start,
@@ -62,7 +63,8 @@ impl Binder<'_> {
         let mut session = Session::new(self, Parameters::None);
         let relation = session.settled_query(&query.node)?;
         let outputs = relation.outputs.iter().map(super::Target::output).collect();
-        Ok((self.stored(query.text.clone(), session.bindings), outputs))
+        let stored = self.stored(query.text.clone(), session.bindings);
+        Ok((StoredSql { grouped_keys: session.grouped_keys, ..stored }, outputs))
     }
 
     pub fn store_default(self, default: &Sourced<ast::Expr>, column: &Column) -> Result<StoredSql> {
@@ -215,7 +217,7 @@ impl<'a> Session<'a> {
     pub(super) fn checks(&mut self, table: &Table, row: &[ColumnId]) -> Result<Vec<CheckConstraint>> {
         let mut checks = Vec::new();
         // A check on one child is tested once the row's partition is known.
-        for check in table.checks.iter().filter(|check| check.child.is_none()) {
+        for check in table.checks.iter().filter(|check| check.child.is_none() && !check.not_enforced) {
             let condition =
                 self.stored_expr(&check.condition, |this, source| this.check_from(source, row))?;
             checks.push(CheckConstraint { name: check.name.clone(), condition });

@@ -9,13 +9,18 @@ use super::{Session, Target};
 use crate::SystemView;
 
 impl Session<'_> {
+    /// A relation that a query of Twill's own stands for.
+    pub(super) fn fixed_query(&mut self, text: &str, alias: &str) -> Result<(Plan, FromItem)> {
+        let sql = StoredSql { time_zone: "UTC".to_owned(), ..StoredSql::default() };
+        let relation = self.in_stored(&sql, |this| {
+            this.settled_query(&twill_syntax::parse_query(text, twill_syntax::Dialect::Postgres)?)
+        })?;
+        Ok((relation.plan, FromItem::of_targets(Some(alias), relation.outputs)))
+    }
+
     pub(super) fn system_view(&mut self, view: &SystemView, alias: &str) -> Result<(Plan, FromItem)> {
         if let Some(text) = view.definition {
-            let sql = StoredSql { time_zone: "UTC".to_owned(), ..StoredSql::default() };
-            let relation = self.in_stored(&sql, |this| {
-                this.settled_query(&twill_syntax::parse_query(text, twill_syntax::Dialect::Postgres)?)
-            })?;
-            return Ok((relation.plan, FromItem::of_targets(Some(alias), relation.outputs)));
+            return self.fixed_query(text, alias);
         }
         let target = |(name, ty): &(&str, Type)| Target {
             name: Text::new(name),

@@ -78,9 +78,12 @@ impl Session<'_> {
     pub(super) fn touches_foreign_key(&self, table: &Table, changes: &dyn Fn(&usize) -> bool) -> bool {
         let mut incoming = self.binder.namespace.catalog.references_to(table.id);
         table.has_child_constraints()
-            || table.deferrable_keys().any(|index| index.positions().any(|position| changes(&position)))
+            || table.late_keys().any(|index| {
+                index.positions().chain(index.computed_from()).any(|position| changes(&position))
+            })
             || table.foreign_keys.iter().any(|key| key.columns.iter().any(changes))
-            || incoming.any(|(_, key)| key.referenced_columns.iter().any(changes))
+            || incoming
+                .any(|(_, key)| key.referenced_child.is_some() || key.referenced_columns.iter().any(changes))
     }
 
     /// `old` and `new` are the row's columns by position, where it has such a version.
@@ -255,7 +258,11 @@ impl Session<'_> {
     ) -> Result<OnConflict> {
         let arbiters = self.arbiters(clause, table, alias)?;
         if clause.target.is_some() {
-            let keys = arbiters.iter().flat_map(|place| table.indexes[*place].positions());
+            let indexes = arbiters.iter().map(|place| &table.indexes[*place]);
+            let keys = indexes.flat_map(|index| {
+                (0..table.columns.len())
+                    .filter(|position| index.uses(*position) && !index.included.contains(position))
+            });
             keys.for_each(|position| self.note_read(binding, position));
         }
         let ConflictAction::Update { assignments, filter } = &clause.action else {

@@ -103,6 +103,7 @@ pub(crate) fn login_settings(
     };
     let of_database =
         access.into_iter().flat_map(|access| &access.settings).map(|(name, value)| (name, value));
+    options.iter().try_for_each(|(name, _)| crate::settings::check_may_set(actor, name))?;
     let given = options.iter().map(|(name, value)| (name, value));
     let mut settings = Settings::new(user);
     let mut identity = Identity { login: role.id, session: role.id, role: role.id, has_set_role: false };

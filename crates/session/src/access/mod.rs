@@ -38,8 +38,6 @@ fn command_of(statement: &AccessStatement) -> &'static str {
         GroupOwner { .. } => "ALTER TABLEGROUP",
         ReassignOwned { .. } => "REASSIGN OWNED",
         DropOwned { .. } => "DROP OWNED",
-        RowSecurity { .. } => "ALTER TABLE",
-        ViewOptions { .. } => "ALTER VIEW",
         CreatePolicy { .. } => "CREATE POLICY",
         AlterPolicy(_) | RenamePolicy { .. } => "ALTER POLICY",
         DropPolicy { .. } => "DROP POLICY",
@@ -78,6 +76,9 @@ impl State {
                 names.iter().try_for_each(|name| self.drop_role(name, *if_exists))
             }
             LoginSetting { role, database, name, values } => {
+                self.as_actor(|actor| {
+                    name.iter().try_for_each(|name| crate::settings::check_may_set(actor, &name.text))
+                })?;
                 self.set_for_logins(role.as_ref(), database.as_ref(), name.as_ref(), values)
             }
             Membership { revoke, roles, members, options, grantor } => {
@@ -98,10 +99,6 @@ impl State {
             }
             ReassignOwned { roles, to } => self.reassign_owned(roles, to),
             DropOwned { roles, cascade } => self.drop_owned(roles, *cascade),
-            RowSecurity { table, if_exists, force, on } => {
-                self.set_row_security(table, *if_exists, *force, *on)
-            }
-            ViewOptions { view, if_exists, options } => self.alter_view_security(view, *if_exists, options),
             CreatePolicy { policy, command, is_permissive } => {
                 self.create_policy(policy, *command, *is_permissive)
             }

@@ -1,13 +1,12 @@
-//! Row policies, and the options that say whose rights a view uses.
+//! Row policies.
 
 use std::sync::Arc;
 
 use twill_catalog::{Object, ObjectId, Policy, PolicyCommand, Role};
-use twill_syntax::ast::{self, Name, NamedOption, ObjectKind, ObjectName, PolicyClauses};
+use twill_syntax::ast::{self, Name, ObjectKind, ObjectName, PolicyClauses};
 use twill_txn::TableLock;
 use twill_types::{Error, Result, bail, error};
 
-use crate::command::option_flag;
 use crate::session::State;
 
 fn no_policy(name: &Name, table: &ObjectName) -> Error {
@@ -15,46 +14,10 @@ fn no_policy(name: &Name, table: &ObjectName) -> Error {
 }
 
 impl State {
-    pub(super) fn set_row_security(
-        &self,
-        table: &ObjectName,
-        if_exists: bool,
-        force: bool,
-        on: bool,
-    ) -> Result<()> {
-        let Some(table) = self.find_locked(ObjectKind::Table, table, if_exists, TableLock::Exclusive)? else {
-            return Ok(());
-        };
-        self.edit_access(table.id(), |access| {
-            *if force { &mut access.forces_row_security } else { &mut access.row_security } = on;
-        })
-    }
-
-    pub(super) fn alter_view_security(
-        &self,
-        view: &ObjectName,
-        if_exists: bool,
-        options: &[NamedOption],
-    ) -> Result<()> {
-        let view = self.find_locked(ObjectKind::View, view, if_exists, TableLock::Exclusive)?;
-        view.map_or(Ok(()), |view| self.set_view_security(view.id(), options, false))
-    }
-
-    /// With `replace`, the options that are not given go back to off.
-    pub fn set_view_security(&self, view: ObjectId, options: &[NamedOption], replace: bool) -> Result<()> {
-        let (mut invoker, mut barrier) = (replace.then_some(false), replace.then_some(false));
-        for option in options {
-            match option.name.text.as_str() {
-                "security_invoker" => invoker = Some(option_flag(option)?),
-                "security_barrier" => barrier = Some(option_flag(option)?),
-                "check_option" => return Err(Error::unsupported("the view option check_option")),
-                name => bail!(INVALID_PARAMETER_VALUE, "unrecognized parameter \"{name}\""),
-            }
-        }
-        self.edit_access(view, |access| {
-            access.security_invoker = invoker.unwrap_or(access.security_invoker);
-            access.security_barrier = barrier.unwrap_or(access.security_barrier);
-        })
+    pub fn comment_on_policy(&self, name: &Name, table: &ObjectName, comment: Option<String>) -> Result<()> {
+        let policy = self.find_policy(name, table)?.1.ok_or_else(|| no_policy(name, table))?;
+        self.put(Object::Policy(Arc::new(Policy { comment, ..policy })));
+        Ok(())
     }
 
     /// A table, locked, and its policy of this name.
@@ -94,6 +57,7 @@ impl State {
             roles: vec![Role::PUBLIC],
             using: None,
             check: None,
+            comment: None,
         };
         self.put_policy(policy, &table, clauses)
     }

@@ -60,6 +60,13 @@ impl State {
         self.put(Object::Role(Arc::new(role)));
     }
 
+    pub fn comment_on_role(&self, name: &Name, comment: Option<String>) -> Result<()> {
+        let role = self.locked_role(self.role_id(name)?)?;
+        permit(self.as_actor(|actor| manages(actor, &role)), "comment on role")?;
+        self.put_role(Role { comment, ..role });
+        Ok(())
+    }
+
     fn claim_role_name(&self, name: &Name) -> Result<()> {
         check_not_reserved(&name.text)?;
         if !self.reserve_name(Object::ROLES, &name.text)? {

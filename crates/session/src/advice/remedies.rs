@@ -89,7 +89,7 @@ impl State {
                 "A broadcast table is written on every shard.".to_owned(),
                 vec![self.altering(table, "REMOVE PARTITIONING")],
             )
-        } else if index.is_computed() || index.kind == twill_catalog::IndexKind::Deferrable {
+        } else if index.is_computed() || (index.is_constraint() && !index.is_unique()) {
             (format!("The global index \"{name}\" is on other shards than its rows."), vec![None])
         } else if index.is_unique() {
             let reason =

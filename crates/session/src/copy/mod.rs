@@ -98,7 +98,6 @@ impl State {
         options: &[ast::NamedOption],
         client: &mut dyn Client,
     ) -> Result<u64> {
-        self.check_writable("COPY FROM")?;
         let table = self.locking(|binder| {
             let object = binder.namespace.relation(name)?;
             if let Some(table) = binder.namespace.catalog.rows_of(object) {
@@ -118,6 +117,7 @@ impl State {
                 None => bail!(WRONG_OBJECT_TYPE, "cannot copy to {} \"{}\"", object.kind(), object.name()),
             }
         })?;
+        self.check_may_write(table.id, "COPY FROM")?;
         let mut positions = target_positions(&table, columns)?;
         positions.retain(|position| !columns.is_empty() || table.columns[*position].generated.is_none());
         if let Some(column) = positions

@@ -1,16 +1,43 @@
 //! ALTER TABLE.
 
-use twill_catalog::{Column, Columnar, Object, ObjectId, Table};
+use twill_catalog::{Column, Object, ObjectId, Table};
 use twill_functions::Context;
 use twill_plan::Frame;
 use twill_planner::position_of;
-use twill_syntax::ast::{self, AlterTableAction as Action, ColumnChange, Name, ObjectKind, ObjectName};
+use twill_syntax::ast::{
+    self, AlterTableAction as Action, ColumnChange, ConstraintKind, Name, ObjectKind, ObjectName,
+};
 use twill_txn::TableLock;
 use twill_types::{Error, Result, Type, bail, error};
 
-use super::constraint::{check_comparable, check_constraint_name, check_indexable, has_constraint};
-use super::table::{check_storable, set_option};
+use super::constraint::check_indexable;
+use super::foreign_key::check_comparable;
+use super::table::check_storable;
+use super::tune::{reset_options, set_index_options, statistics_target};
 use crate::session::State;
+
+/// A statement's actions run in PostgreSQL's order, which tools rely on, and not as written.
+fn turn_of(action: &Action) -> u8 {
+    use ColumnChange::*;
+    match action {
+        Action::DropColumn { .. } | Action::DropConstraint { .. } => 0,
+        Action::AlterColumn { change, .. } => match change {
+            Default(None) | NotNull(false) | DropIdentity { .. } | DropExpression { .. } => 0,
+            Type { .. } => 1,
+            SetExpression(_) => 3,
+            NotNull(true) => 4,
+            Default(Some(_)) | AddIdentity(_) => 6,
+            SetIdentity { .. } => 7,
+        },
+        Action::AddColumn { .. } => 2,
+        Action::AddConstraint(constraint) => match constraint.kind {
+            ConstraintKind::NotNull(_) => 4,
+            ConstraintKind::Check(_) | ConstraintKind::ForeignKey(_) => 6,
+            _ => 5,
+        },
+        _ => 7,
+    }
+}
 
 fn duplicate_column(table: &Table, name: &Name) -> Error {
     error!(DUPLICATE_COLUMN, "column \"{name}\" of relation \"{}\" already exists", table.name)
@@ -35,48 +62,104 @@ fn check_not_partition_key(table: &Table, position: usize, verb: &str, indexes: 
 }
 
 impl State {
-    pub(super) fn alter_table(&self, name: &ObjectName, if_exists: bool, actions: &[Action]) -> Result<()> {
-        if let [Action::OwnerTo(role)] = actions {
-            // Dumps say this of views and sequences too.
-            return match self.with_binder(|binder| binder.namespace.relation(name).map(Object::id)) {
-                Ok(id) => self.give(id, role),
-                Err(error) => self.skip_or_fail(if_exists, error),
-            };
+    /// ALTER TABLE, VIEW, INDEX or SEQUENCE. The first takes any of the four.
+    pub(super) fn alter_relation(
+        &self,
+        kind: ObjectKind,
+        name: &ObjectName,
+        if_exists: bool,
+        actions: &[Action],
+    ) -> Result<()> {
+        let kind = self.actual_kind(kind, name)?;
+        let mode =
+            if matches!(actions, [Action::OwnerTo(_)]) { TableLock::Read } else { TableLock::Exclusive };
+        let Some(found) = self.find_locked(kind, name, if_exists, mode)? else { return Ok(()) };
+        let mut actions: Vec<_> = actions.iter().collect();
+        actions.sort_by_key(|action| turn_of(action));
+        let only = name.only && self.schema().catalog.has_children(&found);
+        for action in actions {
+            let object = &self.schema().catalog.get(found.id()).expect("a locked object stays").clone();
+            match (object, action) {
+                (_, Action::OwnerTo(role)) if kind != ObjectKind::Index => self.give(object.id(), role),
+                _ if kind == ObjectKind::Index => self.alter_index(object, &name.name, action),
+                (Object::View(view), _) => self.alter_view(view, action),
+                (Object::Sequence(_), Action::Tune(tuning @ ast::Tuning::Logged(_))) => {
+                    self.tune(object, tuning)
+                }
+                (Object::Sequence(_), _) => Err(super::unfit_action(&name.name, "sequence")),
+                _ => self
+                    .alter_table(object, action, only)
+                    .and_then(|()| self.settle_not_nulls(object.lock_id())),
+            }?;
         }
-        if let [Action::RenameColumn { from, to }] = actions
-            && self.actual_kind(ObjectKind::Table, name)? == ObjectKind::View
-        {
-            let found = self.find_locked(ObjectKind::View, name, if_exists, TableLock::Exclusive)?;
-            return found.map_or(Ok(()), |view| self.rename_view_column(view, from, to));
+        Ok(())
+    }
+
+    fn alter_index(&self, holder: &Object, name: &str, action: &Action) -> Result<()> {
+        self.change_index(holder.id(), name, |index| match action {
+            Action::SetOptions(options) => set_index_options(index, options),
+            Action::ResetOptions(names) => {
+                reset_options(&mut index.tuning.options, names);
+                Ok(())
+            }
+            Action::TuneColumn(_, ast::ColumnTuning::Statistics(target)) => {
+                statistics_target(*target).map(drop)
+            }
+            // An index has its table's owner.
+            Action::OwnerTo(role) => self.role_id(role).map(drop),
+            Action::Tune(ast::Tuning::Nothing) => Ok(()),
+            _ => Err(super::unfit_action(name, "index")),
+        })
+    }
+
+    /// For a table or a child.
+    pub(super) fn alter_table(&self, object: &Object, action: &Action, only: bool) -> Result<()> {
+        if only {
+            super::layout::check_only(action)?;
         }
-        let Some(object) = self.find_locked(ObjectKind::Table, name, if_exists, TableLock::Exclusive)? else {
-            return Ok(());
-        };
-        let only = name.only && self.schema().catalog.has_children(&object);
-        actions.iter().try_for_each(|action| {
-            if only {
-                super::layout::check_only(action)?;
-            }
-            if object.as_child().is_some() {
-                return self.alter_child(&self.child(object.id()), action, only);
-            }
-            if let Action::AlterColumn {
-                name,
-                change: change @ (ColumnChange::Default(_) | ColumnChange::AddIdentity(_)),
-            } = action
+        let (id, table) = (object.id(), self.table(object.lock_id()));
+        match (action, object.as_child()) {
+            (Action::SetOptions(options), _) => self.set_storage_options(object, options),
+            (Action::ResetOptions(names), _) => self.reset_storage_options(object, names),
+            (Action::Tune(tuning), _) => self.tune(object, tuning),
+            (Action::TuneColumn(name, tuning), _) => self.tune_column(id, &table, name, tuning),
+            (Action::Triggers { which, on }, _) => self.switch_triggers(object, which, *on),
+            (Action::RowSecurity { force, on }, _) => self.edit_access(id, |access| {
+                *if *force { &mut access.forces_row_security } else { &mut access.row_security } = *on;
+            }),
+            (Action::ValidateConstraint(name), _) => self.validate_constraint(object, name),
+            (Action::AlterConstraint { name, change }, _) => self.alter_constraint(object, name, *change),
+            (Action::RenameConstraint { from, to }, _) => self.rename_constraint(object, from, to),
+            (Action::AddConstraint(constraint), _)
+                if constraint.no_inherit && self.schema().catalog.is_partitioned(object) =>
             {
-                let table = self.table(object.id());
+                bail!(
+                    INVALID_TABLE_DEFINITION,
+                    "cannot add NO INHERIT constraint to partitioned table \"{}\"",
+                    object.name()
+                )
+            }
+            (_, Some(child)) => self.alter_child(child, action, only),
+            (
+                Action::AlterColumn {
+                    name,
+                    change: change @ (ColumnChange::Default(_) | ColumnChange::AddIdentity(_)),
+                },
+                _,
+            ) => {
                 self.settle_child_defaults(
                     &table,
                     position_of(&table, name)?,
                     only && matches!(change, ColumnChange::Default(_)),
                 );
+                self.reshape(id, action)
             }
-            self.alter(object.id(), action)
-        })
+            _ => self.reshape(id, action),
+        }
     }
 
-    fn alter(&self, id: ObjectId, action: &Action) -> Result<()> {
+    /// Changes the columns or constraints of a whole table.
+    fn reshape(&self, id: ObjectId, action: &Action) -> Result<()> {
         if let Action::AddColumn { column, .. } = action
             && self.locked_domain(&column.type_name)?.is_some_and(|domain| !domain.checks.is_empty())
         {
@@ -91,6 +174,7 @@ impl State {
             }
             Action::AddColumn { column, constraints, .. } => {
                 self.add_column(&table, column)?;
+                self.tune_new_column(id, column)?;
                 self.add_constraints(id, constraints, false)
             }
             Action::DropColumn { name, if_exists, cascade } => match position_of(&table, name) {
@@ -111,33 +195,7 @@ impl State {
                 }
                 self.edit_table(id, |table| table.columns[position].name.clone_from(&to.text))
             }
-            Action::RenameConstraint { from, to } => self.rename_constraint(&table, from, to),
-            Action::SetOptions(options) => {
-                self.change_table(id, |table| {
-                    options.iter().try_for_each(|option| set_option(table, option))
-                })?;
-                let table = self.table(id);
-                match table.columnar {
-                    Columnar::On => self.instance.columns.load(&table, &self.handle.interrupt),
-                    Columnar::Off => {
-                        table
-                            .clustered()
-                            .partitions()
-                            .into_iter()
-                            .for_each(|partition| self.instance.columns.drop_copy(partition));
-                        Ok(())
-                    }
-                    Columnar::Auto => Ok(()),
-                }
-            }
-            Action::ResetOptions(names) if names.iter().any(|name| name.text == "columnar") => {
-                self.edit_table(id, |table| table.columnar = Columnar::Auto)
-            }
-            Action::ResetOptions(_) | Action::Tune(None) => Ok(()),
-            Action::Tune(Some(column)) => position_of(&table, column).map(drop),
-            Action::ValidateConstraint(name) => self.validate_constraint(&table, name),
-            Action::AlterConstraint { name, timing } => self.alter_constraint(&table, name, *timing),
-            Action::OwnerTo(role) => self.give(id, role),
+            _ => unreachable!("the other actions are the same for a child"),
         }
     }
 
@@ -155,21 +213,6 @@ impl State {
         changed.columns[position].set_missing(value);
         self.edit_table(table.id, |table| *table = changed)?;
         if must_be_empty { self.validate_not_null(&self.table(table.id), position) } else { Ok(()) }
-    }
-
-    fn validate_not_null(&self, table: &Table, position: usize) -> Result<()> {
-        self.for_each_row(table, 0, &mut |frame, _| {
-            if !frame.columns[position].is_null() {
-                return Ok(());
-            }
-            let column = &table.columns[position].name;
-            Err(error!(
-                NOT_NULL_VIOLATION,
-                "column \"{column}\" of relation \"{}\" contains null values", table.name
-            )
-            .table(&table.name)
-            .column(column))
-        })
     }
 
     fn views_using(&self, table: ObjectId, position: usize) -> Vec<Object> {
@@ -215,12 +258,16 @@ impl State {
             let id = table.id;
             table.checks.retain(|check| !check.condition.uses(id, Some(position)));
             table.foreign_keys.retain(|key| !key.columns.contains(&position));
+            table.statistics.retain(|own| !own.uses(position));
+            table.tuning.columns.remove(&position);
             Ok(())
         })?;
         for child in self.schema().catalog.children_of(table.id) {
             self.edit_child(child.id, |child| {
                 child.indexes.retain(|own| !own.index.uses(position));
                 child.defaults.retain(|(own, _)| *own != position);
+                child.column_comments.remove(&position);
+                child.tuning.columns.remove(&position);
             });
         }
         self.drop_indexes(table.id, &|index| index.uses(position), cascade)?;
@@ -265,20 +312,7 @@ impl State {
                     .transpose()?;
                 update(&|column| column.default.clone_from(&default))
             }
-            ColumnChange::NotNull(false)
-                if table.primary_key().is_some_and(|key| key.positions().any(|own| own == position)) =>
-            {
-                bail!(INVALID_TABLE_DEFINITION, "column \"{}\" is in a primary key", column.name)
-            }
-            ColumnChange::NotNull(not_null) => {
-                if *not_null && !column.not_null {
-                    self.validate_not_null(table, position)?;
-                }
-                update(&|column| {
-                    column.not_null = *not_null;
-                    column.not_null_name.take_if(|_| !not_null);
-                })
-            }
+            ColumnChange::NotNull(not_null) => self.set_not_null(table, position, *not_null),
             ColumnChange::Type { type_name, collation, using } => self.change_type(
                 table,
                 position,
@@ -286,6 +320,9 @@ impl State {
                 collation.as_ref(),
                 using.as_ref().map(|using| &using.node),
             ),
+            ColumnChange::AddIdentity(_) if !column.ty.is_integer() => {
+                super::sequence::type_name(column.ty).map(drop)
+            }
             ColumnChange::AddIdentity(_) if !column.not_null => {
                 bail!(OBJECT_NOT_READY, "{subject} must be declared NOT NULL before identity can be added")
             }
@@ -399,40 +436,9 @@ impl State {
                 check_comparable(&key.name, &child.columns[*own], &parent.columns[*referenced])?;
             }
             if !key.not_valid {
-                self.validate_foreign_key(child, key, &parent)?;
+                self.validate_foreign_key(child, key)?;
             }
         }
-        table.deferrable_keys().try_for_each(|index| self.validate_deferrable_key(&table, index))
-    }
-
-    fn rename_constraint(&self, table: &Table, from: &Name, to: &Name) -> Result<()> {
-        if !has_constraint(table, &from.text) {
-            bail!(UNDEFINED_OBJECT, "constraint \"{from}\" for table \"{}\" does not exist", table.name);
-        }
-        check_constraint_name(table, to)?;
-        if let Some(position) = super::constraint::not_null_named(table, &from.text) {
-            return self
-                .edit_table(table.id, |table| table.columns[position].not_null_name = Some(to.text.clone()));
-        }
-        if table.indexes.iter().any(|index| index.name == from.text) {
-            self.claim_name(table.schema, &to.text, false)?;
-        }
-        self.change_table(table.id, |table| {
-            let indexes = table.indexes.iter_mut().map(|index| &mut index.name);
-            let others = table
-                .checks
-                .iter_mut()
-                .filter(|check| check.child.is_none())
-                .map(|check| &mut check.name)
-                .chain(
-                    table.foreign_keys.iter_mut().filter(|key| key.child.is_none()).map(|key| &mut key.name),
-                );
-            others
-                .chain(indexes)
-                .filter(|name| **name == from.text)
-                .take(1)
-                .for_each(|name| name.clone_from(&to.text));
-            Ok(())
-        })
+        table.late_keys().try_for_each(|index| self.validate_late_key(&table, index))
     }
 }

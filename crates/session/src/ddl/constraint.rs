@@ -1,37 +1,30 @@
-//! Indexes, keys, checks and foreign keys, each checked against the rows that are already there.
+//! Indexes, keys and checks, each checked against the rows that are already there.
 
 use twill_catalog::{
-    Check, ForeignKey, Index, IndexColumn, IndexKind, Locality, Object, ObjectId, Placement, Privileges,
-    ReferentialAction, Table, Timing,
+    Check, Index, IndexColumn, IndexKind, Locality, Object, ObjectId, Placement, Table, Timing,
 };
 use twill_planner::position_of;
 use twill_syntax::ast::{self, ConstraintKind, Name, Sourced};
 use twill_txn::TableLock;
 use twill_types::key::Order;
-use twill_types::{Error, Repr, Result, Type, Value, bail, error};
+use twill_types::{Error, Result, Type, Value, bail, error};
 
 use super::choose_name;
+use super::not_null::{contains_nulls, not_null_named};
 use crate::jobs::Task;
 use crate::session::State;
 
 const MAX_INDEX_COLUMNS: usize = 32;
 
-pub(super) fn is_constraint(index: &Index) -> bool {
-    matches!(index.kind, IndexKind::Primary | IndexKind::UniqueConstraint | IndexKind::Deferrable)
-}
-
 pub(super) fn has_constraint(table: &Table, name: &str) -> bool {
     table.checks.iter().any(|check| check.child.is_none() && check.name == name)
         || table.foreign_keys.iter().any(|key| key.child.is_none() && key.name == name)
-        || table.indexes.iter().any(|index| is_constraint(index) && index.name == name)
+        || table.indexes.iter().any(|index| index.is_constraint() && index.name == name)
         || not_null_named(table, name).is_some()
 }
 
-pub(super) fn not_null_named(table: &Table, name: &str) -> Option<usize> {
-    table
-        .live_columns()
-        .map(|(position, _)| position)
-        .find(|position| table.not_null_name(*position).as_deref() == Some(name))
+pub(super) fn missing_constraint(table: &Table, name: &Name) -> Error {
+    error!(UNDEFINED_OBJECT, "constraint \"{name}\" of relation \"{}\" does not exist", table.name)
 }
 
 pub(super) fn timing_of(written: ast::Timing) -> Timing {
@@ -53,7 +46,8 @@ pub(super) fn key_index(
     super::index::check_sortable(table, &columns.clone().collect::<Vec<_>>())?;
     let name = constraint.name.as_ref().map(|name| name.text.clone()).unwrap_or_default();
     let timing = timing_of(constraint.timing);
-    Ok(Index {
+    let mut index = Index {
+        is_deferrable_primary: kind == IndexKind::Primary && timing != Timing::NotDeferrable,
         included: constraint
             .key
             .include
@@ -67,7 +61,8 @@ pub(super) fn key_index(
             if timing == Timing::NotDeferrable { kind } else { IndexKind::Deferrable },
             columns.collect(),
         )
-    })
+    };
+    super::tune::set_index_options(&mut index, &constraint.key.options).map(|()| index)
 }
 
 pub(super) fn check_constraint_name(table: &Table, name: &Name) -> Result<()> {
@@ -81,7 +76,12 @@ fn column_names<'a>(table: &'a Table, positions: &[usize]) -> Vec<&'a str> {
     positions.iter().map(|position| table.columns[*position].name.as_str()).collect()
 }
 
-fn constraint_name(table: &Table, given: Option<&Name>, positions: &[usize], label: &str) -> Result<String> {
+pub(super) fn constraint_name(
+    table: &Table,
+    given: Option<&Name>,
+    positions: &[usize],
+    label: &str,
+) -> Result<String> {
     match given {
         Some(name) => check_constraint_name(table, name).map(|()| name.text.clone()),
         None => choose_name(&table.name, &column_names(table, positions), label, |name| {
@@ -116,32 +116,6 @@ fn check_index_columns(table: &Table, index: &Index) -> Result<()> {
     index.positions().try_for_each(|position| {
         check_indexable(index.expression(position).map_or_else(|| table.columns[position].ty, |own| own.ty))
     })
-}
-
-pub(super) fn check_comparable(
-    name: &str,
-    own: &twill_catalog::Column,
-    referenced: &twill_catalog::Column,
-) -> Result<()> {
-    let collations = [own.collation, referenced.collation];
-    if collations[0] != collations[1] && collations.iter().any(|own| !own.is_deterministic()) {
-        return Err(error!(COLLATION_MISMATCH, "foreign key constraint \"{name}\" cannot be implemented")
-            .detail("If either key column has a nondeterministic collation, both must have the same."));
-    }
-    let (own, referenced) = (own.ty, referenced.ty);
-    let converts = own.base() == referenced.base()
-        || (own.is_integer() && referenced.is_integer())
-        || (own.repr() == Repr::Float && referenced.repr() == Repr::Float)
-        || twill_functions::coercion(own, referenced) == Some(twill_functions::Coercion::Implicit);
-    if !converts {
-        return Err(error!(DATATYPE_MISMATCH, "foreign key constraint \"{name}\" cannot be implemented")
-            .detail(format!(
-                "The key columns are of incompatible types: {} and {}.",
-                own.base(),
-                referenced.base()
-            )));
-    }
-    Ok(())
 }
 
 impl State {
@@ -200,12 +174,13 @@ impl State {
 
     /// Chooses a name for an index that has none.
     pub(super) fn name_index(&self, table: &Table, index: &mut Index) -> Result<()> {
-        let positions = index.positions().chain(index.included.iter().copied());
+        let positions = index.written_positions();
         let names: Vec<_> =
             positions.map(|position| super::index::label_of(table, index, position)).collect();
         let named: Vec<_> = names.iter().map(String::as_str).collect();
         let (label, named) = match index.kind {
-            IndexKind::Primary => ("pkey", Vec::new()),
+            _ if index.is_primary() => ("pkey", Vec::new()),
+            IndexKind::Exclusion => ("excl", named),
             IndexKind::UniqueConstraint | IndexKind::Deferrable => ("key", named),
             _ => ("idx", named),
         };
@@ -227,8 +202,12 @@ impl State {
         check_index_columns(table, &index)?;
         self.name_index(table, &mut index)?;
         let (mut changed, place, holds_rows) = (table.clone(), table.indexes.len(), index.holds_rows());
+        for position in index.positions().filter(|_| index.is_primary()) {
+            if !std::mem::replace(&mut changed.columns[position].not_null, true) && !is_new && !holds_rows {
+                self.validate_not_null(table, position)?;
+            }
+        }
         if holds_rows {
-            index.positions().for_each(|position| changed.columns[position].not_null = true);
             changed.indexes[0] = Index { home: table.clustered().home.clone(), ..index };
         } else {
             changed.indexes.push(index);
@@ -241,8 +220,8 @@ impl State {
         }
         partition_by.map_or(Ok(()), |by| self.lay_out_index(&mut changed, place, by))?;
         self.arrange(&mut changed)?;
-        let is_deferrable = changed.indexes[place].kind == IndexKind::Deferrable;
-        if !is_deferrable && self.can_build_online() && self.row_count(table) > 0 {
+        let is_late = matches!(changed.indexes[place].kind, IndexKind::Deferrable | IndexKind::Exclusion);
+        if !is_late && self.can_build_online() && self.row_count(table) > 0 {
             let task = Task {
                 action: "CREATE INDEX",
                 target: &changed.indexes[place].name.clone(),
@@ -255,7 +234,7 @@ impl State {
         let table = self.allocate(changed, true)?;
         self.put(Object::Table(table.clone()));
         twill_executor::build_index(&self.txn().latest_statement()?, &table, place, &self.environment())?;
-        if is_deferrable { self.validate_deferrable_key(&table, &table.indexes[place]) } else { Ok(()) }
+        if is_late { self.validate_late_key(&table, &table.indexes[place]) } else { Ok(()) }
     }
 
     /// `is_new` says that the table is still being created, and so has no rows.
@@ -270,11 +249,18 @@ impl State {
             ConstraintKind::Check(condition) => {
                 return self.add_check(&table, None, constraint, condition, is_new);
             }
-            ConstraintKind::NotNull(column) => return self.add_not_null(&table, name, column),
+            ConstraintKind::NotNull(column) => {
+                return self.add_not_null(&table, None, constraint, column, is_new);
+            }
+            ConstraintKind::Exclude(exclude) => {
+                let index = self.exclusion_index(&table, constraint, exclude)?;
+                self.claim_key_name(&table, name)?;
+                return self.add_index(&table, index, None, is_new);
+            }
             ConstraintKind::ForeignKey(key) => {
                 return self.add_foreign_key(&table, None, constraint, key, is_new);
             }
-            ConstraintKind::PrimaryKey(_) if table.primary_key().is_some() => {
+            ConstraintKind::PrimaryKey(_) if table.declared_primary_key().is_some() => {
                 let message = error!(
                     INVALID_TABLE_DEFINITION,
                     "multiple primary keys for table \"{}\" are not allowed", table.name
@@ -289,16 +275,21 @@ impl State {
         }
         let index = key_index(&table, constraint, names, kind)?;
         let is_repeated = |other: &Index| other.serves(&index) && other.timing == index.timing;
-        if let Some(name) = name {
-            self.claim_name(table.schema, &name.text, false)?;
-            check_constraint_name(&table, name)?;
-        } else if is_new && table.indexes.iter().any(is_repeated) {
+        if name.is_none() && is_new && kind != IndexKind::Primary && table.indexes.iter().any(is_repeated) {
             return Ok(());
         }
+        self.claim_key_name(&table, name)?;
         self.add_index(&table, index, None, is_new)
     }
 
-    /// With `child`, here and below, the constraint holds for only that child, whose rows `table` is.
+    /// A constraint's index has its name.
+    pub(super) fn claim_key_name(&self, table: &Table, name: Option<&Name>) -> Result<()> {
+        let Some(name) = name else { return Ok(()) };
+        self.claim_name(table.schema, &name.text, false)?;
+        check_constraint_name(table, name)
+    }
+
+    /// With `child`, the constraint holds for only that child, whose rows `table` is.
     pub(super) fn add_check(
         &self,
         table: &Table,
@@ -308,21 +299,37 @@ impl State {
         is_new: bool,
     ) -> Result<()> {
         let condition = self.store_sql(|binder| binder.store_check(condition, table))?;
-        let used = &condition.bindings[0].used;
+        let (used, is_not_null) =
+            (&condition.bindings[0].used, matches!(constraint.kind, ConstraintKind::NotNull(_)));
+        let label = if is_not_null { "not_null" } else { "check" };
         let name = constraint_name(
             table,
             constraint.name.as_ref(),
             if used.len() == 1 { used } else { &[] },
-            "check",
+            label,
         )?;
-        let not_valid = constraint.not_valid && !is_new;
+        let ast::Constraint { not_enforced, no_inherit, .. } = *constraint;
+        let not_valid = not_enforced || (constraint.not_valid && !is_new);
         self.edit_table(table.id, |table| {
-            table.checks.push(Check { name, condition, not_valid, comment: None, child })
+            table.checks.push(Check {
+                name,
+                condition,
+                is_not_null,
+                not_valid,
+                not_enforced,
+                no_inherit,
+                comment: None,
+                child,
+            })
         })?;
+        if is_new || not_valid { Ok(()) } else { self.validate_checks_of(table.id, child) }
+    }
+
+    /// The checks of a table, or of one of its children.
+    pub(super) fn validate_checks_of(&self, table: ObjectId, child: Option<ObjectId>) -> Result<()> {
         match child {
-            _ if is_new || not_valid => Ok(()),
-            Some(child) => self.validate_checks(&self.schema().catalog.checked_scope(table.id, child)),
-            None => self.validate_checks(&self.table(table.id)),
+            Some(child) => self.validate_checks(&self.schema().catalog.checked_scope(table, child)),
+            None => self.validate_checks(&self.table(table)),
         }
     }
 
@@ -334,6 +341,14 @@ impl State {
         self.for_each_row(table, exprs.column_count, &mut |frame, context| {
             for check in &exprs.checks {
                 if check.condition.eval(frame, context)? == Value::Bool(false) {
+                    if let Some(position) = table
+                        .checks
+                        .iter()
+                        .find(|own| own.name == check.name)
+                        .and_then(Check::not_null_position)
+                    {
+                        return Err(contains_nulls(table, position));
+                    }
                     let error = error!(
                         CHECK_VIOLATION,
                         "check constraint \"{}\" of relation \"{}\" is violated by some row",
@@ -347,102 +362,6 @@ impl State {
         })
     }
 
-    pub(super) fn add_foreign_key(
-        &self,
-        table: &Table,
-        child: Option<ObjectId>,
-        constraint: &ast::Constraint,
-        written: &ast::ForeignKey,
-        is_new: bool,
-    ) -> Result<()> {
-        let permit = |actor: twill_catalog::Actor, parent: &Object| {
-            actor.require_on_columns(Privileges::REFERENCES, parent, &[])
-        };
-        let found =
-            self.find_permitted(ast::ObjectKind::Table, &written.table, false, TableLock::Share, &permit)?;
-        let parent = found
-            .as_ref()
-            .and_then(Object::as_table)
-            .cloned()
-            .ok_or_else(|| super::layout::partition_misused(&written.table))?;
-        if self.is_temporary(table.id) != self.is_temporary(parent.id) {
-            bail!(INVALID_TABLE_DEFINITION, "constraints cannot join temporary and permanent tables");
-        }
-        let positions = |table, names: &[Name]| {
-            names.iter().map(|name| position_of(table, name)).collect::<Result<Vec<_>>>()
-        };
-        let columns = positions(table, &written.columns)?;
-        let referenced_columns = match parent.primary_key() {
-            _ if !written.referenced_columns.is_empty() => positions(&parent, &written.referenced_columns)?,
-            Some(key) => key.positions().collect(),
-            None => {
-                bail!(UNDEFINED_OBJECT, "there is no primary key for referenced table \"{}\"", parent.name)
-            }
-        };
-        self.as_actor(|actor| {
-            actor.require_on_columns(
-                Privileges::REFERENCES,
-                &Object::Table(parent.clone()),
-                &referenced_columns,
-            )
-        })?;
-        if !parent.indexes.iter().any(|index| is_key_on(index, &referenced_columns)) {
-            if parent.deferrable_keys().any(|index| index.positions().eq(referenced_columns.iter().copied()))
-            {
-                bail!(
-                    OBJECT_NOT_READY,
-                    "cannot use a deferrable unique constraint for referenced table \"{}\"",
-                    parent.name
-                );
-            }
-            bail!(
-                INVALID_FOREIGN_KEY,
-                "there is no unique constraint matching given keys for referenced table \"{}\"",
-                parent.name
-            );
-        }
-        if columns.len() != referenced_columns.len() {
-            bail!(
-                INVALID_FOREIGN_KEY,
-                "number of referencing and referenced columns for foreign key disagree"
-            );
-        }
-        let name = constraint_name(table, constraint.name.as_ref(), &columns, "fkey")?;
-        for (own, referenced) in columns.iter().zip(&referenced_columns) {
-            check_comparable(&name, &table.columns[*own], &parent.columns[*referenced])?;
-        }
-        let [on_delete, on_update] = [written.on_delete, written.on_update].map(|action| {
-            use ReferentialAction::*;
-            [NoAction, Restrict, Cascade, SetNull, SetDefault][action as usize]
-        });
-        let set_columns = positions(table, &written.set_columns)?;
-        if let Some(stray) = set_columns.iter().find(|position| !columns.contains(position)) {
-            bail!(
-                INVALID_COLUMN_REFERENCE,
-                "column \"{}\" referenced in ON DELETE SET action must be part of foreign key",
-                table.columns[*stray].name
-            );
-        }
-        let key = ForeignKey {
-            name,
-            columns,
-            referenced_table: parent.id,
-            referenced_columns,
-            match_full: written.match_full,
-            on_delete,
-            on_update,
-            set_columns,
-            timing: timing_of(constraint.timing),
-            not_valid: constraint.not_valid && !is_new,
-            comment: None,
-            child,
-        };
-        if !is_new && !key.not_valid {
-            self.validate_foreign_key(table, &key, &parent)?;
-        }
-        self.edit_table(table.id, |table| table.foreign_keys.push(key))
-    }
-
     pub(super) fn drop_constraint(
         &self,
         id: ObjectId,
@@ -452,23 +371,17 @@ impl State {
     ) -> Result<()> {
         let table = self.table(id);
         if !has_constraint(&table, &name.text) {
-            return self.skip_or_fail(
-                if_exists,
-                error!(
-                    UNDEFINED_OBJECT,
-                    "constraint \"{name}\" of relation \"{}\" does not exist", table.name
-                ),
-            );
+            return self.skip_or_fail(if_exists, missing_constraint(&table, name));
         }
         if let Some(position) = not_null_named(&table, &name.text) {
             return self.alter_column(&table, position, &ast::ColumnChange::NotNull(false));
         }
-        self.drop_indexes(id, &|index| is_constraint(index) && index.name == name.text, cascade)?;
+        self.drop_indexes(id, &|index| index.is_constraint() && index.name == name.text, cascade)?;
         self.edit_table(id, |table| table.remove_constraint(None, &name.text))
     }
 
     pub(super) fn drop_index(&self, table: &Table, name: &str, cascade: bool) -> Result<()> {
-        if table.indexes.iter().any(|index| index.name == name && is_constraint(index)) {
+        if table.indexes.iter().any(|index| index.name == name && index.is_constraint()) {
             return Err(error!(
                 DEPENDENT_OBJECTS,
                 "cannot drop index {name} because constraint {name} on table {} requires it", table.name
@@ -500,6 +413,24 @@ impl State {
                 self.lock(child.id, TableLock::Exclusive)?;
                 self.edit_table(child.id, |child| child.remove_constraint(key.child, &key.name))?;
             }
+        }
+        if table.primary_key().is_some_and(is_dropped) {
+            let relations = schema.catalog.children_of(id).map(|child| child.id).chain([id]);
+            let views = relations.flat_map(|own| {
+                schema.catalog.dependents(own).filter(
+                    move |user| matches!(user, Object::View(view) if view.query.grouped_keys.contains(&own)),
+                )
+            });
+            let mut ids = Vec::new();
+            for view in views {
+                self.allow_cascade(
+                    cascade,
+                    &format!("the primary key of table {}", table.name),
+                    &format!("view {}", view.name()),
+                )?;
+                ids.push(view.id());
+            }
+            self.drop_objects(ids, cascade)?;
         }
         let mut changed = Table::clone(&self.table(id));
         changed.indexes.retain(|index| index.kind == IndexKind::Primary || !is_dropped(index));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use twill_catalog::{Object, Schema};
-use twill_syntax::ast::{Name, NamedOption, OptionValue};
+use twill_syntax::ast::{Ddl, Name, NamedOption, OptionValue, StatementKind};
 use twill_txn::TableLock;
 use twill_types::{Error, Result, bail, error};
 
@@ -90,7 +90,13 @@ impl State {
         Ok(is_free)
     }
 
-    pub(super) fn create_schema(&self, name: &Name, owner: Option<&Name>, if_not_exists: bool) -> Result<()> {
+    pub(super) fn create_schema(
+        &self,
+        name: &Name,
+        owner: Option<&Name>,
+        if_not_exists: bool,
+        elements: &[StatementKind],
+    ) -> Result<()> {
         let role = owner.map(|owner| self.new_owner(owner)).transpose()?;
         // With no name of its own, it takes its owner's.
         let text = match role.filter(|_| owner == Some(name)) {
@@ -103,11 +109,48 @@ impl State {
             self.put(Object::Schema(Arc::new(Schema {
                 id,
                 database: self.handle.database,
-                name: name.text,
+                name: name.text.clone(),
                 comment: None,
             })));
             self.edit_access(id, |access| access.set_owner(role.unwrap_or(access.owner)))?;
         }
-        Ok(())
+        if elements.is_empty() {
+            return Ok(());
+        }
+        // They are made by the schema's owner, with the schema first in the search path.
+        let outer = self.settings();
+        let mut inner = crate::settings::Settings::clone(&outer);
+        inner.search_path.insert(0, name.text.clone());
+        inner.identity.role = role.unwrap_or(inner.identity.role);
+        self.use_settings(inner.into());
+        let result = elements.iter().try_for_each(|element| self.create_element(&name.text, element));
+        self.use_settings(outer);
+        result
+    }
+
+    fn create_element(&self, schema: &str, element: &StatementKind) -> Result<()> {
+        let ddl = match element {
+            StatementKind::Ddl(ddl) => &**ddl,
+            StatementKind::Access(access) => return self.run_access(access).map(drop),
+            _ => unreachable!("an element starts with CREATE or GRANT"),
+        };
+        let name = match ddl {
+            Ddl::CreateSequence { name, .. } => name,
+            Ddl::CreateTable(create) => &create.name,
+            Ddl::CreatePartition(create) => &create.name,
+            Ddl::CreateView(create) => &create.name,
+            Ddl::CreateIndex(create) => &create.table,
+            _ => unreachable!("the parser has refused the others"),
+        };
+        match &name.schema {
+            Some(_) if name.is_temporary() => {
+                bail!(INVALID_TABLE_DEFINITION, "cannot create temporary relation in non-temporary schema")
+            }
+            Some(other) if other != schema => bail!(
+                INVALID_SCHEMA_DEFINITION,
+                "CREATE specifies a schema ({other}) different from the one being created ({schema})"
+            ),
+            _ => self.run_ddl(ddl).map(drop),
+        }
     }
 }

@@ -122,7 +122,9 @@ fn forget(table: &mut Table, is_dropped: &dyn Fn(ObjectId) -> bool, dropped: &st
         ))
         .hint("Change or drop the columns and indexes that have the collation first."));
     }
-    table.foreign_keys.retain(|key| !is_dropped(key.referenced_table));
+    table
+        .foreign_keys
+        .retain(|key| !is_dropped(key.referenced_table) && !key.referenced_child.is_some_and(is_dropped));
     table.checks.retain(|check| !is_broken(&check.condition, is_dropped));
     for column in &mut table.columns {
         if !column.dropped

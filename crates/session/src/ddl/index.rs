@@ -52,52 +52,70 @@ impl State {
         let mut index =
             Index::new(name, if create.unique { IndexKind::Unique } else { IndexKind::Plain }, Vec::new());
         (index.is_hash, index.nulls_not_distinct) = (create.is_hash, create.nulls_not_distinct);
-        let store = |source, what| -> Result<KeyExpression> {
-            self.with_binder(|binder| binder.store_row_expression(source, table, what))
-        };
         for (place, column) in create.columns.iter().enumerate() {
-            let (position, ty, mut collation) = match column.name() {
-                Some(name) => {
-                    let position = position_of(table, name)?;
-                    (position, table.columns[position].ty, table.columns[position].collation)
-                }
-                None => {
-                    let stored = store(&column.source, "index expression")?;
-                    let key = (
-                        IndexColumn::FIRST_EXPRESSION + index.expressions.len(),
-                        stored.ty,
-                        stored.collation,
-                    );
-                    index.expressions.push(stored);
-                    key
-                }
-            };
-            if column.collation.is_some() {
-                collation = self.locked_collation(column.collation.as_ref(), ty)?;
-            }
-            if column.operator_class.as_ref().is_some_and(|class| class.ends_with("_pattern_ops")) {
-                if !collation.is_deterministic() {
-                    bail!(
-                        FEATURE_NOT_SUPPORTED,
-                        "nondeterministic collations are not supported for pattern operator classes"
-                    );
-                }
-                collation = twill_types::Collation::DEFAULT;
-            }
+            let ty = self.add_index_key(table, &mut index, column)?;
             if let Some(class) = &column.operator_class {
                 check_operator_class(class, ty)?;
                 index.operator_classes.insert(place, class.clone());
             }
-            let order = Order { descending: column.descending, nulls_first: column.nulls_first };
-            index.columns.push(IndexColumn { position, order, collation });
         }
         check_sortable(table, &index.columns)?;
         index.predicate =
-            create.predicate.as_ref().map(|source| store(source, "index predicate")).transpose()?;
-        if let Some(predicate) = index.predicate.as_ref().filter(|predicate| predicate.ty != Type::Bool) {
+            create.predicate.as_ref().map(|source| self.index_predicate(table, source)).transpose()?;
+        super::tune::set_index_options(&mut index, &create.options)?;
+        Ok(index)
+    }
+
+    /// Gives its type.
+    pub(super) fn add_index_key(
+        &self,
+        table: &Table,
+        index: &mut Index,
+        column: &ast::IndexColumn,
+    ) -> Result<Type> {
+        let (position, ty, mut collation) = match column.name() {
+            Some(name) => {
+                let position = position_of(table, name)?;
+                (position, table.columns[position].ty, table.columns[position].collation)
+            }
+            None => {
+                let stored = self.with_binder(|binder| {
+                    binder.store_row_expression(&column.source, table, "index expression")
+                })?;
+                let key =
+                    (IndexColumn::FIRST_EXPRESSION + index.expressions.len(), stored.ty, stored.collation);
+                index.expressions.push(stored);
+                key
+            }
+        };
+        if column.collation.is_some() {
+            collation = self.locked_collation(column.collation.as_ref(), ty)?;
+        }
+        if column.operator_class.as_ref().is_some_and(|class| class.ends_with("_pattern_ops")) {
+            if !collation.is_deterministic() {
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "nondeterministic collations are not supported for pattern operator classes"
+                );
+            }
+            collation = twill_types::Collation::DEFAULT;
+        }
+        let order = Order { descending: column.descending, nulls_first: column.nulls_first };
+        index.columns.push(IndexColumn { position, order, collation });
+        Ok(ty)
+    }
+
+    pub(super) fn index_predicate(
+        &self,
+        table: &Table,
+        source: &ast::Sourced<ast::Expr>,
+    ) -> Result<KeyExpression> {
+        let predicate =
+            self.with_binder(|binder| binder.store_row_expression(source, table, "index predicate"))?;
+        if predicate.ty != Type::Bool {
             bail!(DATATYPE_MISMATCH, "argument of WHERE must be type boolean, not type {}", predicate.ty);
         }
-        Ok(index)
+        Ok(predicate)
     }
 }
 

@@ -44,6 +44,7 @@ impl Positions {
         let blank = Index::new(String::new(), source.kind, Vec::new());
         let mut index =
             Index { id: 0, name: blank.name, home: blank.home, locality: Locality::Unsaid, ..source.clone() };
+        (index.tuning.is_clustered, index.tuning.is_replica_identity) = (false, false);
         let columns = index.columns.iter_mut().map(|column| &mut column.position);
         columns.chain(&mut index.included).for_each(|position| *position = self.of(*position));
         index.expressions.iter_mut().chain(&mut index.predicate).for_each(|own| own.sql = self.sql(&own.sql));
@@ -80,6 +81,8 @@ impl State {
             column.domain = own.domain;
             (column.not_null, column.not_null_name, column.comment) =
                 (own.not_null, source.not_null_name(position), comment(&own.comment));
+            (column.not_null_comment, column.not_null_no_inherit) =
+                (comment(&own.not_null_comment), own.not_null_no_inherit);
             column.default =
                 own.default.clone().filter(|_| own.identity.is_none() && includes(Included::Defaults));
             let generated = own.generated.as_ref().filter(|_| includes(Included::Generated));
@@ -105,11 +108,13 @@ impl State {
                 self.add_identity(table, positions.of(position), &written)?;
             }
         }
-        let checks =
-            source.checks.iter().filter(|check| check.child.is_none() && includes(Included::Constraints));
+        let checks = source
+            .checks
+            .iter()
+            .filter(|check| check.child.is_none() && (check.is_not_null || includes(Included::Constraints)));
         table.checks.extend(checks.map(|check| Check {
             condition: positions.sql(&check.condition),
-            not_valid: false,
+            not_valid: check.not_enforced,
             comment: comment(&check.comment),
             ..check.clone()
         }));
@@ -125,7 +130,7 @@ impl State {
     pub(super) fn add_copied_indexes(&self, id: ObjectId, indexes: Vec<Index>) -> Result<()> {
         for index in indexes {
             let table = self.table(id);
-            if index.holds_rows() && table.primary_key().is_some() {
+            if index.is_primary() && table.declared_primary_key().is_some() {
                 bail!(
                     INVALID_TABLE_DEFINITION,
                     "multiple primary keys for table \"{}\" are not allowed",

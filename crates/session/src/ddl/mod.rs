@@ -3,17 +3,23 @@
 mod alter;
 mod amend;
 mod collation;
+mod comment;
 mod constraint;
 mod database;
 mod drop;
+mod exclude;
+mod foreign_key;
 mod generated;
 mod index;
 pub(crate) mod layout;
 mod like;
+mod not_null;
 mod rewrite;
 mod sequence;
+mod statistics;
 mod table;
 mod temporary;
+mod tune;
 mod user_type;
 mod view;
 
@@ -41,7 +47,12 @@ fn command_of(ddl: &Ddl) -> &'static str {
         Ddl::CreateIndex(_) => "CREATE INDEX",
         Ddl::CreateView(_) => "CREATE VIEW",
         Ddl::CreateSequence { .. } => "CREATE SEQUENCE",
-        Ddl::AlterTable { .. } => "ALTER TABLE",
+        Ddl::Statistics(ast::StatisticsDdl::Create { .. }) => "CREATE STATISTICS",
+        Ddl::Statistics(ast::StatisticsDdl::Alter { .. }) => "ALTER STATISTICS",
+        Ddl::Statistics(ast::StatisticsDdl::Drop { .. }) => "DROP STATISTICS",
+        Ddl::Reindex { .. } => "REINDEX",
+        Ddl::Cluster(_) => "CLUSTER",
+        Ddl::SchemaOwner { .. } => "ALTER SCHEMA",
         Ddl::CreateTableGroup { .. } => "CREATE TABLEGROUP",
         Ddl::DropTableGroup { .. } => "DROP TABLEGROUP",
         Ddl::Job { job: ast::Job::Rebalance, .. } => "REBALANCE",
@@ -52,7 +63,7 @@ fn command_of(ddl: &Ddl) -> &'static str {
         },
         Ddl::AlterSequence { .. } => "ALTER SEQUENCE",
         Ddl::Comment { .. } => "COMMENT",
-        Ddl::SetSchema { kind, .. } | Ddl::Rename { kind, .. } | Ddl::OwnerTo { kind, .. } => {
+        Ddl::SetSchema { kind, .. } | Ddl::Rename { kind, .. } | Ddl::AlterTable { kind, .. } => {
             ["ALTER SCHEMA", "ALTER TABLE", "ALTER INDEX", "ALTER VIEW", "ALTER SEQUENCE"][*kind as usize]
         }
         Ddl::Drop { kind, .. } => {
@@ -64,6 +75,10 @@ fn command_of(ddl: &Ddl) -> &'static str {
 
 fn kind_name(kind: ObjectKind) -> &'static str {
     ["schema", "table", "index", "view", "sequence"][kind as usize]
+}
+
+fn unfit_action(name: &str, kind: &str) -> Error {
+    error!(WRONG_OBJECT_TYPE, "this ALTER action cannot be performed on {kind} \"{name}\"")
 }
 
 /// What keeps the relations and columns that stored SQL uses from being dropped.
@@ -101,6 +116,12 @@ impl State {
     pub fn run_ddl(&self, ddl: &Ddl) -> Result<Completion> {
         let command = command_of(ddl);
         self.check_writable(command)?;
+        if let Ddl::CreateIndex(ast::CreateIndex { concurrently: true, .. })
+        | Ddl::Drop { concurrently: true, .. }
+        | Ddl::Reindex { concurrently: true, .. } = ddl
+        {
+            self.check_outside_block(&format!("{command} CONCURRENTLY"))?;
+        }
         self.forgo_retired();
         // Holds off DROP DATABASE until this transaction's objects can be seen.
         self.lock(self.handle.database, TableLock::Read)?;
@@ -108,8 +129,8 @@ impl State {
         match ddl {
             Ddl::CreateDatabase { name, options } => self.create_database(name, options),
             Ddl::DropDatabase { name, if_exists, force } => self.drop_database(name, *if_exists, *force),
-            Ddl::CreateSchema { name, owner, if_not_exists } => {
-                self.create_schema(name, owner.as_ref(), *if_not_exists)
+            Ddl::CreateSchema { name, owner, if_not_exists, elements } => {
+                self.create_schema(name, owner.as_ref(), *if_not_exists, elements)
             }
             Ddl::CreateTable(create) => self.create_table(create),
             Ddl::CreateTableAs(create) => {
@@ -135,16 +156,21 @@ impl State {
                 self.set_schema(*kind, name, *if_exists, schema)
             }
             Ddl::CreateView(create) => self.create_view(create),
-            Ddl::CreateSequence { name, if_not_exists, options } => {
-                self.create_sequence(name, *if_not_exists, options)
+            Ddl::CreateSequence { name, if_not_exists, is_unlogged, options } => {
+                self.create_sequence(name, *if_not_exists, *is_unlogged, options)
             }
-            Ddl::AlterTable { name, if_exists, actions } => self.alter_table(name, *if_exists, actions),
+            Ddl::Statistics(ddl) => self.run_statistics_ddl(ddl),
+            Ddl::Reindex { target, .. } => self.reindex(target.as_ref()),
+            Ddl::Cluster(target) => self.cluster(target.as_ref()),
+            Ddl::AlterTable { kind, name, if_exists, actions } => {
+                self.alter_relation(*kind, name, *if_exists, actions)
+            }
             Ddl::AlterSequence { name, if_exists, options } => self.alter_sequence(name, *if_exists, options),
-            Ddl::OwnerTo { kind, name, if_exists, role } => self
-                .find_locked(*kind, name, *if_exists, TableLock::Read)?
+            Ddl::SchemaOwner { name, role } => self
+                .find_locked(ObjectKind::Schema, name, false, TableLock::Read)?
                 .map_or(Ok(()), |object| self.give(object.id(), role)),
             Ddl::Rename { kind, name, if_exists, to } => self.rename(*kind, name, *if_exists, to),
-            Ddl::Drop { kind, names, if_exists, cascade } => {
+            Ddl::Drop { kind, names, if_exists, cascade, .. } => {
                 self.drop_named(*kind, names, *if_exists, *cascade)
             }
             Ddl::Truncate { tables, restart_identity, cascade } => {
@@ -264,6 +290,14 @@ impl State {
             edit(table);
             Ok(())
         })
+    }
+
+    /// For an object that is locked.
+    fn change_object<T>(&self, id: ObjectId, change: impl FnOnce(&mut Object) -> Result<T>) -> Result<T> {
+        let mut object = self.schema().catalog.get(id).expect("a locked object stays").clone();
+        let result = change(&mut object)?;
+        self.put(object);
+        Ok(result)
     }
 
     /// Binds stored SQL, and keeps what it uses from being dropped.

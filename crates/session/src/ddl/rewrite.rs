@@ -92,7 +92,18 @@ impl State {
                 continue;
             };
             for (child, key) in schema.catalog.references_to(table.id) {
-                if ids.contains(&child.id) || key.child.is_some_and(|own| ids.contains(&own)) {
+                let is_spared = |own| {
+                    schema
+                        .catalog
+                        .scope(table.id, Some(own))
+                        .row_partitions()
+                        .iter()
+                        .all(|own| !table.reaches(*own))
+                };
+                if key.referenced_child.is_some_and(is_spared)
+                    || ids.contains(&child.id)
+                    || key.child.is_some_and(|own| ids.contains(&own))
+                {
                     continue;
                 }
                 if !cascade {

@@ -28,10 +28,13 @@ impl State {
         &self,
         name: &ObjectName,
         if_not_exists: bool,
+        is_unlogged: bool,
         options: &[SequenceOption],
     ) -> Result<()> {
         let Some(schema) = self.place_for(name, if_not_exists)? else { return Ok(()) };
-        self.put_sequence(Sequence::new(self.new_id()?, schema, name.name.clone(), Type::Int8), options, true)
+        let mut sequence = Sequence::new(self.new_id()?, schema, name.name.clone(), Type::Int8);
+        sequence.tuning.is_unlogged = is_unlogged;
+        self.put_sequence(sequence, options, true)
     }
 
     pub(super) fn alter_sequence(
@@ -78,7 +81,8 @@ impl State {
                 SequenceOption::Cache(size @ ..=0) => {
                     bail!(INVALID_PARAMETER_VALUE, "CACHE ({size}) must be greater than zero")
                 }
-                SequenceOption::Cache(_) | SequenceOption::Name(_) => {}
+                SequenceOption::Cache(size) => sequence.cache = Some(*size),
+                SequenceOption::Name(_) => {}
                 SequenceOption::Cycle(cycle) => sequence.cycle = *cycle,
                 SequenceOption::OwnedBy(None) => sequence.owner = None,
                 SequenceOption::OwnedBy(Some((table, column))) => {
@@ -179,10 +183,9 @@ impl State {
             used: Vec::new(),
         };
         column.default = Some(self.with_binder(|binder| binder.stored(text, vec![binding])));
-        let sequence = Sequence {
-            owner: Some((table.id, position)),
-            ..Sequence::new(id, table.schema, name, column.ty)
-        };
+        let mut sequence = Sequence::new(id, table.schema, name, column.ty);
+        (sequence.owner, sequence.tuning.is_unlogged) =
+            (Some((table.id, position)), table.tuning.is_unlogged);
         self.put_sequence(sequence, options, true)
     }
 

@@ -1,11 +1,11 @@
 //! CREATE TABLE, and the columns and options that ALTER TABLE adds too.
 
-use twill_catalog::{Column, Columnar, Object, ObjectId, Table};
+use twill_catalog::{Column, Object, ObjectId, Table};
 use twill_executor::TableWriter;
 use twill_plan::Flow;
 use twill_planner::Parameters;
-use twill_syntax::ast::{self, ConstraintKind, NamedOption, OptionValue, RowStatement};
-use twill_types::{Result, Type, bail, error};
+use twill_syntax::ast::{self, ConstraintKind, RowStatement, TableSource};
+use twill_types::{Result, Type, bail};
 
 use crate::session::State;
 
@@ -32,30 +32,7 @@ pub(super) fn push_column(table: &mut Table, column: Column) -> Result<()> {
     Ok(())
 }
 
-/// PostgreSQL's storage parameters tune a heap that Twill does not have, and change no answer.
-pub(super) fn set_option(table: &mut Table, option: &NamedOption) -> Result<()> {
-    let value = if let OptionValue::Text(value) = &option.value {
-        value.to_ascii_lowercase()
-    } else {
-        "on".to_owned()
-    };
-    match (option.name.text.as_str(), value.as_str()) {
-        ("columnar", "auto") => table.columnar = Columnar::Auto,
-        ("columnar", "on" | "true") => table.columnar = Columnar::On,
-        ("columnar", "off" | "false") => table.columnar = Columnar::Off,
-        ("columnar", _) => {
-            return Err(error!(INVALID_PARAMETER_VALUE, "invalid value for option \"columnar\": {value}")
-                .hint("Use 'auto', 'on' or 'off'."));
-        }
-        ("fillfactor" | "parallel_workers" | "toast_tuple_target" | "vacuum_truncate", _)
-        | ("oids", "false") => {}
-        (name, _) if name.starts_with("autovacuum_") || name.starts_with("toast.") => {}
-        (name, _) => bail!(INVALID_PARAMETER_VALUE, "unrecognized parameter \"{name}\""),
-    }
-    Ok(())
-}
-
-fn serial_type(name: &ast::TypeName) -> Option<Type> {
+pub(super) fn serial_type(name: &ast::TypeName) -> Option<Type> {
     match name.name.as_str() {
         "smallserial" | "serial2" => Some(Type::Int2),
         "serial" | "serial4" => Some(Type::Int4),
@@ -70,12 +47,14 @@ impl State {
         &self,
         name: &ast::ObjectName,
         if_not_exists: bool,
-        options: &[NamedOption],
+        options: &ast::TableOptions,
     ) -> Result<Option<ObjectId>> {
         let Some(schema) = self.place_for(name, if_not_exists)? else { return Ok(None) };
         let id = self.new_id()?;
         let mut table = Table::new(id, schema, name.name.clone(), 0);
-        options.iter().try_for_each(|option| set_option(&mut table, option))?;
+        table.columnar = super::tune::set_table_options(&mut table.tuning.options, &options.with)?
+            .unwrap_or(table.columnar);
+        table.tuning.is_unlogged = options.is_unlogged;
         self.put(Object::Table(table.into()));
         Ok(Some(id))
     }
@@ -90,11 +69,11 @@ impl State {
         }
         self.arrange(&mut table)?;
         self.put(Object::Table(self.allocate(table, false)?));
-        Ok(())
+        self.check_tuning(id)
     }
 
     pub(super) fn create_table(&self, create: &ast::CreateTable) -> Result<()> {
-        let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options.with)? else {
+        let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options)? else {
             return Ok(());
         };
         let mut copied = Vec::new();
@@ -110,9 +89,22 @@ impl State {
             }
             create.columns.iter().try_for_each(|definition| self.define_generated(table, definition))
         })?;
+        create.columns.iter().try_for_each(|column| self.tune_new_column(id, column))?;
         self.add_copied_indexes(id, copied)?;
+        super::not_null::check_agreement(create)?;
         self.add_constraints(id, &create.constraints, true)?;
-        self.place_table(id, &create.options)
+        self.settle_not_nulls(id)?;
+        self.place_table(id, &create.options)?;
+        if create.constraints.iter().any(|own| own.no_inherit)
+            && self.schema().catalog.is_partitioned(&Object::Table(self.table(id)))
+        {
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "cannot add NO INHERIT constraint to partitioned table \"{}\"",
+                create.name.name
+            );
+        }
+        Ok(())
     }
 
     /// Keys come before foreign keys, which may refer to them.
@@ -125,8 +117,16 @@ impl State {
         let mut ordered: Vec<_> = constraints.iter().collect();
         ordered.sort_by_key(|constraint| match constraint.kind {
             ConstraintKind::NotNull(_) | ConstraintKind::PrimaryKey(_) => 0,
-            ConstraintKind::Unique(_) | ConstraintKind::Check(_) => 1,
+            ConstraintKind::Unique(_) | ConstraintKind::Exclude(_) | ConstraintKind::Check(_) => 1,
             ConstraintKind::ForeignKey(_) => 2,
+        });
+        // A column's definition has made it NOT NULL already, and there may be many.
+        ordered.retain(|own| match &own.kind {
+            ConstraintKind::NotNull(column) if own.name.is_none() && !own.no_inherit => {
+                let table = self.table(table);
+                table.position(&column.text).is_none_or(|position| !table.columns[position].not_null)
+            }
+            _ => true,
         });
         ordered.into_iter().try_for_each(|constraint| self.add_constraint(table, constraint, is_new))
     }
@@ -164,9 +164,20 @@ impl State {
 
     /// Returns the number of rows, if it ran the query.
     pub(super) fn create_table_as(&self, create: &ast::CreateTableAs) -> Result<Option<u64>> {
-        let compiled =
-            self.compile_and_lock(&RowStatement::Query(Box::new(create.query.clone())), Parameters::None)?;
-        let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options.with)? else {
+        let (compiled, params) = match &create.source {
+            TableSource::Query(query) => (
+                self.compile_and_lock(&RowStatement::Query(query.clone()), Parameters::None)?.into(),
+                Vec::new(),
+            ),
+            TableSource::Execute(name, arguments) => {
+                let (prepared, params) = self.with_arguments(name, arguments)?;
+                match self.locked(&prepared)? {
+                    Some(compiled) if compiled.command == "SELECT" => (compiled, params),
+                    _ => bail!(WRONG_OBJECT_TYPE, "prepared statement is not a SELECT"),
+                }
+            }
+        };
+        let Some(id) = self.new_table(&create.name, create.if_not_exists, &create.options)? else {
             return Ok(None);
         };
         if create.columns.len() > compiled.bound.outputs.len() {
@@ -188,11 +199,12 @@ impl State {
         if !create.with_data {
             return Ok(None);
         }
-        let (table, planned, environment) = (self.table(id), self.plan(&compiled, &[])?, self.environment());
+        let (table, planned, environment) =
+            (self.table(id), self.plan(&compiled, &params)?, self.environment());
         let statement = self.txn().statement()?;
         let (writer, mut values, mut row) =
             (TableWriter::new(&statement, &table, &environment), Vec::new(), Vec::new());
-        let rows = self.run_query(&planned.query, compiled.command, Vec::new(), None, &mut |frame| {
+        let rows = self.run_query(&planned.query, compiled.command, params, None, &mut |frame| {
             values.clear();
             values.extend(
                 planned.query.outputs.iter().map(|output| frame.columns[output.id].without_names(output.ty)),

@@ -22,7 +22,7 @@ impl State {
         self.schema().catalog.find(self.handle.database, &self.temporary_schema_name()?).map(Object::id)
     }
 
-    pub(super) fn is_temporary(&self, object: ObjectId) -> bool {
+    pub fn is_temporary(&self, object: ObjectId) -> bool {
         self.temporary_schema()
             .is_some_and(|schema| self.schema().catalog.get(object).is_some_and(|own| own.parent() == schema))
     }

@@ -1,13 +1,17 @@
-//! CREATE VIEW.
+//! CREATE VIEW and ALTER VIEW.
 
 use std::sync::Arc;
 
-use twill_catalog::{Catalog, CheckOption, Object, ObjectId, View};
-use twill_syntax::ast::{CreateView, ObjectKind, ObjectName, OptionValue};
+use twill_catalog::{Catalog, CheckOption, Column, Object, ObjectId, View};
+use twill_syntax::ast::{AlterTableAction as Action, ColumnChange, CreateView, Name, ObjectKind, ObjectName};
 use twill_txn::TableLock;
-use twill_types::{Result, Type, bail};
+use twill_types::{Result, Type, bail, error};
 
+use super::tune::{reset_options, set_options};
 use crate::session::State;
+use crate::settings::parse_bool;
+
+const OPTIONS: &[&str] = &["check_option", "security_barrier", "security_invoker"];
 
 impl State {
     pub(super) fn create_view(&self, create: &CreateView) -> Result<()> {
@@ -28,22 +32,6 @@ impl State {
             columns.push((name.to_owned(), output.ty));
         }
 
-        let (checks, options): (Vec<_>, Vec<_>) =
-            create.options.iter().cloned().partition(|option| option.name.text == "check_option");
-        let check_option = match checks.iter().map(|option| &option.value).collect::<Vec<_>>()[..] {
-            [] => None,
-            [OptionValue::Text(level)] if level.eq_ignore_ascii_case("local") => Some(CheckOption::Local),
-            [OptionValue::Text(level)] if level.eq_ignore_ascii_case("cascaded") => {
-                Some(CheckOption::Cascaded)
-            }
-            _ => bail!(INVALID_PARAMETER_VALUE, "check_option must be given once, as local or cascaded"),
-        };
-        if check_option.is_some() && twill_planner::only_source(&create.query.node).is_none() {
-            bail!(
-                FEATURE_NOT_SUPPORTED,
-                "WITH CHECK OPTION is supported only on automatically updatable views"
-            );
-        }
         let mut name = create.name.clone();
         if query.bindings.iter().any(|binding| self.is_temporary(binding.object)) {
             if name.schema.is_some() && !name.is_temporary() {
@@ -83,22 +71,93 @@ impl State {
             self.claim_name(schema, &name.name, false)?;
             self.new_id()?
         };
-        let (comment, column_comments) = match self.schema().catalog.get(id) {
-            Some(Object::View(old)) => (old.comment.clone(), old.column_comments.clone()),
+        let (comment, column_comments, defaults) = match self.schema().catalog.get(id) {
+            Some(Object::View(old)) => {
+                (old.comment.clone(), old.column_comments.clone(), old.defaults.clone())
+            }
             _ => Default::default(),
         };
-        self.put(Object::View(Arc::new(View {
+        let (name, tuning) = (name.name.clone(), Default::default());
+        let mut view = View {
             id,
             schema,
-            name: name.name.clone(),
+            name,
             columns,
             query,
-            check_option,
+            check_option: None,
             comment,
             column_comments,
-        })));
-        self.set_view_security(id, &options, true)
+            defaults,
+            tuning,
+        };
+        set_options(&mut view.tuning.options, OPTIONS, &create.options)?;
+        self.put_view(view)
     }
+
+    /// Stores a view, with what its options mean.
+    fn put_view(&self, mut view: View) -> Result<()> {
+        let value = |name: &str| {
+            view.tuning
+                .options
+                .iter()
+                .find(|(own, _)| own == name)
+                .map(|(_, value)| value.to_ascii_lowercase())
+        };
+        let [invoker, barrier] = ["security_invoker", "security_barrier"]
+            .map(|name| value(name).map_or(Ok(false), |value| parse_bool(name, &value)));
+        view.check_option = match value("check_option").as_deref() {
+            None => None,
+            Some("local") => Some(CheckOption::Local),
+            Some("cascaded") => Some(CheckOption::Cascaded),
+            Some(other) => {
+                bail!(INVALID_PARAMETER_VALUE, "invalid value for enum option \"check_option\": {other}")
+            }
+        };
+        if view.check_option.is_some()
+            && twill_planner::only_source(&twill_syntax::parse_query(&view.query.text, self.dialect)?)
+                .is_none()
+        {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "WITH CHECK OPTION is supported only on automatically updatable views"
+            );
+        }
+        let (id, security) = (view.id, (invoker?, barrier?));
+        self.put(Object::View(Arc::new(view)));
+        self.edit_access(id, |access| (access.security_invoker, access.security_barrier) = security)
+    }
+
+    pub(super) fn alter_view(&self, view: &View, action: &Action) -> Result<()> {
+        let mut view = view.clone();
+        match action {
+            Action::SetOptions(options) => set_options(&mut view.tuning.options, OPTIONS, options)?,
+            Action::ResetOptions(names) => reset_options(&mut view.tuning.options, names),
+            Action::RenameColumn { from, to } => {
+                let position = view_position(&view, from)?;
+                if view_position(&view, to).is_ok() {
+                    bail!(DUPLICATE_COLUMN, "column \"{to}\" of relation \"{}\" already exists", view.name);
+                }
+                view.columns[position].0.clone_from(&to.text);
+            }
+            Action::AlterColumn { name, change: ColumnChange::Default(default) } => {
+                let position = view_position(&view, name)?;
+                view.defaults.remove(&position);
+                if let Some(default) = default {
+                    let column = Column::new(name.text.clone(), view.columns[position].1);
+                    let sql = self.store_sql(|binder| binder.store_default(default, &column))?;
+                    view.defaults.insert(position, (self.new_id()?, sql));
+                }
+            }
+            _ => return Err(super::unfit_action(&view.name, "view")),
+        }
+        self.put_view(view)
+    }
+}
+
+pub(super) fn view_position(view: &View, name: &Name) -> Result<usize> {
+    let missing =
+        || error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", view.name);
+    view.columns.iter().position(|(own, _)| *own == name.text).ok_or_else(missing)
 }
 
 fn reaches(catalog: &Catalog, from: ObjectId, to: ObjectId) -> bool {

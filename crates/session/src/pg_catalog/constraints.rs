@@ -25,9 +25,7 @@ impl<'a> Rows<'a> {
     /// Each with its id. That of a key is its index's, and an inherited one has its table's.
     pub fn constraints(self) -> impl Iterator<Item = (ObjectId, Constraint<'a>)> {
         let Self { object, table, .. } = self;
-        let keys = object.indexes().filter(|index| {
-            matches!(index.kind, IndexKind::Primary | IndexKind::UniqueConstraint | IndexKind::Deferrable)
-        });
+        let keys = object.indexes().filter(|index| index.is_constraint());
         let checks = table
             .checks
             .iter()
@@ -54,6 +52,21 @@ impl Constraint<'_> {
         }
     }
 
+    pub fn is_enforced(self) -> bool {
+        !matches!(
+            self,
+            IsCheck(Check { not_enforced: true, .. }) | Foreign(ForeignKey { not_enforced: true, .. })
+        )
+    }
+
+    pub fn is_no_inherit(self, own: Rows) -> bool {
+        match self {
+            IsCheck(check) => check.no_inherit,
+            NotNull(position) => own.table.columns[position].not_null_no_inherit,
+            Key(_) | Foreign(_) => true,
+        }
+    }
+
     pub fn is_valid(self) -> bool {
         !matches!(self, IsCheck(Check { not_valid: true, .. }) | Foreign(ForeignKey { not_valid: true, .. }))
     }
@@ -62,7 +75,7 @@ impl Constraint<'_> {
 impl<'a> Scope<'a> {
     pub fn indexes(&self, out: &mut Output) -> Result<()> {
         let types = |own: Rows<'a>, index: &'a Index| {
-            index.positions().map(move |position| {
+            index.written_positions().take(index.columns.len()).map(move |position| {
                 index.expression(position).map_or_else(|| own.table.columns[position].ty, |own| own.ty)
             })
         };
@@ -73,13 +86,16 @@ impl<'a> Scope<'a> {
             indnkeyatts: index.columns.len(),
             indisunique: index.is_unique() || index.kind == IndexKind::Deferrable,
             indnullsnotdistinct: index.nulls_not_distinct,
-            indisprimary: index.kind == IndexKind::Primary,
+            indisprimary: index.is_primary(),
+            indisexclusion: index.exclusion.is_some(),
+            indisclustered: index.tuning.is_clustered,
+            indisreplident: index.tuning.is_replica_identity,
             indimmediate: index.timing == Timing::NotDeferrable,
             indisvalid: true,
             indisready: true,
             indislive: true,
-            indkey: vector(index.positions().chain(index.included.iter().copied()).map(|position| own.number(position))),
-            indcollation: vector(types(own, index).zip(&index.columns).map(|(ty, key)| collation_id(key.collation, ty))),
+            indkey: vector(index.written_positions().map(|position| own.number(position))),
+            indcollation: vector(types(own, index).zip(index.written_places()).map(|(ty, place)| collation_id(index.columns[place].collation, ty))),
             indclass: vector(index.columns.iter().map(|_| 0)),
             indoption: vector(index.columns.iter().map(|column| u8::from(column.order.descending) + 2 * u8::from(column.order.nulls_first))),
             indexprs: (!index.expressions.is_empty()).then(|| {
@@ -91,7 +107,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn referenced(&self, key: &ForeignKey) -> Option<Rows<'a>> {
-        self.rows_of(self.catalog.get(key.referenced_table)?)
+        self.rows_of(self.catalog.get(key.referenced_child.unwrap_or(key.referenced_table))?)
     }
 
     fn referenced_index(&self, key: &ForeignKey) -> Option<&'a Index> {
@@ -118,33 +134,34 @@ impl<'a> Scope<'a> {
             },
             connamespace: own.object.parent(),
             contype: match constraint {
-                Key(index) => if index.kind == IndexKind::Primary { "p" } else { "u" },
-                IsCheck(_) => "c",
+                Key(index) if index.exclusion.is_some() => "x",
+                Key(index) => if index.is_primary() { "p" } else { "u" },
+                IsCheck(check) => if check.is_not_null { "n" } else { "c" },
                 Foreign(_) => "f",
                 NotNull(_) => "n",
             },
             condeferrable: constraint.timing() != Timing::NotDeferrable,
             condeferred: constraint.timing() == Timing::InitiallyDeferred,
-            conenforced: true,
+            conenforced: constraint.is_enforced(),
             convalidated: constraint.is_valid(),
             conrelid: own.object.id(),
             conindid: if let Key(index) = constraint { Some(index) } else { foreign.and_then(|key| self.referenced_index(key)) }.map_or(0, |index| index.id),
-            confrelid: foreign.map_or(0, |key| key.referenced_table),
+            confrelid: foreign.map_or(0, |key| key.referenced_child.unwrap_or(key.referenced_table)),
             confupdtype: foreign.map_or(" ", |key| action(key.on_update)),
             confdeltype: foreign.map_or(" ", |key| action(key.on_delete)),
             confmatchtype: foreign.map_or(" ", |key| if key.match_full { "f" } else { "s" }),
             conislocal: !own.inherits(constraint),
             coninhcount: i32::from(own.inherits(constraint)),
-            connoinherit: matches!(constraint, Key(_) | Foreign(_)),
+            connoinherit: constraint.is_no_inherit(own),
             conkey: match constraint {
-                Key(index) => own.numbers(index.positions()),
+                Key(index) => own.numbers(index.written_positions().take(index.columns.len())),
                 IsCheck(check) => own.numbers(check.condition.bindings[0].used.iter().copied()),
                 Foreign(key) => own.numbers(key.columns.iter().copied()),
                 NotNull(position) => own.numbers([position]),
             },
             confkey: foreign.and_then(|key| Some(self.referenced(key)?.numbers(key.referenced_columns.iter().copied()))),
             confdelsetcols: foreign.filter(|key| !key.set_columns.is_empty()).map(|key| own.numbers(key.set_columns.iter().copied())),
-            conbin: if let IsCheck(check) = constraint { Some(self.over_row(&check.condition, own.table, false)?) } else { None },
+            conbin: if let IsCheck(check @ Check { is_not_null: false, .. }) = constraint { Some(self.over_row(&check.condition, own.table, false)?) } else { None },
         });
         Ok(())
     }
@@ -164,8 +181,14 @@ impl<'a> Scope<'a> {
             let id = object.id();
             all.push(([class_of(id), id, schema, object.schema()], 0, "n"));
             match object {
-                Object::View(_) => {
+                Object::View(view) => {
                     all.push(([rule, id, class, id], 0, "i"));
+                    let keys = view
+                        .query
+                        .grouped_keys
+                        .iter()
+                        .filter_map(|table| self.catalog.table(*table)?.primary_key());
+                    all.extend(keys.map(|key| ([rule, id, constraint, key.id], 0, "n")));
                     all.extend(
                         object
                             .dependencies()
@@ -210,7 +233,7 @@ impl<'a> Scope<'a> {
                 match kind {
                     Key(index) => all.push(([class, index.id, constraint, own_id], 0, "i")),
                     Foreign(key) => {
-                        let targets = [key.referenced_table]
+                        let targets = [key.referenced_child.unwrap_or(key.referenced_table)]
                             .into_iter()
                             .chain(self.referenced_index(key).map(|index| index.id));
                         all.extend(targets.map(|target| ([constraint, own_id, class, target], 0, "n")));
@@ -265,17 +288,28 @@ impl<'a> Scope<'a> {
                 | Foreign(ForeignKey { comment, .. }) = constraint
                 {
                     add(id, "pg_constraint", 0, comment);
+                } else if let (NotNull(position), None) = (constraint, own.child) {
+                    add(id, "pg_constraint", 0, &own.table.columns[position].not_null_comment);
                 }
             }
+            self.catalog
+                .policies(object.id())
+                .for_each(|policy| add(policy.id, "pg_policy", 0, &policy.comment));
+            own.statistics()
+                .iter()
+                .for_each(|statistics| add(statistics.id, "pg_statistic_ext", 0, &statistics.comment));
         }
-        for view in self
-            .objects()
-            .filter_map(|object| if let Object::View(view) = object { Some(view) } else { None })
-        {
+        for object in self.objects() {
+            let comments = match object {
+                Object::View(view) => &view.column_comments,
+                Object::Child(child) => &child.column_comments,
+                _ => continue,
+            };
+            let number = |position| self.rows_of(object).map_or(position + 1, |own| own.number(position));
             all.extend(
-                view.column_comments
+                comments
                     .iter()
-                    .map(|(position, text)| (view.id, "pg_class", position + 1, text.as_str())),
+                    .map(|(position, text)| (object.id(), "pg_class", number(*position), text.as_str())),
             );
         }
         all

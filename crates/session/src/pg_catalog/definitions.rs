@@ -24,6 +24,15 @@ fn included(own: Rows, index: &Index) -> String {
     })
 }
 
+fn parameters(index: &Index) -> String {
+    let option = |(name, value): &(String, String)| match quote_identifier(value) == *value {
+        true => format!("{name}={value}"),
+        false => format!("{name}='{}'", value.replace('\'', "''")),
+    };
+    let options: Vec<_> = index.tuning.options.iter().map(option).collect();
+    clause(!options.is_empty(), || format!(" WITH ({})", options.join(", ")))
+}
+
 fn nulls(index: &Index) -> &'static str {
     if index.nulls_not_distinct { " NULLS NOT DISTINCT" } else { "" }
 }
@@ -47,47 +56,73 @@ impl Scope<'_> {
             && children.all(|child| child.indexes().any(|named| index.serves(named)))
     }
 
+    fn indexed_text(&self, own: Rows, index: &Index, position: usize, pretty: bool) -> Result<String> {
+        index
+            .expression(position)
+            .map_or_else(|| Ok(names(own, [position])), |key| self.key_text(own, key, pretty))
+    }
+
+    /// One of an index's columns, with its class and order.
+    fn index_key(&self, own: Rows, index: &Index, place: usize, pretty: bool) -> Result<String> {
+        let column = index.columns[place];
+        let order = ["", " DESC NULLS LAST", " NULLS FIRST", " DESC"]
+            [usize::from(column.order.descending) + 2 * usize::from(column.order.nulls_first)];
+        let class = index
+            .operator_classes
+            .get(&place)
+            .map(|class| format!(" {}", quote_identifier(class)))
+            .unwrap_or_default();
+        let implied = index
+            .expression(column.position)
+            .map_or_else(|| own.table.columns[column.position].collation, |key| key.collation);
+        let collation = (column.collation != implied && !class.ends_with("_pattern_ops"))
+            .then(|| self.collation_text(column.collation.id()))
+            .flatten()
+            .map(|name| format!(" COLLATE {name}"));
+        Ok(format!(
+            "{}{}{class}{order}",
+            self.indexed_text(own, index, column.position, pretty)?,
+            collation.unwrap_or_default()
+        ))
+    }
+
+    /// With `is_whole`, the statement, and else only its keys.
+    pub fn statistics_definition(&self, id: ObjectId, is_whole: bool) -> Result<Option<String>> {
+        let own = self.holder(id).and_then(|object| self.rows_of(object));
+        let Some((own, statistics)) =
+            own.and_then(|own| Some((own, own.statistics().iter().find(|own| own.id == id)?)))
+        else {
+            return Ok(None);
+        };
+        let columns = statistics.positions.iter().map(|position| Ok(names(own, [*position])));
+        let keys = columns.chain(statistics.expressions.iter().map(|key| self.key_text(own, key, false)));
+        let keys = keys.collect::<Result<Vec<_>>>()?.join(", ");
+        let kinds =
+            clause(matches!(statistics.kinds.len(), 1 | 2), || format!(" ({})", statistics.kinds.join(", ")));
+        let name = self.binder.qualified(own.table.schema, &statistics.name);
+        Ok(Some(if is_whole {
+            format!("CREATE STATISTICS {name}{kinds} ON {keys} FROM {}", self.spelled(own.object))
+        } else {
+            keys
+        }))
+    }
+
     /// With a column's number, only that column.
     pub fn index_definition(&self, id: ObjectId, column: usize, pretty: bool) -> Result<Option<String>> {
         let Some((own, index)) = self.index(id) else { return Ok(None) };
-        let key = |position: usize| {
-            index
-                .expression(position)
-                .map_or_else(|| Ok(names(own, [position])), |key| self.key_text(own, key, pretty))
-        };
+        let key = |position| self.indexed_text(own, index, position, pretty);
         if column > 0 {
-            return index
-                .positions()
-                .chain(index.included.iter().copied())
-                .nth(column - 1)
-                .map_or(Ok(String::new()), key)
-                .map(Some);
+            return index.written_positions().nth(column - 1).map_or(Ok(String::new()), key).map(Some);
         }
-        let keys = index.columns.iter().enumerate().map(|(place, column)| {
-            let order = ["", " DESC NULLS LAST", " NULLS FIRST", " DESC"]
-                [usize::from(column.order.descending) + 2 * usize::from(column.order.nulls_first)];
-            let class = index
-                .operator_classes
-                .get(&place)
-                .map(|class| format!(" {}", quote_identifier(class)))
-                .unwrap_or_default();
-            let implied = index
-                .expression(column.position)
-                .map_or_else(|| own.table.columns[column.position].collation, |key| key.collation);
-            let collation = (column.collation != implied && !class.ends_with("_pattern_ops"))
-                .then(|| self.collation_text(column.collation.id()))
-                .flatten()
-                .map(|name| format!(" COLLATE {name}"));
-            Ok(format!("{}{}{class}{order}", key(column.position)?, collation.unwrap_or_default()))
-        });
+        let keys = index.written_places().into_iter().map(|place| self.index_key(own, index, place, pretty));
         let predicate = index
             .predicate
             .as_ref()
             .map(|predicate| self.over_row(&predicate.sql, own.table, pretty))
             .transpose()?;
         Ok(Some(format!(
-            "CREATE {}INDEX {} ON {}{} USING {} ({}){}{}{}",
-            if index.kind == IndexKind::Plain { "" } else { "UNIQUE " },
+            "CREATE {}INDEX {} ON {}{} USING {} ({}){}{}{}{}",
+            if matches!(index.kind, IndexKind::Plain | IndexKind::Exclusion) { "" } else { "UNIQUE " },
             quote_identifier(&index.name),
             if self.children_name(own, index) { "ONLY " } else { "" },
             if pretty {
@@ -95,10 +130,11 @@ impl Scope<'_> {
             } else {
                 self.state.qualified_name(own.object.parent(), own.object.name())
             },
-            if index.is_hash { "hash" } else { "btree" },
+            index.exclusion.as_ref().map_or(if index.is_hash { "hash" } else { "btree" }, |own| &own.method),
             keys.collect::<Result<Vec<_>>>()?.join(", "),
             included(own, index),
             nulls(index),
+            parameters(index),
             predicate.map(|predicate| format!(" WHERE {predicate}")).unwrap_or_default(),
         )))
     }
@@ -120,11 +156,32 @@ impl Scope<'_> {
         let (_, constraint) = own.constraints().nth(place).expect("it was just found");
         let body = match constraint {
             Constraint::NotNull(position) => format!("NOT NULL {}", names(own, [position])),
+            Constraint::Check(check) if check.is_not_null => {
+                format!("NOT NULL {}", names(own, check.not_null_position()))
+            }
+            Constraint::Key(index @ Index { exclusion: Some(exclusion), .. }) => {
+                let key = |(place, operator): &(usize, String)| {
+                    Ok(format!("{} WITH {operator}", self.index_key(own, index, *place, pretty)?))
+                };
+                let keys = exclusion.operators.iter().map(key).collect::<Result<Vec<_>>>()?;
+                let predicate = index
+                    .predicate
+                    .as_ref()
+                    .map(|key| self.over_row(&key.sql, own.table, pretty))
+                    .transpose()?;
+                let predicate = predicate.map(|text| format!(" WHERE ({text})")).unwrap_or_default();
+                format!(
+                    "EXCLUDE USING {} ({}){}{predicate}",
+                    exclusion.method,
+                    keys.join(", "),
+                    included(own, index)
+                )
+            }
             Constraint::Check(check) => {
                 format!("CHECK ({})", self.over_row(&check.condition, own.table, pretty)?)
             }
             Constraint::Key(index) => {
-                let kind = if index.kind == IndexKind::Primary { "PRIMARY KEY" } else { "UNIQUE" };
+                let kind = if index.is_primary() { "PRIMARY KEY" } else { "UNIQUE" };
                 format!("{kind}{} ({}){}", nulls(index), names(own, index.positions()), included(own, index))
             }
             Constraint::Foreign(key) => {
@@ -153,7 +210,14 @@ impl Scope<'_> {
             Timing::InitiallyImmediate => " DEFERRABLE",
             Timing::InitiallyDeferred => " DEFERRABLE INITIALLY DEFERRED",
         };
-        Ok(Some(format!("{body}{timing}{}", if constraint.is_valid() { "" } else { " NOT VALID" })))
+        let is_row_test = matches!(constraint, Constraint::Check(_) | Constraint::NotNull(_));
+        let inheritance = if is_row_test && constraint.is_no_inherit(own) { " NO INHERIT" } else { "" };
+        let state = match constraint.is_enforced() {
+            true if constraint.is_valid() => "",
+            true => " NOT VALID",
+            false => " NOT ENFORCED",
+        };
+        Ok(Some(format!("{body}{inheritance}{timing}{state}")))
     }
 
     pub fn partition_key_definition(&self, id: ObjectId) -> Result<Option<String>> {

@@ -192,6 +192,9 @@ impl Scope<'_> {
                 )?
                 .value(),
             "pg_get_constraintdef" => self.constraint_definition(id(), is_pretty)?.value(),
+            "pg_get_statisticsobjdef" | "pg_get_statisticsobjdef_columns" => {
+                self.statistics_definition(id(), !function.ends_with("columns"))?.value()
+            }
             "pg_get_partkeydef" => self.partition_key_definition(id())?.value(),
             "pg_get_function_result" => signature().map(|signature| type_text(signature.returns)).value(),
             "pg_get_function_arguments" | "pg_get_function_identity_arguments" => signature()
@@ -207,6 +210,7 @@ impl Scope<'_> {
             "col_description" => comment("pg_class", arguments[1].as_int() as usize),
             "shobj_description" => match self.catalog.get(id()) {
                 Some(Object::Database(database)) => database.comment.as_ref().value(),
+                Some(Object::Role(role)) => role.comment.as_ref().value(),
                 _ => Value::Null,
             },
             "pg_get_serial_sequence" => {

@@ -110,6 +110,7 @@ fn fill(scope: &Scope, name: &str, out: &mut Output) -> Result<()> {
         "pg_attribute" => scope.attributes(out),
         "pg_attrdef" => scope.defaults(out),
         "pg_sequence" => scope.sequences(out),
+        "pg_statistic_ext" => scope.statistics(out),
         "pg_rewrite" => scope.rules(out),
         "pg_inherits" => scope.inheritance(out),
         "pg_partitioned_table" => scope.partitioned_tables(out),

@@ -1,7 +1,8 @@
 //! Tables, views, sequences and indexes as relations, and their columns.
 
 use twill_catalog::{
-    Identity, Index, Method, Object, ObjectId, PartBound, PartitionKey, PolicyCommand, TablePart,
+    Column, Identity, Index, Method, Object, ObjectId, PartBound, PartitionKey, PolicyCommand, Table,
+    TablePart,
 };
 use twill_planner::Purpose;
 use twill_types::{Result, Type};
@@ -14,37 +15,29 @@ const HEAP: ObjectId = 2;
 pub(super) const BTREE: ObjectId = 403;
 pub(super) const HASH: ObjectId = 405;
 
+/// Those of a TOAST table are left out, as there is none.
+fn options(all: &twill_catalog::Options) -> Option<String> {
+    let mut shown = all.iter().filter(|(name, _)| !name.contains('.')).peekable();
+    shown.peek().is_some().then(|| array(shown.map(|(name, value)| format!("{name}={value}"))))
+}
+
 impl<'a> Scope<'a> {
     fn kind(&self, object: &Object) -> Option<&'static str> {
         Some(match object {
             Object::View(_) => "v",
             Object::Sequence(_) => "S",
             Object::Type(own) if own.ty.category() == 'C' => "c",
-            Object::Table(_) | Object::Child(_) if self.catalog.has_children(object) => "p",
+            Object::Table(_) | Object::Child(_) if self.catalog.is_partitioned(object) => "p",
             Object::Table(_) | Object::Child(_) => "r",
             _ => return None,
         })
     }
 
-    fn options(&self, object: &Object) -> Option<String> {
-        let access = self.catalog.access(object.id());
-        let flags = access.iter().flat_map(|own| {
-            [("security_barrier", own.security_barrier), ("security_invoker", own.security_invoker)]
-        });
-        let mut options: Vec<_> =
-            flags.filter(|(_, is_on)| *is_on).map(|(name, _)| format!("{name}=true")).collect();
-        if let Object::View(view) = object {
-            options.extend(
-                view.check_option
-                    .map(|level| format!("check_option={}", ["local", "cascaded"][level as usize])),
-            );
-        }
-        (!options.is_empty()).then(|| array(options))
-    }
-
     fn persistence(&self, object: &Object) -> &'static str {
         if self.catalog.get(object.parent()).is_some_and(|schema| schema.name().starts_with("pg_temp")) {
             "t"
+        } else if object.tuning().is_some_and(|own| own.is_unlogged) {
+            "u"
         } else {
             "p"
         }
@@ -72,18 +65,18 @@ impl<'a> Scope<'a> {
             relpersistence: self.persistence(object),
             relkind: kind,
             relnatts: if let Object::View(view) = object { view.columns.len() } else { own.map_or(0, |own| own.table.columns.len()) },
-            relchecks: own.map_or(0, |own| own.table.checks.iter().filter(|check| check.child.is_none() || own.lists(check.child)).count()),
+            relchecks: own.map_or(0, |own| own.table.checks.iter().filter(|check| !check.is_not_null && (check.child.is_none() || own.lists(check.child))).count()),
             relhasrules: kind == "v",
             // PostgreSQL enforces foreign keys with triggers, and clients look for keys only where there are some.
             relhastriggers: own.is_some_and(|own| !own.table.foreign_keys.is_empty() || self.catalog.references_to(own.table.id).next().is_some()),
-            relhassubclass: kind == "p",
+            relhassubclass: self.catalog.has_children(object),
             relrowsecurity: access(object).is_some_and(|access| access.row_security),
             relforcerowsecurity: access(object).is_some_and(|access| access.forces_row_security),
             relispopulated: true,
-            relreplident: if own.is_some() { "d" } else { "n" },
+            relreplident: own.and(object.tuning()).map_or("n", |own| ["d", "n", "f", "i"][own.replica_identity as usize]),
             relispartition: object.as_child().is_some(),
             relacl: self.acl(object.id()),
-            reloptions: self.options(object),
+            reloptions: object.tuning().and_then(|own| options(&own.options)),
             relpartbound: own.and_then(|own| {
                 let bound = &own.table.partitioning().root.part(&own.child?.path_in(own.table)).bound;
                 Some(if *bound == PartBound::Default { bound.to_string() } else { format!("FOR VALUES {bound}") })
@@ -98,7 +91,8 @@ impl<'a> Scope<'a> {
             relfilenode: index.id,
             reltuples: self.row_count(object) as f64,
             relpersistence: self.persistence(object),
-            relkind: if self.catalog.has_children(object) { "I" } else { "i" },
+            relkind: if self.catalog.is_partitioned(object) { "I" } else { "i" },
+            reloptions: options(&index.tuning.options),
             relnatts: index.columns.len() + index.included.len(),
             relispopulated: true,
             relreplident: "n",
@@ -119,11 +113,9 @@ impl<'a> Scope<'a> {
 
     /// An index's columns, keys first.
     fn index_columns(own: Rows<'a>, index: &'a Index) -> impl Iterator<Item = (&'a str, Type)> {
-        index.positions().chain(index.included.iter().copied()).map(move |position| {
-            match index.expression(position) {
-                Some(expression) => ("expr", expression.ty),
-                None => (own.table.columns[position].name.as_str(), own.table.columns[position].ty),
-            }
+        index.written_positions().map(move |position| match index.expression(position) {
+            Some(expression) => ("expr", expression.ty),
+            None => (own.table.columns[position].name.as_str(), own.table.columns[position].ty),
         })
     }
 
@@ -143,8 +135,11 @@ impl<'a> Scope<'a> {
             attndims: i32::from(column.ty.element().is_some()),
             attbyval: (1..=8).contains(&size_of(column.ty)),
             attalign: "i",
-            attstorage: super::types::storage_of(column.ty),
-            attnotnull: column.not_null,
+            attstorage: own.column_tuning(position).and_then(|own| own.storage.as_deref()).unwrap_or(super::types::storage_of(column.ty)),
+            attcompression: own.column_tuning(position).and_then(|own| own.compression.as_deref()).unwrap_or(""),
+            attstattarget: own.column_tuning(position).and_then(|own| own.statistics),
+            attoptions: own.column_tuning(position).and_then(|own| options(&own.options)),
+            attnotnull: own.is_not_null(position),
             atthasdef: own.default(position).is_some(),
             attidentity: column.identity.map_or("", |identity| if identity == Identity::Always { "a" } else { "d" }),
             attgenerated: column.generated.as_ref().map_or("", |own| if own.is_virtual { "v" } else { "s" }),
@@ -186,6 +181,7 @@ impl<'a> Scope<'a> {
             attalign: "i",
             attstorage: super::types::storage_of(ty),
             attislocal: true,
+            atthasdef: matches!(self.catalog.get(id), Some(Object::View(view)) if view.defaults.contains_key(&place)),
             attcollation: collation_of(ty),
             attacl: self.catalog.access(id).and_then(|access| access.columns.get(&place)).map(|acl| self.acl_text(acl)),
         });
@@ -205,6 +201,18 @@ impl<'a> Scope<'a> {
                 _ => self.over_row(default, own.table, false)?,
             },
         });
+        let views = self
+            .objects()
+            .filter_map(|object| if let Object::View(view) = object { Some(view) } else { None });
+        rows!(out, (view, (position, (id, default))) in views.flat_map(|view| view.defaults.iter().map(move |own| (view, own))) => {
+            oid: *id,
+            adrelid: view.id,
+            adnum: position + 1,
+            adbin: {
+                let (table, column) = (Table::new(view.id, view.schema, view.name.clone(), 0), Column::new(String::new(), view.columns[*position].1));
+                self.binder.expr_text(default, &table, Purpose::Default(&column), false)?
+            },
+        });
         Ok(())
     }
 
@@ -219,8 +227,26 @@ impl<'a> Scope<'a> {
             seqincrement: sequence.increment,
             seqmax: sequence.max,
             seqmin: sequence.min,
-            seqcache: 1,
+            seqcache: sequence.cache.unwrap_or(1),
             seqcycle: sequence.cycle,
+        });
+        Ok(())
+    }
+
+    pub fn statistics(&self, out: &mut Output) -> Result<()> {
+        rows!(out, (own, statistics) in self.tables().flat_map(|own| own.statistics().iter().map(move |statistics| (own, statistics))) => {
+            oid: statistics.id,
+            stxrelid: own.table.id,
+            stxname: &statistics.name,
+            stxnamespace: own.table.schema,
+            stxowner: self.catalog.owner(own.table.id),
+            stxkeys: vector(statistics.positions.iter().map(|position| own.number(*position))),
+            stxstattarget: statistics.target,
+            stxkind: {
+                let is_wanted = |kind: &str| statistics.kinds.is_empty() || statistics.kinds.iter().any(|own| own == kind);
+                let kinds = [("ndistinct", "d"), ("dependencies", "f"), ("mcv", "m")].into_iter().filter(|(kind, _)| is_wanted(kind));
+                array(kinds.map(|(_, letter)| letter).chain(statistics.expressions.first().map(|_| "e")))
+            },
         });
         Ok(())
     }
@@ -269,7 +295,7 @@ impl<'a> Scope<'a> {
         let (partitioning, path) =
             (own.table.partitioning(), own.child.map(|child| child.path_in(own.table)).unwrap_or_default());
         let division =
-            partitioning.root.at(&path).division().filter(|_| self.catalog.has_children(own.object))?;
+            partitioning.root.at(&path).division().filter(|_| self.catalog.is_partitioned(own.object))?;
         let method = if division.method == Method::Key { "hash" } else { division.method.name() };
         Some((method, division.keys.iter().map(|key| &partitioning.keys[*key]).collect()))
     }

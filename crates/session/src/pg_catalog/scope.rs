@@ -82,14 +82,26 @@ impl<'a> Scope<'a> {
             let owners = self.owners.0.get_or_init(|| {
                 let ids = |object: &'a Object| {
                     let blocks = object.as_table().into_iter().flat_map(|table| table.part_blocks());
-                    object.indexes().map(|index| index.id).chain(blocks).map(|id| (id, object.id()))
+                    let statistics =
+                        object.as_table().into_iter().flat_map(|table| &table.statistics).map(|own| own.id);
+                    let policies = self.catalog.policies(object.id()).map(|policy| policy.id);
+                    object
+                        .indexes()
+                        .map(|index| index.id)
+                        .chain(blocks)
+                        .chain(statistics)
+                        .chain(policies)
+                        .map(|id| (id, object.id()))
                 };
                 relations(self.catalog, self.database()).flat_map(|(_, object)| ids(object)).collect()
             });
             self.catalog.get(*owners.get(&Table::block_of(id))?)
         };
-        let object =
-            self.catalog.get(id).or_else(|| (id >= crate::catalog_store::FIRST_USER_ID).then(owner)?)?;
+        let object = self
+            .catalog
+            .get(id)
+            .filter(|object| !matches!(object, Object::Policy(_)))
+            .or_else(|| (id >= crate::catalog_store::FIRST_USER_ID).then(owner)?)?;
         self.catalog.get(object.schema()).filter(|schema| schema.parent() == self.database()).map(|_| object)
     }
 
@@ -182,6 +194,21 @@ impl<'a> Rows<'a> {
             .as_ref()
             .map(|own| &own.sql)
             .or(default.as_ref().filter(|_| column.identity.is_none()))
+    }
+
+    pub fn statistics(self) -> &'a [twill_catalog::Statistics] {
+        if self.child.is_none() { &self.table.statistics } else { &[] }
+    }
+
+    pub fn column_tuning(self, position: usize) -> Option<&'a twill_catalog::ColumnTuning> {
+        self.object.tuning()?.columns.get(&position)
+    }
+
+    pub fn is_not_null(self, position: usize) -> bool {
+        let mut checks =
+            self.table.checks.iter().filter(|check| check.child.is_none() || self.lists(check.child));
+        self.table.columns[position].not_null
+            || checks.any(|check| check.not_null_position() == Some(position))
     }
 
     /// Whether a constraint that may be one child's is listed under this relation.

@@ -59,6 +59,8 @@ impl Scope<'_> {
                     }
                 });
                 rows!(out, (id, text) in comments => { objoid: id, classoid: class_id("pg_database"), description: text });
+                let comments = catalog.roles().filter_map(|role| Some((role.id, role.comment.as_ref()?)));
+                rows!(out, (id, text) in comments => { objoid: id, classoid: class_id("pg_authid"), description: text });
             }
             "pg_roles" => rows!(out, role in catalog.roles() => {
                 oid: role.id,

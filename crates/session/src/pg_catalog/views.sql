@@ -100,11 +100,11 @@ SELECT current_database()::name AS constraint_catalog, n.nspname AS constraint_s
     current_database()::name AS table_catalog, n.nspname AS table_schema, c.relname AS table_name,
     (CASE k.contype WHEN 'p' THEN 'PRIMARY KEY' WHEN 'u' THEN 'UNIQUE' WHEN 'f' THEN 'FOREIGN KEY' ELSE 'CHECK' END)::varchar AS constraint_type,
     (CASE WHEN k.condeferrable THEN 'YES' ELSE 'NO' END)::varchar AS is_deferrable,
-    (CASE WHEN k.condeferred THEN 'YES' ELSE 'NO' END)::varchar AS initially_deferred, 'YES'::varchar AS enforced,
+    (CASE WHEN k.condeferred THEN 'YES' ELSE 'NO' END)::varchar AS initially_deferred, (CASE WHEN k.conenforced THEN 'YES' ELSE 'NO' END)::varchar AS enforced,
     (CASE WHEN k.contype <> 'u' THEN NULL WHEN x.indnullsnotdistinct THEN 'NO' ELSE 'YES' END)::varchar AS nulls_distinct
 FROM pg_constraint k JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN pg_index x ON x.indexrelid = k.conindid
-WHERE pg_has_role(c.relowner, 'USAGE') OR has_any_column_privilege(c.oid, 'INSERT, UPDATE, REFERENCES')
+WHERE k.contype <> 'x' AND (pg_has_role(c.relowner, 'USAGE') OR has_any_column_privilege(c.oid, 'INSERT, UPDATE, REFERENCES'))
 
 --- information_schema.check_constraints
 SELECT current_database()::name AS constraint_catalog, n.nspname AS constraint_schema, k.conname AS constraint_name,

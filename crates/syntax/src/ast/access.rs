@@ -2,7 +2,7 @@
 //!
 //! Where a role is named, `public`, `current_user`, `current_role` and `session_user` arrive as names.
 
-use super::{Expr, Name, NamedOption, ObjectName, Sourced};
+use super::{Expr, Name, ObjectName, Sourced};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum AccessStatement {
@@ -68,17 +68,6 @@ pub enum AccessStatement {
         cascade: bool,
     },
     /// Whether it is enabled or, with `force`, forced.
-    RowSecurity {
-        table: ObjectName,
-        if_exists: bool,
-        force: bool,
-        on: bool,
-    },
-    ViewOptions {
-        view: ObjectName,
-        if_exists: bool,
-        options: Vec<NamedOption>,
-    },
     CreatePolicy {
         policy: PolicyClauses,
         command: PolicyCommand,

@@ -21,6 +21,8 @@ pub enum Ddl {
         name: Name,
         owner: Option<Name>,
         if_not_exists: bool,
+        /// CREATE and GRANT statements, in an order in which they can run.
+        elements: Vec<super::StatementKind>,
     },
     CreateTable(CreateTable),
     Type(super::TypeDdl),
@@ -49,9 +51,20 @@ pub enum Ddl {
     CreateSequence {
         name: ObjectName,
         if_not_exists: bool,
+        is_unlogged: bool,
         options: Vec<SequenceOption>,
     },
+    Statistics(StatisticsDdl),
+    /// `None` is the whole database.
+    Reindex {
+        target: Option<(ObjectKind, ObjectName)>,
+        concurrently: bool,
+    },
+    /// With the index, if it names one. `None` is every table.
+    Cluster(Option<(ObjectName, Option<Name>)>),
+    /// ALTER VIEW, INDEX and SEQUENCE too, for the actions that they share.
     AlterTable {
+        kind: ObjectKind,
         name: ObjectName,
         if_exists: bool,
         actions: Vec<AlterTableAction>,
@@ -68,17 +81,15 @@ pub enum Ddl {
         if_exists: bool,
         to: Name,
     },
-    /// For a schema, view or sequence.
-    OwnerTo {
-        kind: ObjectKind,
+    SchemaOwner {
         name: ObjectName,
-        if_exists: bool,
         role: Name,
     },
     /// A schema's name has no qualifier.
     Drop {
         kind: ObjectKind,
         names: Vec<ObjectName>,
+        concurrently: bool,
         if_exists: bool,
         cascade: bool,
     },
@@ -128,8 +139,15 @@ pub struct CreateTableAs {
 
     pub columns: Vec<Name>,
     pub options: TableOptions,
-    pub query: Query,
+    pub source: TableSource,
     pub with_data: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TableSource {
+    Query(Box<Query>),
+    /// A prepared statement, with its arguments.
+    Execute(Name, Vec<Expr>),
 }
 
 /// The parser has refused clauses that repeat or contradict each other.
@@ -142,6 +160,7 @@ pub struct ColumnDefinition {
     pub default: Option<Sourced<Expr>>,
     pub identity: Option<Identity>,
     pub generated: Option<Generated>,
+    pub tuning: Vec<ColumnTuning>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -157,6 +176,8 @@ pub struct Constraint {
     pub timing: Timing,
     /// The rows that are already there are not checked.
     pub not_valid: bool,
+    pub not_enforced: bool,
+    pub no_inherit: bool,
     pub key: KeyOptions,
     pub offset: usize,
 }
@@ -168,6 +189,15 @@ pub enum ConstraintKind {
     Check(Sourced<Expr>),
     ForeignKey(ForeignKey),
     NotNull(Name),
+    Exclude(Box<Exclude>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exclude {
+    pub method: String,
+    /// Each with its operator.
+    pub columns: Vec<(IndexColumn, String)>,
+    pub predicate: Option<Sourced<Expr>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -197,6 +227,7 @@ pub struct CreateIndex {
     pub name: Option<Name>,
     pub if_not_exists: bool,
     pub unique: bool,
+    pub concurrently: bool,
     pub table: ObjectName,
     pub columns: Vec<IndexColumn>,
     pub is_hash: bool,
@@ -268,12 +299,22 @@ pub enum AlterTableAction {
         cascade: bool,
     },
     ValidateConstraint(Name),
+    /// What it leaves unsaid stays as it is.
     AlterConstraint {
         name: Name,
-        timing: Timing,
+        change: ConstraintAttributes,
     },
-    /// A setting of the heap or of replication, which changes no answer. It may be for one column.
-    Tune(Option<Name>),
+    Tune(Tuning),
+    TuneColumn(Name, ColumnTuning),
+    /// `ENABLE` or `DISABLE TRIGGER`.
+    Triggers {
+        which: Triggers,
+        on: bool,
+    },
+    RowSecurity {
+        force: bool,
+        on: bool,
+    },
     RenameColumn {
         from: Name,
         to: Name,
@@ -284,6 +325,76 @@ pub enum AlterTableAction {
     },
     SetOptions(Vec<NamedOption>),
     ResetOptions(Vec<Name>),
+    OwnerTo(Name),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ConstraintAttributes {
+    pub timing: Option<Timing>,
+    pub enforced: Option<bool>,
+    pub inherit: Option<bool>,
+    pub not_valid: bool,
+}
+
+/// A setting of PostgreSQL's heap or of replication, which changes no answer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tuning {
+    /// It names the only tablespace or access method that there is.
+    Nothing,
+    Logged(bool),
+    ClusterOn(Option<Name>),
+    ReplicaIdentity(ReplicaIdentity),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ReplicaIdentity {
+    Default,
+    Nothing,
+    Full,
+    Index(Name),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ColumnTuning {
+    /// -1 is the default.
+    Statistics(i64),
+    Storage(Name),
+    Compression(Name),
+    SetOptions(Vec<NamedOption>),
+    ResetOptions(Vec<Name>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Triggers {
+    All,
+    User,
+    Named(Name),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StatisticsDdl {
+    Create {
+        name: Option<ObjectName>,
+        if_not_exists: bool,
+        kinds: Vec<Name>,
+        keys: Vec<IndexColumn>,
+        table: ObjectName,
+    },
+    Alter {
+        name: ObjectName,
+        if_exists: bool,
+        change: StatisticsChange,
+    },
+    Drop {
+        names: Vec<ObjectName>,
+        if_exists: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StatisticsChange {
+    Rename(Name),
+    Target(i64),
     OwnerTo(Name),
 }
 
@@ -318,6 +429,9 @@ pub enum CommentTarget {
     Database(Name),
     Column(ObjectName, Name),
     Constraint(ObjectName, Name),
+    Policy(ObjectName, Name),
+    Role(Name),
+    Statistics(ObjectName),
 }
 
 /// When a constraint is checked.
@@ -333,6 +447,7 @@ pub enum Timing {
 pub struct KeyOptions {
     pub include: Vec<Name>,
     pub nulls_not_distinct: bool,
+    pub options: Vec<NamedOption>,
     /// `USING INDEX`, in place of columns.
     pub index: Option<Name>,
 }
@@ -344,6 +459,8 @@ impl Constraint {
             kind,
             timing: Timing::NotDeferrable,
             not_valid: false,
+            not_enforced: false,
+            no_inherit: false,
             key: KeyOptions::default(),
             offset,
         }

@@ -48,7 +48,7 @@ pub struct Sourced<T> {
 
 /// A type under its internal name: `double precision` is `float8`, `char` is `bpchar(1)`, and
 /// `timestamp with time zone` is `timestamptz`. `serial` and its kin keep their spelling.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct TypeName {
     pub name: String,
     pub modifiers: Vec<i32>,

@@ -18,6 +18,7 @@ pub enum Layout {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableOptions {
     pub on_commit: Option<super::OnCommit>,
+    pub is_unlogged: bool,
     pub layout: Layout,
     pub group: Option<Name>,
     pub with: Vec<NamedOption>,
@@ -73,6 +74,8 @@ pub struct CreatePartition {
     pub name: ObjectName,
     pub if_not_exists: bool,
     pub parent: ObjectName,
+    /// Those that it says more about. They have no types.
+    pub columns: Vec<super::ColumnDefinition>,
     pub constraints: Vec<Constraint>,
     pub bound: Bound,
     pub options: TableOptions,

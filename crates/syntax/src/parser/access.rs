@@ -57,7 +57,7 @@ impl<'a> Parser<'a> {
             }
             ("alter", "default") => Some(self.default_grant()?),
             ("create" | "alter" | "drop", "policy") => Some(self.policy(verb)?),
-            ("alter", "database" | "tablegroup" | "table" | "view") => self.security_change(noun)?,
+            ("alter", "database" | "tablegroup") => self.security_change(noun)?,
             _ => None,
         };
         if found.is_none() {
@@ -169,41 +169,19 @@ impl<'a> Parser<'a> {
     }
 
     fn security_change(&mut self, noun: &str) -> Result<Option<Access>> {
-        if matches!(noun, "database" | "tablegroup") {
-            let name = self.name()?;
-            return Ok(match (noun, self.after("owner to", Self::label)?) {
-                ("database", Some(role)) => Some(Access::DatabaseOwner { name, role }),
-                (_, Some(role)) => Some(Access::GroupOwner { name, role }),
-                ("database", _) if self.eat("connection limit") || self.eat("with connection limit") => {
-                    self.eat("=");
-                    Some(Access::DatabaseLimit { name, limit: self.bigint()? })
-                }
-                ("database", _) if self.at("set") || self.at("reset") => {
-                    Some(self.login_setting(None, Some(name))?)
-                }
-                _ => None,
-            });
-        }
-        let (if_exists, table) = (self.eat("if exists"), self.relation()?);
-        if noun == "view" && self.peek_at(2).starts_with("security_") {
-            let options = if self.eat("reset") {
-                let off = |name| NamedOption { name, value: OptionValue::Text("off".into()) };
-                self.names()?.into_iter().map(off).collect()
-            } else {
-                self.expect("set").and_then(|()| self.options())?
-            };
-            return Ok(Some(Access::ViewOptions { view: table, if_exists, options }));
-        }
-        let change = self.choose(&[
-            ("enable row level security", (false, true)),
-            ("disable row level security", (false, false)),
-            ("force row level security", (true, true)),
-            ("no force row level security", (true, false)),
-        ]);
-        if change.is_some() && self.at(",") {
-            return Err(self.unsupported("ROW LEVEL SECURITY together with other changes"));
-        }
-        Ok(change.map(|(force, on)| Access::RowSecurity { table, if_exists, force, on }))
+        let name = self.name()?;
+        Ok(match (noun, self.after("owner to", Self::label)?) {
+            ("database", Some(role)) => Some(Access::DatabaseOwner { name, role }),
+            (_, Some(role)) => Some(Access::GroupOwner { name, role }),
+            ("database", _) if self.eat("connection limit") || self.eat("with connection limit") => {
+                self.eat("=");
+                Some(Access::DatabaseLimit { name, limit: self.bigint()? })
+            }
+            ("database", _) if self.at("set") || self.at("reset") => {
+                Some(self.login_setting(None, Some(name))?)
+            }
+            _ => None,
+        })
     }
 
     fn privileges(&mut self) -> Result<Vec<(Name, Vec<Name>)>> {

@@ -3,7 +3,7 @@
 use twill_types::Result;
 
 use super::Parser;
-use crate::ast::{AlterTableAction, ColumnChange, Ddl, LayoutTarget, ObjectKind};
+use crate::ast::*;
 
 pub(super) const KINDS: [(&str, ObjectKind); 5] = [
     ("table", ObjectKind::Table),
@@ -14,21 +14,8 @@ pub(super) const KINDS: [(&str, ObjectKind); 5] = [
 ];
 
 /// How PostgreSQL's other changes to a table or column start.
-const OTHER_CHANGES: [&str; 17] = [
-    "alter", "attach", "cluster", "depends", "detach", "disable", "enable", "force", "inherit", "no", "not",
-    "of", "replica", "reset", "restart", "set", "validate",
-];
-
-const HEAP_SETTINGS: [&str; 8] = [
-    "set logged",
-    "set unlogged",
-    "set without cluster",
-    "set without oids",
-    "set tablespace pg_default",
-    "set access method heap",
-    "replica identity default",
-    "replica identity full",
-];
+const OTHER_CHANGES: [&str; 9] =
+    ["attach", "depends", "detach", "disable", "enable", "inherit", "no", "not", "of"];
 
 impl Parser<'_> {
     pub(super) fn drop(&mut self) -> Result<Ddl> {
@@ -43,19 +30,20 @@ impl Parser<'_> {
             let force = self.eat("with ( force )") || self.eat("( force )");
             return Ok(Ddl::DropDatabase { name, if_exists, force });
         }
+        if self.eat("statistics") {
+            return self.drop_statistics().map(Ddl::Statistics);
+        }
         if self.eat("tablegroup") {
             return Ok(Ddl::DropTableGroup { if_exists: self.eat("if exists"), name: self.name()? });
         }
         let kind = self.choose(&KINDS).ok_or_else(|| self.other_object("DROP"))?;
-        if kind == ObjectKind::Index {
-            self.eat("concurrently");
-        }
+        let concurrently = kind == ObjectKind::Index && self.eat("concurrently");
         let if_exists = self.eat("if exists");
         let names = self.list(|parser| match parser.peek_at(1) {
             "." if kind == ObjectKind::Schema => parser.name().and_then(|_| Err(parser.unexpected())),
             _ => parser.object_name(),
         })?;
-        Ok(Ddl::Drop { kind, names, if_exists, cascade: self.cascade() })
+        Ok(Ddl::Drop { kind, names, concurrently, if_exists, cascade: self.cascade() })
     }
 
     pub(super) fn truncate(&mut self) -> Result<Ddl> {
@@ -76,7 +64,9 @@ impl Parser<'_> {
             let target = LayoutTarget::Group(self.name()?);
             return self.alter_layout(target, false)?.ok_or_else(|| self.unexpected());
         }
-        let noun = self.peek().to_uppercase();
+        if self.eat("statistics") {
+            return self.alter_statistics().map(Ddl::Statistics);
+        }
         let kind = self.choose(&KINDS).ok_or_else(|| self.other_object("ALTER"))?;
         let (if_exists, name) = (self.eat("if exists"), self.relation()?);
         if self.eat("rename to") {
@@ -93,21 +83,17 @@ impl Parser<'_> {
         }
         match kind {
             _ if self.at_end() => Err(self.unexpected()),
-            ObjectKind::Table => {
-                let actions =
-                    if self.eat("rename") { vec![self.rename()?] } else { self.list(Self::table_action)? };
-                Ok(Ddl::AlterTable { name, if_exists, actions })
+            ObjectKind::Schema => {
+                Ok(Ddl::SchemaOwner { name, role: self.expect("owner to").and_then(|()| self.label())? })
             }
-            _ if kind != ObjectKind::Index && self.eat("owner to") => {
-                Ok(Ddl::OwnerTo { kind, name, if_exists, role: self.label()? })
-            }
-            ObjectKind::View if self.eat("rename") => {
-                Ok(Ddl::AlterTable { name, if_exists, actions: vec![self.rename()?] })
-            }
-            ObjectKind::Sequence if !self.at("set") => {
+            ObjectKind::Sequence if !matches!(self.peek(), "set" | "owner") => {
                 Ok(Ddl::AlterSequence { name, if_exists, options: self.sequence_options()? })
             }
-            _ => Err(self.unsupported(format_args!("ALTER {noun} ... {}", self.peek().to_uppercase()))),
+            _ => {
+                let actions =
+                    if self.eat("rename") { vec![self.rename()?] } else { self.list(Self::table_action)? };
+                Ok(Ddl::AlterTable { kind, name, if_exists, actions })
+            }
         }
     }
 
@@ -129,11 +115,15 @@ impl Parser<'_> {
         } else if self.eat("validate constraint") {
             AlterTableAction::ValidateConstraint(self.name()?)
         } else if self.eat("alter constraint") {
-            let (name, timing) = (self.name()?, self.timing()?);
-            self.refuse(&["enforced", "not enforced", "inherit", "no inherit"])?;
-            AlterTableAction::AlterConstraint { name, timing }
-        } else if HEAP_SETTINGS.iter().any(|phrase| self.eat(phrase)) {
-            AlterTableAction::Tune(None)
+            let (name, change) = (self.name()?, self.constraint_attributes(true)?);
+            if change.not_valid {
+                return Err(self.unsupported("altering a constraint to be NOT VALID"));
+            }
+            AlterTableAction::AlterConstraint { name, change }
+        } else if let Some(tuning) = self.tuning()? {
+            AlterTableAction::Tune(tuning)
+        } else if let Some(action) = self.switch()? {
+            action
         } else if self.eat("drop constraint") {
             let (if_exists, name) = (self.eat("if exists"), self.name()?);
             AlterTableAction::DropConstraint { name, if_exists, cascade: self.cascade() }
@@ -141,11 +131,16 @@ impl Parser<'_> {
             let (if_exists, name) = (self.eat("if exists"), self.name()?);
             AlterTableAction::DropColumn { name, if_exists, cascade: self.cascade() }
         } else if self.eat("alter column") || self.eat("alter") {
-            let name = self.name()?;
-            if self.column_tuning()? {
-                AlterTableAction::Tune(Some(name))
-            } else {
-                AlterTableAction::AlterColumn { name, change: self.column_change()? }
+            // An index's columns go by number.
+            let name = match self.kind() {
+                crate::lexer::Kind::Integer => {
+                    Name { offset: self.offset(), text: self.advance().to_owned() }
+                }
+                _ => self.name()?,
+            };
+            match self.column_tuning()? {
+                Some(tuning) => AlterTableAction::TuneColumn(name, tuning),
+                None => AlterTableAction::AlterColumn { name, change: self.column_change()? },
             }
         } else if self.at("set (") && self.eat("set") {
             AlterTableAction::SetOptions(self.options()?)
@@ -176,15 +171,76 @@ impl Parser<'_> {
         Ok(AlterTableAction::AddColumn { column: self.column(&mut constraints)?, constraints, if_not_exists })
     }
 
-    fn column_tuning(&mut self) -> Result<bool> {
-        if ["set statistics", "set storage", "set compression"].iter().any(|phrase| self.eat(phrase)) {
-            return self.value().map(|_| true);
+    /// ENABLE, DISABLE and FORCE.
+    fn switch(&mut self) -> Result<Option<AlterTableAction>> {
+        let security = self.choose(&[
+            ("enable row level security", (false, true)),
+            ("disable row level security", (false, false)),
+            ("force row level security", (true, true)),
+            ("no force row level security", (true, false)),
+        ]);
+        if let Some((force, on)) = security {
+            return Ok(Some(AlterTableAction::RowSecurity { force, on }));
         }
-        if self.at("set (") || self.at("reset (") {
-            self.advance();
-            return self.options().map(|_| true);
+        if self.eat("enable always trigger") || self.eat("enable replica trigger") {
+            return Ok(Some(AlterTableAction::Triggers { which: Triggers::Named(self.name()?), on: true }));
         }
-        Ok(false)
+        let Some(on) = self.choose(&[("enable trigger", true), ("disable trigger", false)]) else {
+            return Ok(None);
+        };
+        let which = match self.choose(&[("all", true), ("user", false)]) {
+            Some(true) => Triggers::All,
+            Some(false) => Triggers::User,
+            None => Triggers::Named(self.name()?),
+        };
+        Ok(Some(AlterTableAction::Triggers { which, on }))
+    }
+
+    fn tuning(&mut self) -> Result<Option<Tuning>> {
+        Ok(Some(if let Some(is_logged) = self.choose(&[("set logged", true), ("set unlogged", false)]) {
+            Tuning::Logged(is_logged)
+        } else if self.eat("set without cluster") {
+            Tuning::ClusterOn(None)
+        } else if self.eat("cluster on") {
+            Tuning::ClusterOn(Some(self.name()?))
+        } else if self.eat("replica identity") {
+            let plain = [
+                ("default", &ReplicaIdentity::Default),
+                ("nothing", &ReplicaIdentity::Nothing),
+                ("full", &ReplicaIdentity::Full),
+            ];
+            Tuning::ReplicaIdentity(match self.choose(&plain) {
+                Some(identity) => identity.clone(),
+                None => ReplicaIdentity::Index(self.expect("using index").and_then(|()| self.name())?),
+            })
+        } else if self.eat("set tablespace") {
+            self.default_tablespace().map(|()| Tuning::Nothing)?
+        } else if self.eat("set access method") {
+            match self.label()? {
+                name if matches!(name.text.as_str(), "heap" | "default") => Tuning::Nothing,
+                name => twill_types::bail!(UNDEFINED_OBJECT, "access method \"{name}\" does not exist"),
+            }
+        } else if self.eat("set without oids") {
+            Tuning::Nothing
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn column_tuning(&mut self) -> Result<Option<ColumnTuning>> {
+        Ok(Some(if self.eat("set statistics") {
+            ColumnTuning::Statistics(self.statistics_target()?)
+        } else if self.eat("set storage") {
+            ColumnTuning::Storage(self.label()?)
+        } else if self.eat("set compression") {
+            ColumnTuning::Compression(self.label()?)
+        } else if self.at("set (") && self.eat("set") {
+            ColumnTuning::SetOptions(self.options()?)
+        } else if self.eat("reset") {
+            ColumnTuning::ResetOptions(self.parenthesized_list(Self::setting_name)?)
+        } else {
+            return Ok(None);
+        }))
     }
 
     fn identity_changes(&mut self) -> Result<ColumnChange> {

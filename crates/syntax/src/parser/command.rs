@@ -108,6 +108,14 @@ impl Parser<'_> {
             CommentTarget::Object(kind, self.object_name()?)
         } else if self.eat("database") {
             CommentTarget::Database(self.name()?)
+        } else if self.eat("role") {
+            CommentTarget::Role(self.label()?)
+        } else if self.eat("statistics") {
+            CommentTarget::Statistics(self.object_name()?)
+        } else if self.eat("policy") {
+            let name = self.name()?;
+            self.expect("on")?;
+            CommentTarget::Policy(self.object_name()?, name)
         } else if self.eat("column") {
             let first = self.name()?;
             let mut parts = self.dotted_from(first)?;

@@ -6,7 +6,7 @@ use super::{Parser, to_object_name};
 use crate::ast::*;
 
 /// PostgreSQL's other kinds of object, by the words that follow CREATE, ALTER or DROP.
-const OTHER_OBJECTS: [&str; 39] = [
+const OTHER_OBJECTS: &[&str] = &[
     "access method",
     "aggregate",
     "cast",
@@ -31,12 +31,10 @@ const OTHER_OBJECTS: [&str; 39] = [
     "procedural language",
     "procedure",
     "publication",
-    "recursive view",
     "role",
     "routine",
     "rule",
     "server",
-    "statistics",
     "subscription",
     "system",
     "tablespace",
@@ -66,16 +64,25 @@ impl Parser<'_> {
         if self.eat("type") {
             return self.create_type().map(Ddl::Type);
         }
-        let (or_replace, temporary) = (self.eat("or replace"), self.persistence());
+        let (or_replace, is_unlogged, temporary) =
+            (self.eat("or replace"), self.at("unlogged"), self.persistence());
         match self.peek() {
-            "view" => self.create_view(or_replace, temporary),
+            "view" | "recursive" if is_unlogged => {
+                Err(error!(SYNTAX_ERROR, "views cannot be unlogged because they do not have storage"))
+            }
+            "view" | "recursive" => self.create_view(or_replace, temporary),
             _ if or_replace => Err(self.other_object("CREATE")),
-            "table" => self.create_table(temporary),
+            "table" => self.create_table(temporary, is_unlogged),
             word if temporary && word != "sequence" => Err(self.other_object("CREATE")),
             "sequence" => {
                 self.advance();
                 let (if_not_exists, name) = (self.eat("if not exists"), self.created_name(temporary)?);
-                Ok(Ddl::CreateSequence { name, if_not_exists, options: self.sequence_options()? })
+                Ok(Ddl::CreateSequence {
+                    name,
+                    if_not_exists,
+                    is_unlogged,
+                    options: self.sequence_options()?,
+                })
             }
             "unique" | "global" | "local" | "index" => self.create_index(),
             "tablegroup" => {
@@ -83,6 +90,7 @@ impl Parser<'_> {
                 Ok(Ddl::CreateTableGroup { if_not_exists: self.eat("if not exists"), name: self.name()? })
             }
             "database" => self.create_database(),
+            "statistics" if self.eat("statistics") => self.create_statistics().map(Ddl::Statistics),
             "schema" => self.create_schema(),
             _ => Err(self.other_object("CREATE")),
         }
@@ -119,18 +127,49 @@ impl Parser<'_> {
         let name = (!self.at("authorization")).then(|| self.name()).transpose()?;
         let owner = self.after("authorization", Self::label)?;
         let name = name.or_else(|| owner.clone()).ok_or_else(|| self.unexpected())?;
-        if self.at("create") || self.at("grant") {
-            return Err(self.unsupported("CREATE SCHEMA with elements"));
+        let mut elements = Vec::new();
+        while self.at("create") || self.at("grant") {
+            if if_not_exists || self.at("create schema") {
+                return Err(match if_not_exists {
+                    true => self.unsupported("CREATE SCHEMA IF NOT EXISTS with elements"),
+                    false => self.unexpected(),
+                });
+            }
+            let (offset, element) = (self.offset(), self.statement_kind()?);
+            let turn = match &element {
+                StatementKind::Ddl(ddl) => match **ddl {
+                    Ddl::CreateSequence { .. } => 0,
+                    Ddl::CreateTable(_) | Ddl::CreatePartition(_) => 1,
+                    Ddl::CreateView(_) => 2,
+                    Ddl::CreateIndex(_) => 3,
+                    _ => return Err(error!(SYNTAX_ERROR, "this cannot be part of CREATE SCHEMA").at(offset)),
+                },
+                _ => 4,
+            };
+            elements.push((turn, element));
         }
-        Ok(Ddl::CreateSchema { name, owner, if_not_exists })
+        elements.sort_by_key(|(turn, _)| *turn);
+        let elements = elements.into_iter().map(|(_, element)| element).collect();
+        Ok(Ddl::CreateSchema { name, owner, if_not_exists, elements })
     }
 
     fn create_view(&mut self, or_replace: bool, temporary: bool) -> Result<Ddl> {
+        let is_recursive = self.eat("recursive");
         self.expect("view")?;
-        let (name, columns) = (self.created_name(temporary)?, self.optional_names()?);
+        let name = self.created_name(temporary)?;
+        let columns = if is_recursive { self.names() } else { self.optional_names() }?;
         let mut options = self.after("with", Self::options)?.unwrap_or_default();
         self.expect("as")?;
-        let query = self.sourced(Self::query)?;
+        let mut query = self.sourced(Self::query)?;
+        if is_recursive {
+            let own = twill_types::quote_identifier(&name.name);
+            let listed: Vec<_> =
+                columns.iter().map(|column| twill_types::quote_identifier(&column.text)).collect();
+            let listed = listed.join(", ");
+            let text =
+                format!("WITH RECURSIVE {own}({listed}) AS ({}) SELECT {listed} FROM {own}", query.text);
+            query = Sourced { node: crate::parse_query(&text, crate::Dialect::Postgres)?, text };
+        }
         let (offset, levels) = (
             self.offset(),
             [
@@ -150,7 +189,7 @@ impl Parser<'_> {
         let unique = self.eat("unique");
         let global = self.choose(&[("global", true), ("local", false)]);
         self.expect("index")?;
-        self.eat("concurrently");
+        let concurrently = self.eat("concurrently");
         let if_not_exists = self.eat("if not exists");
         let name = (if_not_exists || !self.at("on")).then(|| self.name()).transpose()?;
         self.expect("on")?;
@@ -174,6 +213,7 @@ impl Parser<'_> {
             name,
             if_not_exists,
             unique,
+            concurrently,
             table,
             columns,
             include,
@@ -220,7 +260,11 @@ impl Parser<'_> {
 
     pub(super) fn sequence_options(&mut self) -> Result<Vec<SequenceOption>> {
         let mut options: Vec<SequenceOption> = Vec::new();
-        while !self.at_end() && !self.at(")") {
+        while !self.at_end() && !matches!(self.peek(), ")" | "create" | "grant") {
+            // Dumps say this of an identity column's sequence, which goes by its table.
+            if self.eat("logged") || self.eat("unlogged") {
+                continue;
+            }
             let (offset, option) = (self.offset(), self.sequence_option()?);
             if options
                 .iter()

@@ -140,16 +140,35 @@ impl Parser<'_> {
         Ok(Bound::Remainder { modulus: modulus?, remainder: remainder? })
     }
 
-    pub(super) fn create_partition(&mut self, name: ObjectName, if_not_exists: bool) -> Result<Ddl> {
-        let (parent, mut constraints) = (self.object_name()?, Vec::new());
+    pub(super) fn create_partition(
+        &mut self,
+        name: ObjectName,
+        if_not_exists: bool,
+        is_unlogged: bool,
+    ) -> Result<Ddl> {
+        let (parent, mut columns, mut constraints) = (self.object_name()?, Vec::new(), Vec::new());
         if self.at("(") {
-            constraints = self.parenthesized_list(|parser| match parser.at_table_constraint() {
-                true => parser.table_constraint(),
-                false => Err(parser.unsupported("column options for one partition")),
+            self.parenthesized_list(|parser| {
+                if parser.at_table_constraint() {
+                    constraints.push(parser.table_constraint()?);
+                } else {
+                    let name = parser.name()?;
+                    parser.eat("with options");
+                    columns.push(parser.column_clauses(name, TypeName::default(), &mut constraints)?);
+                }
+                Ok(())
             })?;
         }
-        let (bound, options) = (self.bound()?, self.table_options()?);
-        Ok(Ddl::CreatePartition(CreatePartition { name, if_not_exists, parent, constraints, bound, options }))
+        let (bound, options) = (self.bound()?, self.table_options(is_unlogged)?);
+        Ok(Ddl::CreatePartition(CreatePartition {
+            name,
+            if_not_exists,
+            parent,
+            columns,
+            constraints,
+            bound,
+            options,
+        }))
     }
 
     pub(super) fn rebalance(&mut self) -> Result<Ddl> {

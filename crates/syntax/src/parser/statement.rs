@@ -10,13 +10,11 @@ use crate::lexer::Kind;
 /// How PostgreSQL's other statements start.
 const UNSUPPORTED: &[&str] = &[
     "call",
-    "cluster",
     "commit prepared",
     "do",
     "import foreign schema",
     "load",
     "refresh materialized view",
-    "reindex",
     "rollback prepared",
     "security label",
     "set transaction snapshot",
@@ -61,7 +59,7 @@ impl Parser<'_> {
         )
     }
 
-    fn statement_kind(&mut self) -> Result<StatementKind> {
+    pub(super) fn statement_kind(&mut self) -> Result<StatementKind> {
         if self.at_rows() {
             return self.rows_or_select_into();
         }
@@ -77,6 +75,8 @@ impl Parser<'_> {
             "alter" => |parser| parser.alter().map(ddl),
             "drop" => |parser| parser.drop().map(ddl),
             "truncate" => |parser| parser.truncate().map(ddl),
+            "reindex" => |parser| parser.reindex().map(ddl),
+            "cluster" => |parser| parser.cluster().map(ddl),
             "rebalance" => |parser| parser.rebalance().map(ddl),
             "copy" => |parser| Ok(StatementKind::Copy(Box::new(parser.copy()?))),
             "explain" => Self::explain,
@@ -122,7 +122,7 @@ impl Parser<'_> {
                 if_not_exists: false,
                 columns: Vec::new(),
                 options: TableOptions::default(),
-                query: *query,
+                source: TableSource::Query(query),
                 with_data: true,
             })),
             (statement, _) => StatementKind::Rows(statement),
@@ -315,9 +315,11 @@ impl Parser<'_> {
     }
 
     fn execute(&mut self) -> Result<StatementKind> {
-        let name = self.name()?;
-        let arguments = if self.at("(") { self.parenthesized_list(Self::expr)? } else { Vec::new() };
-        Ok(StatementKind::Execute { name, arguments })
+        Ok(StatementKind::Execute { name: self.name()?, arguments: self.execute_arguments()? })
+    }
+
+    pub(super) fn execute_arguments(&mut self) -> Result<Vec<Expr>> {
+        if self.at("(") { self.parenthesized_list(Self::expr) } else { Ok(Vec::new()) }
     }
 
     fn deallocate(&mut self) -> Result<StatementKind> {

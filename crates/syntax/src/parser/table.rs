@@ -6,30 +6,28 @@ use super::Parser;
 use crate::ast::*;
 
 impl Parser<'_> {
-    pub(super) fn create_table(&mut self, temporary: bool) -> Result<Ddl> {
+    pub(super) fn create_table(&mut self, temporary: bool, is_unlogged: bool) -> Result<Ddl> {
         self.expect("table")?;
         let (if_not_exists, name) = (self.eat("if not exists"), self.created_name(temporary)?);
         if self.eat("partition of") {
-            return if name.is_temporary() {
-                Err(self.unsupported("a temporary partition"))
-            } else {
-                self.create_partition(name, if_not_exists)
-            };
+            return self.create_partition(name, if_not_exists, is_unlogged);
         }
         self.refuse(&["of"])?;
         // Names without types can only belong to CREATE TABLE AS.
         if !self.at("(") || (self.peek_at(1) != ")" && matches!(self.peek_at(2), "," | ")")) {
-            let (columns, options) = (self.optional_names()?, self.table_options()?);
+            let (columns, options) = (self.optional_names()?, self.table_options(is_unlogged)?);
             self.expect("as")?;
-            self.refuse(&["execute"])?;
-            let query = self.query()?;
+            let source = match self.eat("execute") {
+                true => TableSource::Execute(self.name()?, self.execute_arguments()?),
+                false => TableSource::Query(Box::new(self.query()?)),
+            };
             let with_data = self.eat("with data") || !self.eat("with no data");
             return Ok(Ddl::CreateTableAs(CreateTableAs {
                 name,
                 if_not_exists,
                 columns,
                 options,
-                query,
+                source,
                 with_data,
             }));
         }
@@ -46,7 +44,7 @@ impl Parser<'_> {
                 Ok(())
             })?;
         }
-        let options = self.table_options()?;
+        let options = self.table_options(is_unlogged)?;
         Ok(Ddl::CreateTable(CreateTable { name, if_not_exists, columns, likes, constraints, options }))
     }
 
@@ -77,7 +75,7 @@ impl Parser<'_> {
         self.object_name().and_then(|name| placed(name, temporary))
     }
 
-    pub(super) fn table_options(&mut self) -> Result<TableOptions> {
+    pub(super) fn table_options(&mut self, is_unlogged: bool) -> Result<TableOptions> {
         let mut layout = self.layout()?;
         self.eat("using heap");
         self.eat("without oids");
@@ -94,12 +92,21 @@ impl Parser<'_> {
             layout = self.layout()?;
         }
         let group = (self.eat("tablegroup =") || self.eat("tablegroup")).then(|| self.name()).transpose()?;
-        Ok(TableOptions { on_commit, layout, group, with })
+        Ok(TableOptions { on_commit, is_unlogged, layout, group, with })
     }
 
     /// The column's keys, checks and references go to `constraints`.
     pub(super) fn column(&mut self, constraints: &mut Vec<Constraint>) -> Result<ColumnDefinition> {
         let (name, type_name) = (self.name()?, self.type_name()?);
+        self.column_clauses(name, type_name, constraints)
+    }
+
+    pub(super) fn column_clauses(
+        &mut self,
+        name: Name,
+        type_name: TypeName,
+        constraints: &mut Vec<Constraint>,
+    ) -> Result<ColumnDefinition> {
         let mut column = ColumnDefinition {
             name,
             type_name,
@@ -108,21 +115,18 @@ impl Parser<'_> {
             identity: None,
             generated: None,
             collation: None,
+            tuning: Vec::new(),
         };
         let mut declared_not_null = None;
-        self.refuse(&["storage", "compression"])?;
+        column.tuning.extend(self.after("storage", Self::label)?.map(ColumnTuning::Storage));
+        column.tuning.extend(self.after("compression", Self::label)?.map(ColumnTuning::Compression));
         while !self.at_end() && !matches!(self.peek(), "," | ")") {
             let (offset, name) = (self.offset(), self.after("constraint", Self::name)?);
             let mut conflict = None;
-            if let Some(not_null) = self.choose(&[("not null", true), ("null", false)]) {
-                self.refuse(&["no inherit"])?;
-                if not_null && name.is_some() {
-                    constraints.push(Constraint::new(
-                        name,
-                        ConstraintKind::NotNull(column.name.clone()),
-                        offset,
-                    ));
-                }
+            let not_null = self.at("not null");
+            if not_null || self.eat("null") {
+                constraints
+                    .extend(not_null.then(|| self.constraint(name, offset, Some(&column.name))).transpose()?);
                 conflict = (declared_not_null.replace(not_null) == Some(!not_null))
                     .then_some("conflicting NULL/NOT NULL declarations");
             } else if self.eat("default") {
@@ -171,128 +175,6 @@ impl Parser<'_> {
         Ok(Identity {
             always,
             options: if self.at("(") { self.parenthesized(Self::sequence_options)? } else { Vec::new() },
-        })
-    }
-
-    pub(super) fn at_table_constraint(&self) -> bool {
-        matches!(self.peek(), "constraint" | "check" | "unique" | "primary" | "foreign" | "not")
-            || self.at("exclude (")
-            || self.at("exclude using")
-    }
-
-    pub(super) fn table_constraint(&mut self) -> Result<Constraint> {
-        let (offset, name) = (self.offset(), self.after("constraint", Self::name)?);
-        self.refuse(&["exclude"])?;
-        if self.eat("not null") {
-            let kind = ConstraintKind::NotNull(self.name()?);
-            self.refuse(&["no inherit", "not valid"])?;
-            return Ok(Constraint::new(name, kind, offset));
-        }
-        self.constraint(name, offset, None)
-    }
-
-    /// A constraint that is written on a column names no columns of its own.
-    fn constraint(&mut self, name: Option<Name>, offset: usize, column: Option<&Name>) -> Result<Constraint> {
-        let mut key = KeyOptions::default();
-        let kind = if self.eat("check") {
-            ConstraintKind::Check(self.parenthesized(|parser| parser.sourced(Self::expr))?)
-        } else if self.eat("unique") {
-            key.nulls_not_distinct = self.nulls_not_distinct();
-            ConstraintKind::Unique(self.key_columns(column, &mut key)?)
-        } else if self.eat("primary") {
-            self.expect("key")?;
-            ConstraintKind::PrimaryKey(self.key_columns(column, &mut key)?)
-        } else {
-            let columns = match column {
-                Some(column) => vec![column.clone()],
-                None => self.expect("foreign key").and_then(|()| self.names())?,
-            };
-            ConstraintKind::ForeignKey(self.references(columns)?)
-        };
-        let mut not_valid = column.is_none() && self.eat("not valid");
-        let timing = self.timing()?;
-        let is_key = matches!(kind, ConstraintKind::PrimaryKey(_) | ConstraintKind::Unique(_));
-        if !is_key {
-            self.eat("enforced");
-        }
-        not_valid |= column.is_none() && self.eat("not valid");
-        self.refuse(&["not enforced", "no inherit"])?;
-        match kind {
-            _ if is_key && not_valid => Err(self.unsupported("a key that is NOT VALID")),
-            ConstraintKind::Check(_) if timing != Timing::NotDeferrable => Err(match column {
-                Some(_) => error!(SYNTAX_ERROR, "misplaced DEFERRABLE clause").at(offset),
-                None => self.unsupported("a deferrable check"),
-            }),
-            ConstraintKind::PrimaryKey(_) if timing != Timing::NotDeferrable => {
-                Err(self.unsupported("a deferrable primary key"))
-            }
-            _ => Ok(Constraint { name, kind, timing, not_valid, key, offset }),
-        }
-    }
-
-    fn key_columns(&mut self, column: Option<&Name>, key: &mut KeyOptions) -> Result<Vec<Name>> {
-        if column.is_none() && self.eat("using index") {
-            key.index = Some(self.name()?);
-            return Ok(Vec::new());
-        }
-        let columns = column.map_or_else(|| self.names(), |name| Ok(vec![name.clone()]))?;
-        key.include = self.after("include", Self::names)?.unwrap_or_default();
-        self.after("with", Self::options)?;
-        if self.eat("using index") {
-            self.expect("tablespace")?;
-            self.default_tablespace()?;
-        }
-        Ok(columns)
-    }
-
-    pub(super) fn default_tablespace(&mut self) -> Result<()> {
-        match self.name()? {
-            name if name.text == "pg_default" => Ok(()),
-            name => Err(error!(UNDEFINED_OBJECT, "tablespace \"{name}\" does not exist")),
-        }
-    }
-
-    pub(super) fn timing(&mut self) -> Result<Timing> {
-        let choices = [("deferrable", true), ("not deferrable", false)];
-        let early = self.choose(&choices);
-        let deferred = self.choose(&[("initially deferred", true), ("initially immediate", false)]);
-        match (early.or_else(|| self.choose(&choices)), deferred) {
-            (Some(false), Some(true)) => {
-                Err(error!(SYNTAX_ERROR, "constraint declared INITIALLY DEFERRED must be DEFERRABLE")
-                    .at(self.offset()))
-            }
-            (_, Some(true)) => Ok(Timing::InitiallyDeferred),
-            (Some(true), _) => Ok(Timing::InitiallyImmediate),
-            _ => Ok(Timing::NotDeferrable),
-        }
-    }
-
-    fn references(&mut self, columns: Vec<Name>) -> Result<ForeignKey> {
-        self.expect("references")?;
-        let (table, referenced_columns) = (self.object_name()?, self.optional_names()?);
-        self.refuse(&["match partial"])?;
-        let match_full = !self.eat("match simple") && self.eat("match full");
-        let early_update = self.action("on update")?;
-        let on_delete = self.action("on delete")?.unwrap_or(ReferentialAction::NoAction);
-        let sets = matches!(on_delete, ReferentialAction::SetNull | ReferentialAction::SetDefault);
-        let set_columns = if sets { self.optional_names()? } else { Vec::new() };
-        let on_update = if early_update.is_some() { early_update } else { self.action("on update")? };
-        let on_update = on_update.unwrap_or(ReferentialAction::NoAction);
-        Ok(ForeignKey { columns, table, referenced_columns, match_full, on_delete, on_update, set_columns })
-    }
-
-    fn action(&mut self, event: &str) -> Result<Option<ReferentialAction>> {
-        self.after(event, |parser| {
-            if event == "on update" && (parser.at("set null (") || parser.at("set default (")) {
-                return Err(parser.unsupported("a column list in an ON UPDATE action"));
-            }
-            parser.expect_one(&[
-                ("no action", ReferentialAction::NoAction),
-                ("restrict", ReferentialAction::Restrict),
-                ("cascade", ReferentialAction::Cascade),
-                ("set null", ReferentialAction::SetNull),
-                ("set default", ReferentialAction::SetDefault),
-            ])
         })
     }
 }

@@ -1,6 +1,7 @@
 //! ATTACH and DETACH PARTITION. The relation keeps its id, so views on it go on working, and its rows
 //! are copied, since a table has one row format and one set of indexes for all its partitions.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use twill_catalog::{
@@ -8,13 +9,14 @@ use twill_catalog::{
     Placement, StoredSql, Table,
 };
 use twill_executor::TableWriter;
-use twill_syntax::ast::{Bound, Layout, ObjectKind, ObjectName};
+use twill_syntax::ast::{Bound, Constraint, ConstraintKind, Layout, Name, ObjectKind, ObjectName};
 use twill_txn::TableLock;
 use twill_types::{Error, Result, SqlState, Value, bail, error};
 
 use super::child::{ALONE, Parent, part_name};
-use super::child_alter::{check_served, lone};
+use super::child_alter::check_served;
 use super::parts::remove_part;
+use crate::ddl::constraint::has_constraint;
 use crate::session::State;
 
 /// Where the columns of one table are in another.
@@ -62,12 +64,6 @@ impl<'a> Renumbering<'a> {
         {
             bail!(DATATYPE_MISMATCH, "child table is missing column \"{}\"", missing.name);
         }
-        let stricter = from
-            .live_columns()
-            .find(|(position, column)| column.not_null && !to.columns[positions[*position]].not_null);
-        if let Some((_, column)) = stricter {
-            return Err(lone(&format!("NOT NULL for column \"{}\"", column.name), child, to));
-        }
         Ok(Self { from, to, positions })
     }
 
@@ -77,6 +73,10 @@ impl<'a> Renumbering<'a> {
 
     fn all<'p>(&self, positions: impl IntoIterator<Item = &'p mut usize>) {
         positions.into_iter().for_each(|position| *position = self.positions[*position]);
+    }
+
+    fn keyed<T>(&self, by_position: BTreeMap<usize, T>) -> BTreeMap<usize, T> {
+        by_position.into_iter().map(|(position, value)| (self.positions[position], value)).collect()
     }
 
     /// Renumbers the columns of one relation that a text names.
@@ -128,7 +128,7 @@ impl<'a> Renumbering<'a> {
 }
 
 /// Whether two texts differ in nothing but spaces and the case of words.
-fn is_same_text(a: &str, b: &str) -> bool {
+pub(super) fn is_same_text(a: &str, b: &str) -> bool {
     let plain = |text: &str| -> String {
         let pieces = text.split('\'').enumerate();
         pieces
@@ -145,8 +145,17 @@ fn is_same_text(a: &str, b: &str) -> bool {
 }
 
 fn is_same_key(a: &ForeignKey, b: &ForeignKey) -> bool {
-    let meaning =
-        |key: &ForeignKey| (key.referenced_table, key.match_full, key.on_delete, key.on_update, key.child);
+    let meaning = |key: &ForeignKey| {
+        (
+            key.referenced_table,
+            key.referenced_child,
+            key.not_enforced,
+            key.match_full,
+            key.on_delete,
+            key.on_update,
+            key.child,
+        )
+    };
     meaning(a) == meaning(b) && a.columns == b.columns && a.referenced_columns == b.referenced_columns
 }
 
@@ -176,13 +185,6 @@ impl State {
         if !source.live_columns().all(is_generated_alike) {
             return Err(Error::unsupported("a partition whose generated columns differ from its table's"));
         }
-        if let Some((referrer, key)) = schema.catalog.references_to(source.id).next() {
-            return Err(Error::unsupported("a foreign key that refers to one partition").detail(format!(
-                "Constraint {} on table {} refers to table {}.",
-                key.name, referrer.name, source.name
-            )));
-        }
-
         let below: Vec<_> = schema.catalog.children_of(source.id).collect();
         let part = part_name(table, &source.name)?;
         self.add_child_part(&parent, (&part, bound), ALONE, &mut |builder, _, _| {
@@ -207,7 +209,12 @@ impl State {
         let defaults = source.live_columns().map(|(position, column)| (position, column.default.clone()));
         let (id, name) = (source.id, source.name.clone());
         let own = Child {
-            comment: None,
+            comment: source.comment.clone(),
+            column_comments: source
+                .live_columns()
+                .filter_map(|(position, column)| Some((position, column.comment.clone()?)))
+                .collect(),
+            tuning: source.tuning.clone(),
             id,
             schema: source.schema,
             name,
@@ -226,6 +233,16 @@ impl State {
             self.adopt(child, &numbers)?;
         }
         self.adopt_constraints(&numbers)?;
+        let referrers = schema
+            .catalog
+            .references_to(id)
+            .map(|(referrer, _)| if referrer.id == id { table.id } else { referrer.id });
+        self.edit_references(referrers.collect(), |key| {
+            if key.referenced_table == id {
+                (key.referenced_table, key.referenced_child) = (table.id, key.referenced_child.or(Some(id)));
+                numbers.all(&mut key.referenced_columns);
+            }
+        })?;
         self.tidy_children(table.id, false)?;
 
         let rows = self.schema().catalog.scope(table.id, Some(id));
@@ -241,15 +258,30 @@ impl State {
         self.lock_linked_tables(&rows)?;
         let inherited = table.foreign_keys.iter().filter(|key| self.reaches_child(&parent, key.child));
         inherited.into_iter().try_for_each(|key| {
-            self.validate_foreign_key(
-                &rows,
-                &ForeignKey { child: Some(id), ..key.clone() },
-                &self.table(key.referenced_table),
-            )
+            self.validate_foreign_key(&rows, &ForeignKey { child: Some(id), ..key.clone() })
         })?;
+        rows.late_keys().try_for_each(|index| self.validate_late_key(&self.table(table.id), index))?;
+        for (position, column) in source.live_columns().filter(|(_, column)| column.not_null) {
+            let name = |text: &String| Name { text: text.clone(), offset: 0 };
+            let own = source.not_null_name(position).filter(|own| !has_constraint(table, own));
+            let kind = ConstraintKind::NotNull(name(&column.name));
+            self.add_child_constraint(id, &Constraint::new(own.as_ref().map(name), kind, 0))?;
+        }
         let mut checked = Table::clone(&rows);
         checked.checks.retain_mut(|check| self.reaches_child(&parent, check.child.take()));
         if checked.checks.is_empty() { Ok(()) } else { self.validate_checks(&checked) }
+    }
+
+    /// Changes the foreign keys of some tables.
+    fn edit_references(
+        &self,
+        tables: std::collections::BTreeSet<ObjectId>,
+        edit: impl Fn(&mut ForeignKey),
+    ) -> Result<()> {
+        tables.into_iter().try_for_each(|id| {
+            self.lock(id, TableLock::Exclusive)?;
+            self.edit_table(id, |table| table.foreign_keys.iter_mut().for_each(&edit))
+        })
     }
 
     /// Whether a constraint with this scope holds for the children of a parent.
@@ -273,6 +305,8 @@ impl State {
         let own = before.listed_positions().map(|position| numbers.positions[position]).collect::<Vec<_>>();
         child.order = if own.is_sorted() { Vec::new() } else { own };
         numbers.all(child.defaults.iter_mut().map(|(position, _)| position));
+        child.column_comments = numbers.keyed(child.column_comments);
+        child.tuning.columns = numbers.keyed(child.tuning.columns);
         child.defaults.retain(|(position, _)| table.columns[*position].identity.is_none());
         self.lock(id, TableLock::Exclusive)?;
         let users: Vec<_> = self.schema().catalog.dependents(id).map(Object::id).collect();
@@ -312,7 +346,7 @@ impl State {
                 table.checks.push(check);
             }
             for mut key in source.foreign_keys.iter().cloned() {
-                numbers.all(&mut key.columns);
+                numbers.all(key.columns.iter_mut().chain(&mut key.set_columns));
                 if !table.foreign_keys.iter().any(|own| is_same_key(own, &key)) {
                     key.child.get_or_insert(source.id);
                     table.foreign_keys.push(key);
@@ -371,6 +405,10 @@ impl State {
             .columns
             .iter_mut()
             .for_each(|column| drop(column.identity.take().and_then(|_| column.default.take())));
+        (detached.comment, detached.tuning) = (child.comment.clone(), child.tuning.clone());
+        for (position, column) in detached.columns.iter_mut().enumerate() {
+            column.comment = child.column_comments.get(&position).cloned();
+        }
         // `None` for a constraint that stays behind, and else its scope in the new table.
         let scope = |own: Option<ObjectId>| match own {
             _ if own == Some(child.id) || self.reaches_child(&parent, own) => Some(None),
@@ -403,6 +441,24 @@ impl State {
         self.copy_rows(&rows, &detached, &numbers)?;
         below.iter().for_each(|own| self.edit_child(own.id, |own| own.table = child.id));
         self.tidy_children(child.id, false)?;
+        self.settle_not_nulls(child.id)?;
+        let has_left = |key: &ForeignKey| {
+            key.referenced_child
+                .is_some_and(|own| own == child.id || below.iter().any(|child| child.id == own))
+        };
+        let referrers = self
+            .schema()
+            .catalog
+            .references_to(table.id)
+            .filter(|(_, key)| has_left(key))
+            .map(|(own, _)| own.id)
+            .collect();
+        self.edit_references(referrers, |key| {
+            if has_left(key) {
+                (key.referenced_table, key.referenced_child) =
+                    (child.id, key.referenced_child.filter(|own| *own != child.id));
+            }
+        })?;
 
         self.edit_parts(table.id, 0, ALONE, |table, own| remove_part(table, &mut own.root, &path))?;
         self.after_removal(table.id, false)

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use twill_catalog::{
-    Child, Index, IndexKind, Locality, Method, Object, ObjectId, Partitioning, Placement, Table,
+    Child, Index, IndexKind, Locality, Method, Object, ObjectId, Partitioning, Placement, Table, Tuning,
 };
 use twill_syntax::ast::{
-    Bound, CreatePartition, Layout, Name, ObjectKind, ObjectName, PartDefinition, Parts,
+    AlterTableAction, Bound, ColumnChange, Constraint, ConstraintKind, CreatePartition, Layout, Name,
+    ObjectKind, ObjectName, PartDefinition, Parts,
 };
 use twill_txn::TableLock;
 use twill_types::{Error, Result, SqlState, bail, error};
@@ -84,10 +85,10 @@ impl State {
         let Some(schema) = self.place_for(&create.name, create.if_not_exists)? else { return Ok(()) };
         let (parent, options) =
             (self.locked_parent(&create.parent, SqlState::INVALID_OBJECT_DEFINITION)?, &create.options);
-        if self.is_temporary(parent.table.id) {
+        if self.is_temporary(parent.table.id) != create.name.is_temporary() {
             bail!(
                 WRONG_OBJECT_TYPE,
-                "cannot create a permanent relation as partition of temporary relation \"{}\"",
+                "a partition and its table \"{}\" must both be temporary, or neither",
                 parent.table.name
             );
         }
@@ -95,9 +96,11 @@ impl State {
             return Err(Error::unsupported("TABLEGROUP or BROADCAST for one partition"));
         }
         if options.on_commit.is_some() {
-            bail!(INVALID_TABLE_DEFINITION, "ON COMMIT can only be used on temporary tables");
+            return Err(match create.name.is_temporary() {
+                true => Error::unsupported("ON COMMIT for one partition"),
+                false => error!(INVALID_TABLE_DEFINITION, "ON COMMIT can only be used on temporary tables"),
+            });
         }
-        self.check_child_options(&parent.table, &options.with)?;
         let part = part_name(&parent.table, &create.name.name)?;
         let company = Company::Alone { pinned: options.layout.is_pinned() };
         self.add_child_part(
@@ -120,6 +123,8 @@ impl State {
         let (id, name, table) = (self.new_id()?, create.name.name.clone(), parent.table.id);
         self.put(Object::Child(Arc::new(Child {
             comment: None,
+            column_comments: Default::default(),
+            tuning: Tuning { is_unlogged: options.is_unlogged, ..Tuning::default() },
             id,
             schema,
             name,
@@ -129,7 +134,35 @@ impl State {
             indexes: Vec::new(),
             defaults,
         })));
-        create.constraints.iter().try_for_each(|constraint| self.add_child_constraint(id, constraint))
+        self.set_storage_options(&Object::Child(self.child(id)), &options.with)?;
+        for (place, column) in create.columns.iter().enumerate() {
+            twill_planner::position_of(&parent.table, &column.name)?;
+            if create.columns[..place].iter().any(|earlier| earlier.name.text == column.name.text) {
+                bail!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", column.name);
+            }
+            if column.identity.is_some() || column.generated.is_some() {
+                return Err(Error::unsupported("an identity or generated column on one partition"));
+            }
+            if column.default.is_some() {
+                let change = ColumnChange::Default(column.default.clone());
+                self.alter_child(
+                    &self.child(id),
+                    &AlterTableAction::AlterColumn { name: column.name.clone(), change },
+                    false,
+                )?;
+            }
+        }
+        let is_inherited = |own: &&Constraint| {
+            let (ConstraintKind::Check(condition), Some(name)) = (&own.kind, &own.name) else { return false };
+            parent.table.checks.iter().any(|check| {
+                check.name == name.text && super::attach::is_same_text(&check.condition.text, &condition.text)
+            })
+        };
+        create
+            .constraints
+            .iter()
+            .filter(|own| !is_inherited(own))
+            .try_for_each(|constraint| self.add_child_constraint(id, constraint))
     }
 
     pub(in crate::ddl) fn child(&self, id: ObjectId) -> Arc<Child> {
@@ -168,7 +201,9 @@ impl State {
         let Some(path) = table.and_then(|table| table.partitioning().root.path_to(&child.part)) else {
             return Ok(());
         };
-        for (referrer, key) in self.schema().catalog.references_to(child.table) {
+        for (referrer, key) in
+            self.schema().catalog.references_to(child.table).filter(|(_, key)| key.referenced_child.is_none())
+        {
             self.allow_cascade(
                 cascade,
                 &format!("table {}", child.name),
@@ -176,7 +211,9 @@ impl State {
             )?;
             self.lock(referrer.id, TableLock::Exclusive)?;
             self.edit_table(referrer.id, |referrer| {
-                referrer.foreign_keys.retain(|other| other.referenced_table != child.table)
+                referrer
+                    .foreign_keys
+                    .retain(|other| other.referenced_table != child.table || other.referenced_child.is_some())
             })?;
         }
         self.edit_parts(child.table, 0, ALONE, |table, own| remove_part(table, &mut own.root, &path))?;
@@ -223,7 +260,7 @@ impl State {
                     (&own.index, table.named_indexes().any(|named| named.serves(&own.index)));
                 if own.is_attached && !is_served {
                     continue;
-                } else if !is_served && index.is_unique() {
+                } else if !is_served && (index.is_unique() || index.is_constraint()) {
                     self.allow_cascade(
                         cascade,
                         &format!("a key of table {}", table.name),

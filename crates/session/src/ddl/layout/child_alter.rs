@@ -6,17 +6,16 @@
 use twill_catalog::{Child, ChildIndex, Index, IndexKind, Object, ObjectId, Table};
 use twill_planner::position_of;
 use twill_syntax::ast::{
-    self, AlterTableAction as Action, ColumnChange, ConstraintKind, Name, NamedOption, ObjectKind, ObjectName,
+    self, AlterTableAction as Action, ColumnChange, ConstraintKind, Name, ObjectKind, ObjectName,
 };
 use twill_txn::TableLock;
 
 use twill_types::{Error, Result, SqlState, bail, error};
 
-use crate::ddl::constraint::{check_constraint_name, has_constraint, is_constraint};
-use crate::ddl::table::set_option;
+use crate::ddl::constraint::{has_constraint, missing_constraint};
 use crate::session::State;
 
-pub(super) fn lone(what: &str, child: &str, table: &Table) -> Error {
+pub(in crate::ddl) fn lone(what: &str, child: &str, table: &Table) -> Error {
     Error::unsupported(format!("{what} on one partition"))
         .detail(format!("Table \"{child}\" would have it, and table \"{}\" does not.", table.name))
         .hint("Put it on the partitioned table first, or leave it out.")
@@ -24,13 +23,8 @@ pub(super) fn lone(what: &str, child: &str, table: &Table) -> Error {
 
 /// Refuses a unique key that the table does not enforce.
 pub(super) fn check_served(table: &Table, child: &str, index: &Index) -> Result<()> {
-    if (index.is_unique() || index.kind == IndexKind::Deferrable)
-        && !table.named_indexes().any(|own| own.serves(index))
-    {
+    if (index.is_unique() || index.is_constraint()) && !table.named_indexes().any(|own| own.serves(index)) {
         return Err(lone("a unique key", child, table));
-    }
-    if index.holds_rows() && index.positions().any(|position| !table.columns[position].not_null) {
-        return Err(lone("NOT NULL", child, table));
     }
     Ok(())
 }
@@ -72,13 +66,11 @@ impl State {
         rows
     }
 
-    pub(super) fn check_child_options(&self, table: &Table, options: &[NamedOption]) -> Result<()> {
-        let mut changed = table.clone();
-        options.iter().try_for_each(|option| set_option(&mut changed, option))?;
-        if changed.columnar == table.columnar {
-            Ok(())
-        } else {
-            Err(lone("the option columnar", "a partition", table))
+    /// The same for a table or a child, with the id of the latter.
+    pub(in crate::ddl) fn own_rows(&self, object: &Object) -> (Option<ObjectId>, std::sync::Arc<Table>) {
+        match object.as_child() {
+            Some(child) => (Some(child.id), self.seen_by(child).into()),
+            None => (None, self.table(object.id())),
         }
     }
 
@@ -96,13 +88,24 @@ impl State {
                 let position = position_of(&table, name)?;
                 let column = &table.columns[position];
                 match change {
-                    ColumnChange::NotNull(not_null) if *not_null == column.not_null => Ok(()),
-                    ColumnChange::NotNull(true) => Err(lone("NOT NULL", &child.name, &table)),
-                    ColumnChange::NotNull(false) => bail!(
+                    ColumnChange::Default(_) | ColumnChange::NotNull(false) if column.identity.is_some() => {
+                        bail!(
+                            SYNTAX_ERROR,
+                            "column \"{name}\" of relation \"{}\" is an identity column",
+                            child.name
+                        )
+                    }
+                    ColumnChange::NotNull(true) => self.add_child_not_null(child.id, name),
+                    ColumnChange::NotNull(false) if column.not_null => bail!(
                         INVALID_TABLE_DEFINITION,
                         "column \"{name}\" is marked NOT NULL in parent table"
                     ),
-                    ColumnChange::Default(default) if column.identity.is_none() => {
+                    ColumnChange::NotNull(false) => self.edit_table(table.id, |table| {
+                        table.checks.retain(|check| {
+                            check.child != Some(child.id) || check.not_null_position() != Some(position)
+                        })
+                    }),
+                    ColumnChange::Default(default) => {
                         let store = |default| self.store_sql(|binder| binder.store_default(default, column));
                         let (default, schema) = (default.as_ref().map(store).transpose()?, self.schema());
                         let below = if only {
@@ -125,16 +128,15 @@ impl State {
             Action::DropConstraint { name, if_exists, .. } => {
                 self.drop_child_constraint(child, name, *if_exists)
             }
-            Action::RenameConstraint { .. } => {
-                Err(Error::unsupported("renaming a constraint of one partition"))
-            }
-            Action::SetOptions(options) => self.check_child_options(&table, options),
-            Action::ResetOptions(_) | Action::Tune(_) => Ok(()),
-            Action::ValidateConstraint(_) | Action::AlterConstraint { .. } => {
-                Err(Error::unsupported("changing a constraint of one partition"))
-            }
-            Action::OwnerTo(role) => self.give(child.id, role),
+            _ => unreachable!("the other actions are the same for a table"),
         }
+    }
+
+    pub(super) fn add_child_not_null(&self, id: ObjectId, column: &Name) -> Result<()> {
+        self.add_child_constraint(
+            id,
+            &ast::Constraint::new(None, ConstraintKind::NotNull(column.clone()), column.offset),
+        )
     }
 
     /// Runs before a table's default changes. With `only` its children keep theirs, and else they follow.
@@ -160,16 +162,17 @@ impl State {
             ConstraintKind::ForeignKey(key) => {
                 return self.add_foreign_key(&rows, Some(id), constraint, key, false);
             }
-            ConstraintKind::NotNull(column) if rows.columns[position_of(&rows, column)?].not_null => {
-                return Ok(());
+            ConstraintKind::NotNull(column) => {
+                return self.add_not_null(&rows, Some(id), constraint, column, false);
             }
-            ConstraintKind::NotNull(_) => {
-                return Err(lone("NOT NULL", &child.name, &self.table(child.table)));
+            ConstraintKind::Exclude(exclude) => {
+                self.claim_key_name(&rows, name)?;
+                return self.add_child_index(id, self.exclusion_index(&rows, constraint, exclude)?);
             }
             _ if constraint.key.index.is_some() => {
                 return Err(Error::unsupported("USING INDEX on one partition"));
             }
-            ConstraintKind::PrimaryKey(_) if child.indexes.iter().any(|own| own.index.holds_rows()) => {
+            ConstraintKind::PrimaryKey(_) if child.indexes.iter().any(|own| own.index.is_primary()) => {
                 bail!(
                     INVALID_TABLE_DEFINITION,
                     "multiple primary keys for table \"{}\" are not allowed",
@@ -179,10 +182,7 @@ impl State {
             ConstraintKind::PrimaryKey(names) => (names, IndexKind::Primary),
             ConstraintKind::Unique(names) => (names, IndexKind::UniqueConstraint),
         };
-        if let Some(name) = name {
-            self.claim_name(child.schema, &name.text, false)?;
-            check_constraint_name(&rows, name)?;
-        }
+        self.claim_key_name(&rows, name)?;
         self.add_child_index(id, crate::ddl::constraint::key_index(&rows, constraint, names, kind)?)
     }
 
@@ -190,6 +190,12 @@ impl State {
         let child = self.child(id);
         check_served(&self.table(child.table), &child.name, &index)?;
         self.name_index(&self.seen_by(&child), &mut index)?;
+        for position in index.positions().filter(|_| index.is_primary()) {
+            self.add_child_not_null(
+                id,
+                &Name { text: self.table(child.table).columns[position].name.clone(), offset: 0 },
+            )?;
+        }
         index.id = self.new_id()?;
         self.edit_child(id, |child| child.indexes.push(ChildIndex { index, is_attached: false }));
         self.tidy_children(child.table, false)
@@ -197,15 +203,9 @@ impl State {
 
     fn drop_child_constraint(&self, child: &Child, name: &Name, if_exists: bool) -> Result<()> {
         if !has_constraint(&self.seen_by(child), &name.text) {
-            return self.skip_or_fail(
-                if_exists,
-                error!(
-                    UNDEFINED_OBJECT,
-                    "constraint \"{name}\" of relation \"{}\" does not exist", child.name
-                ),
-            );
+            return self.skip_or_fail(if_exists, missing_constraint(&self.seen_by(child), name));
         }
-        let key = child.indexes.iter().find(|own| own.index.name == name.text && is_constraint(&own.index));
+        let key = child.indexes.iter().find(|own| own.index.name == name.text && own.index.is_constraint());
         if key.map_or_else(|| has_constraint(&self.table(child.table), &name.text), |key| key.is_attached) {
             bail!(
                 INVALID_TABLE_DEFINITION,
@@ -223,7 +223,7 @@ impl State {
         if child
             .indexes
             .iter()
-            .any(|own| own.index.name == name && (own.is_attached || is_constraint(&own.index)))
+            .any(|own| own.index.name == name && (own.is_attached || own.index.is_constraint()))
         {
             return Err(error!(
                 DEPENDENT_OBJECTS,

@@ -21,7 +21,7 @@ use twill_types::{Result, ShardId, error, quote_identifier};
 pub(crate) use clause::check_parts;
 
 use crate::session::State;
-pub(super) use child_alter::check_only;
+pub(super) use child_alter::{check_only, lone};
 use parts::Company;
 
 /// The path of a partition or subpartition.

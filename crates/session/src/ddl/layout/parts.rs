@@ -299,7 +299,7 @@ impl State {
         self.lock_linked_tables(&self.table(id))?;
         let (table, schema) = (self.table(id), self.schema());
         schema.catalog.references_to(id).try_for_each(|(referrer, key)| {
-            self.validate_foreign_key(referrer, key, &table).map_err(|error| match error.state {
+            self.validate_foreign_key(referrer, key).map_err(|error| match error.state {
                 SqlState::FOREIGN_KEY_VIOLATION => error!(
                     FOREIGN_KEY_VIOLATION,
                     "removing rows of table \"{}\" violates foreign key constraint \"{}\"",
