@@ -57,6 +57,8 @@ impl Index {
     /// Whether it finds, and keeps unique, all that another would.
     pub fn serves(&self, other: &Self) -> bool {
         self.columns == other.columns
+            && ((self.method.is_ordered() && other.method.is_ordered())
+                || (self.method, &self.operator_classes) == (other.method, &other.operator_classes))
             && self.computations().eq(other.computations())
             && (self.nulls_not_distinct || !other.nulls_not_distinct)
             && (self.kind == IndexKind::Deferrable || other.kind != IndexKind::Deferrable)

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use twill_functions::TermClass;
 use twill_types::key::{self, Order};
 use twill_types::row::RowLayout;
-use twill_types::{Collation, PartitionId, Value};
+use twill_types::{Collation, PartitionId, Type, Value};
 
-use crate::{KeyExpression, ObjectId, Partitioning, Timing};
+use crate::{IndexMethod, KeyExpression, ObjectId, Partitioning, Table, Timing};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Index {
@@ -33,10 +34,9 @@ pub struct Index {
     pub exclusion: Option<Exclusion>,
     #[serde(default)]
     pub tuning: crate::IndexTuning,
-    /// As written, by place among the columns. Every class that is accepted orders as the default does.
+    /// By place among the columns, unless it is the default. Each class of a B-tree orders alike.
     pub operator_classes: BTreeMap<usize, String>,
-    /// It was asked for with USING hash, and is a B-tree all the same.
-    pub is_hash: bool,
+    pub method: IndexMethod,
     pub comment: Option<String>,
     pub constraint_comment: Option<String>,
 }
@@ -125,7 +125,7 @@ impl Index {
             exclusion: None,
             tuning: crate::IndexTuning::default(),
             operator_classes: BTreeMap::new(),
-            is_hash: false,
+            method: IndexMethod::BTree,
             comment: None,
             constraint_comment: None,
         }
@@ -195,6 +195,21 @@ impl Index {
     #[inline]
     pub fn expression(&self, position: usize) -> Option<&KeyExpression> {
         self.expressions.get(position.checked_sub(IndexColumn::FIRST_EXPRESSION)?)
+    }
+
+    pub fn declared_method(&self) -> IndexMethod {
+        self.exclusion.as_ref().and_then(|own| IndexMethod::named(&own.method)).unwrap_or(self.method)
+    }
+
+    pub fn key_type(&self, table: &Table, place: usize) -> Type {
+        let position = self.columns[place].position;
+        self.expression(position).map_or_else(|| table.columns[position].ty, |own| own.ty)
+    }
+
+    /// How an inverted index files the column at a place.
+    pub fn term_class(&self, table: &Table, place: usize) -> Option<TermClass> {
+        let name = self.operator_classes.get(&place).map(String::as_str);
+        TermClass::of(self.key_type(table, place), name).filter(|_| self.method == IndexMethod::Gin)
     }
 
     /// Whether it has expressions or a predicate.

@@ -10,6 +10,7 @@ mod collation;
 mod derived;
 mod group;
 mod index;
+mod index_method;
 mod object;
 mod part_id;
 mod partitioning;
@@ -28,6 +29,7 @@ pub use collation::UserCollation;
 pub use derived::Derived;
 pub use group::{Member, Shape, TableGroup};
 pub use index::{Exclusion, Home, Index, IndexColumn, IndexKind, Locality};
+pub use index_method::IndexMethod;
 pub use object::{Binding, CheckOption, Database, Object, ObjectId, Schema, Sequence, StoredSql, View};
 pub use part_id::TablePart;
 pub use partitioning::{

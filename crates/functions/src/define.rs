@@ -57,6 +57,8 @@ pub struct JsonText(pub String);
 /// A `jsonb` argument, and a `json` one.
 pub struct Binary<'a>(pub Node<'a>);
 pub struct Textual<'a>(pub Node<'a>);
+/// A `jsonpath`, as its text.
+pub struct Path<'a>(pub &'a str);
 pub struct Oid(pub i64);
 pub struct Cidr(pub Network);
 pub struct Uuid(pub u128);
@@ -107,6 +109,7 @@ arguments! {
     &'a Value: Param::Any, |value| value;
     Binary<'a>: Param::Exact(Type::Jsonb), |value| Binary(value.as_json());
     Textual<'a>: Param::Exact(Type::Json), |value| Textual(value.as_json());
+    Path<'a>: Param::Exact(Type::JsonPath), |value| Path(value.as_str());
     Network: Param::Exact(Type::Inet), |value| Network::of(value);
     Cidr: Param::Exact(Type::Cidr), |value| Cidr(Network::of(value));
     Oid: Param::Exact(Type::Oid), |value| Oid(value.as_int());

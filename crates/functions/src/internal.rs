@@ -4,8 +4,10 @@
 use std::cmp::Ordering;
 use std::sync::LazyLock;
 
-use twill_types::{Result, Type, Value};
+use twill_types::json::Node;
+use twill_types::{Result, Type, Value, bail};
 
+use crate::json::{self, path::standard};
 use crate::scalar::subscript;
 use crate::signature::Values;
 use crate::{Context, Function, Param, Signature, TableFunction, Volatility, registry};
@@ -35,15 +37,36 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
         }),
         plain("SLICE", true, |values, _| Ok(subscript::slice(values[0].as_list(), &values[1..]))),
         plain("SET ELEMENT", false, |values, _| subscript::assign(&values[0], &values[1], &values[2..])),
+        plain("SET SLICE", false, |values, _| subscript::assign_slice(&values[0], &values[1], &values[2..])),
+        // After the row and the new value come the field's place, and the number of fields.
+        plain("SET FIELD", false, |values, _| {
+            let mut fields = if values[0].is_null() { Vec::new() } else { values[0].as_list().items.clone() };
+            fields.resize(values[3].as_int() as usize, Value::Null);
+            fields[values[2].as_int() as usize] = values[1].clone();
+            Ok(Value::record(fields))
+        }),
+        plain("SET JSON", false, |values, _| set_json(&values[0], &values[1], &values[2].as_list().items)),
+        plain("IS JSON", true, standard::is_json),
+        plain("JSON UNIQUE", true, |values, _| {
+            json::check_unique(values[0].as_json()).map(|()| values[0].clone())
+        }),
+        // Whether NULLs are left out, and then the elements.
+        plain("JSON ARRAY", false, |values, _| {
+            let items = if values[0].is_true() { &json::without_nulls(&values[1..]) } else { &values[1..] };
+            json::joined_array(items, ", ").map(Value::text)
+        }),
+        plain("JSON OBJECT", false, |values, _| {
+            let [is_strict, is_unique, is_binary] = [0, 1, 2].map(|place| values[place].is_true());
+            json::Members { is_strict, is_unique, is_binary }.join(&values[3..], "").map(Value::text)
+        }),
+        plain("JSON QUERY", false, standard::answer),
+        ("JSON QUERY IN ZONE", false, Volatility::Stable, standard::answer),
+        ("SPREAD", false, Volatility::Stable, spread),
         plain("INET TEXT", true, |values, _| {
             Ok(Value::text(twill_types::Network::of(&values[0]).text(Type::Inet)))
         }),
-        plain("NULL VIOLATION", false, |values, _| {
-            twill_types::bail!(NOT_NULL_VIOLATION, "{}", values[0].as_str())
-        }),
-        plain("CHECK VIOLATION", false, |values, _| {
-            twill_types::bail!(CHECK_VIOLATION, "{}", values[0].as_str())
-        }),
+        plain("NULL VIOLATION", false, |values, _| bail!(NOT_NULL_VIOLATION, "{}", values[0].as_str())),
+        plain("CHECK VIOLATION", false, |values, _| bail!(CHECK_VIOLATION, "{}", values[0].as_str())),
         // Marks an array whose elements are each a key to look up.
         plain("EACH", true, |values, _| Ok(values[0].clone())),
         plain("= ANY", false, |values, _| compare_any(values, Ordering::is_eq)),
@@ -101,6 +124,40 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
 
 pub fn internal(name: &str) -> &'static Function {
     INTERNAL.iter().find(|function| function.signature.name == name).expect("an internal function")
+}
+
+fn set_json(old: &Value, new: &Value, path: &[Value]) -> Result<Value> {
+    if path.iter().any(Value::is_null) {
+        bail!(NULL_NOT_ALLOWED, "jsonb subscript in assignment must not be null");
+    }
+    if path.len() > twill_types::json::MAX_DEPTH {
+        bail!(STATEMENT_TOO_COMPLEX, "too many jsonb subscripts");
+    }
+    let path: Vec<_> = path.iter().map(Value::as_str).collect();
+    let changed =
+        json::assign(Some(old.as_json()), &path, if new.is_null() { Node("null") } else { new.as_json() })?;
+    // Reading it again holds the result to the limit on depth.
+    Ok(Value::Jsonb(json::canonical(&changed)?.0.into()))
+}
+
+/// Calls a function with an array's elements as its last arguments. After the others come the array,
+/// the type of its elements and the function's number.
+fn spread(values: &[Value], context: Context) -> Result<Value> {
+    let [fixed @ .., array, element, number] = values else { unreachable!("the binder passes these") };
+    let (function, element) = (registry::function_at(number.as_int()), Type::from_value(element));
+    let items = match array {
+        Value::List(list) => &list.items[..],
+        _ if function.signature.name == "format" => &[],
+        _ => return Ok(Value::Null),
+    };
+    let style = &context.environment.style;
+    let passed = items.iter().map(|item| match function.signature.params.last() {
+        _ if item.is_null() => Value::Null,
+        Some(Param::Printed) => Value::text(twill_types::text::to_string(item, element, style)),
+        Some(Param::Json) => Value::text(crate::to_json::to_string(item, element, style)),
+        _ => item.clone(),
+    });
+    (function.body)(&fixed.iter().cloned().chain(passed).collect::<Vec<_>>(), context)
 }
 
 fn compare_any(values: &[Value], holds: fn(Ordering) -> bool) -> Result<Value> {
@@ -175,3 +232,6 @@ fn in_step(mut values: &[Value], context: Context) -> Result<Values> {
         })
     })))
 }
+
+pub static JSON_TABLE: LazyLock<TableFunction> =
+    LazyLock::new(|| TableFunction { signature: signature("JSON_TABLE"), body: standard::table });

@@ -7,18 +7,22 @@ mod context;
 mod define;
 mod internal;
 mod json;
+mod named;
 mod registry;
 mod scalar;
 mod series;
 mod signature;
 mod template;
+mod terms;
 mod to_json;
 
 pub use aggregate::average;
 pub use cast::{Coercion, cast, cast_is_noop, cast_volatility, coercion};
 pub use collated::COLLATED_EXTREMES;
 pub use context::{AdvisoryKey, AdvisoryLock, Context, Environment, Host};
-pub use internal::{IN_STEP, internal};
+pub use internal::{IN_STEP, JSON_TABLE, internal};
+pub use json::path::standard::{JsonAnswer, JsonPlan, reads_moments};
+pub use named::{NamedParameter, parameter_lists};
 pub use registry::{
     aggregates, function_number, functions, is_unsupported, signatures, table_function_number,
     table_functions,
@@ -26,4 +30,6 @@ pub use registry::{
 pub use scalar::arithmetic::{float_add, float_div, float_mul, float_sub};
 pub use scalar::like::LikePattern;
 pub use scalar::string::substring;
+pub use scalar::subscript::OPEN_BOUNDS;
 pub use signature::{Accumulator, Aggregate, Function, Param, Signature, TableFunction, Volatility};
+pub use terms::{Search, Term, TermClass};

@@ -79,7 +79,7 @@ pub fn is_unsupported(name: &str) -> bool {
         format_type gamma is_normalized lgamma normalize \
         obj_description parse_ident plainto_tsquery random_normal \
         setseed timeofday to_ascii to_regclass \
-        to_regtype to_tsquery to_tsvector unistr abbrev @@ <->";
+        to_regtype to_tsquery to_tsvector unistr abbrev <->";
     PREFIXES.split(' ').any(|prefix| name.starts_with(prefix)) || NAMES.split(' ').any(|known| known == name)
 }
 
@@ -94,7 +94,7 @@ mod tests {
         -9223372036854775808|1e308|1e-300|NaN|infinity|-infinity||é%_\\|(a|b)*|%2$s %L|year|week|epoch|\
         utc|hex|base64|FMDay YYYY-MM-DD HH24|S99,990.9|t|\\x00ff|4714-11-24 BC|294276-12-31 23:59:59|\
         5874897-12-31|2031-03-30 02:30|24:00|178000000 years|-2147483648 days|9223372036854775807 us|\
-        {}|{1,NULL,-1}|{{1,2},{3,4}}|[-3:-2]={0,1}|[1, {\"a\": null}]|{\"a\": {\"0\": []}}|10.0.0.0/8|::1|[1,5)|(,)|empty|0190a6d2-3c4e-7abc-8def-0123456789ab";
+        {}|{1,NULL,-1}|{{1,2},{3,4}}|[-3:-2]={0,1}|[1, {\"a\": null}]|{\"a\": {\"0\": []}}|$.**[last].size() + 1|strict $.a ? (@ > $b)|10.0.0.0/8|::1|[1,5)|(,)|empty|0190a6d2-3c4e-7abc-8def-0123456789ab";
 
     fn samples(ty: Type) -> Vec<Value> {
         SAMPLES

@@ -2,6 +2,12 @@
 
 use twill_types::{DateFormat, Dimension, Formats, Style, Type, Value, datetime, json, text};
 
+pub fn to_string(value: &Value, ty: Type, style: &Style) -> String {
+    let mut out = String::new();
+    write(value, ty, style, ",", &mut out);
+    out
+}
+
 /// `separator` goes between the outermost elements or fields.
 pub fn write(value: &Value, ty: Type, style: &Style, separator: &str, out: &mut String) {
     match (value, ty) {

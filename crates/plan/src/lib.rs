@@ -23,7 +23,7 @@ pub use eval::{Flow, Frame, Runtime, Sink};
 pub use expr::{CompareOp, Expr, ExprKind, Subquery, SubqueryKind, ValueSet};
 pub use operator::{
     Access, AggregateCall, Bound, CteId, Engine, Gather, Join, JoinKind, JoinMethod, LockStrength, LockWait,
-    Op, Plan, RowLock, Scan, SortKey,
+    Op, Plan, RowLock, Scan, SortKey, TermSearch,
 };
 pub use profile::{Measured, Profile};
 pub use pruning::{KeyLimit, Partitions};

@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use twill_catalog::Table;
-use twill_functions::{Aggregate, TableFunction};
+use twill_functions::{Aggregate, Function, Search, TableFunction, TermClass};
 use twill_types::key::Order;
-use twill_types::{Text, Type};
+use twill_types::{Result, Text, Type, Value};
 
 use crate::{ColumnId, Delete, Expr, Insert, KeyLimit, Update, Window};
 
@@ -167,6 +167,25 @@ pub struct Access {
     pub order: Vec<SortKey>,
     /// For each deciding key of the index's partitioning.
     pub limits: Vec<KeyLimit>,
+    /// For an inverted index, in place of keys. They may find rows that fail their tests.
+    pub searches: Vec<TermSearch>,
+}
+
+/// A test that an inverted index helps with: a call with one of its columns and a value.
+#[derive(Clone, Debug)]
+pub struct TermSearch {
+    /// A place among the index's columns.
+    pub column: usize,
+    pub class: TermClass,
+    pub function: &'static Function,
+    pub is_on_left: bool,
+    pub value: Expr,
+}
+
+impl TermSearch {
+    pub fn terms(&self, value: &Value) -> Result<Search> {
+        self.class.search(self.function.signature.name, self.is_on_left, value)
+    }
 }
 
 /// Runs its input in each shard that may have rows for it, where scans see only that shard's

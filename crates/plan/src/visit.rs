@@ -70,6 +70,9 @@ macro_rules! walkers {
                         for bound in [&$($mut)? scan.access.low, &$($mut)? scan.access.high].into_iter().flatten() {
                             all.push(&$($mut)? bound.value);
                         }
+                        for search in &$($mut)? scan.access.searches {
+                            all.push(&$($mut)? search.value);
+                        }
                         for limit in &$($mut)? scan.access.limits {
                             all.extend(IntoIterator::into_iter(&$($mut)? limit.values).flatten());
                             for bound in [&$($mut)? limit.low, &$($mut)? limit.high].into_iter().flatten() {

@@ -162,9 +162,10 @@ impl Explainer<'_> {
     fn scan(&self, scan: &Scan) -> (String, Details) {
         let (table, access) = (&scan.table, &scan.access);
         let index = &table.indexes[access.index];
-        let mut names = index.positions().map(|position| {
+        let name_at = |position| {
             index.expression(position).map_or_else(|| &table.columns[position].name, |own| &own.sql.text)
-        });
+        };
+        let mut names = index.positions().map(name_at);
         let mut keys: Vec<_> = (access.equal.iter().zip(&mut names))
             .map(|(values, name)| match values.as_slice() {
                 [value] => format!("{name} = {}", self.expr(value)),
@@ -180,7 +181,17 @@ impl Explainer<'_> {
                 format!("{name} {sign}{} {}", if bound.inclusive { "=" } else { "" }, self.expr(&bound.value))
             }));
         }
+        keys.extend(access.searches.iter().map(|search| {
+            let (name, value) = (name_at(index.columns[search.column].position), self.expr(&search.value));
+            let operator = search.function.signature.name;
+            if search.is_on_left {
+                format!("{name} {operator} {value}")
+            } else {
+                format!("{value} {operator} {name}")
+            }
+        }));
         let kind = match (index.is_global(), index.is_covering() && scan.is_covered_by(access.index)) {
+            _ if !access.searches.is_empty() => "Inverted Index Scan",
             (true, true) => "Global Index Only Scan",
             (true, false) => "Global Index Scan",
             (false, true) => "Index Only Scan",

@@ -106,7 +106,8 @@ fn guard(scan: &Scan, planning: Planning) -> Option<(Plan, f64)> {
         .equal
         .iter()
         .flatten()
-        .chain([&access.low, &access.high].into_iter().flatten().map(|bound| &bound.value));
+        .chain([&access.low, &access.high].into_iter().flatten().map(|bound| &bound.value))
+        .chain(access.searches.iter().map(|search| &search.value));
     if is_single_row(scan, access) || !values.any(has_param) {
         return None;
     }

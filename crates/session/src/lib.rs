@@ -21,6 +21,7 @@ mod instance;
 mod jobs;
 mod locks;
 mod notify;
+mod operator_class;
 mod pg_catalog;
 mod plan_cache;
 mod portal;

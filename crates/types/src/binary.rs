@@ -43,8 +43,8 @@ pub fn parse(mut bytes: &[u8], ty: Type, style: &Style) -> Result<Value> {
             months: i32::from_be_bytes(take(input)?),
         }),
         Type::Bytea => return Ok(Value::Bytes(bytes.into())),
-        Type::Jsonb if take(input)? != [JSONB_VERSION] => {
-            bail!(INVALID_BINARY, "unsupported jsonb version number")
+        Type::Jsonb | Type::JsonPath if take(input)? != [JSONB_VERSION] => {
+            bail!(INVALID_BINARY, "unsupported {ty} version number")
         }
         Type::Oid | Type::Xid | Type::Reg(_) => Value::Int(u32::from_be_bytes(take(input)?).into()),
         Type::SingleChar => text::single_char(u8::from_be_bytes(take(input)?)),
@@ -87,7 +87,7 @@ pub fn format(value: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
         Value::List(list) => write_list(list, ty, style, out),
         Value::Text(text) if ty == Type::SingleChar => out.push(text::single_char_byte(text)),
         Value::Text(_) | Value::Jsonb(_) => {
-            out.extend((ty == Type::Jsonb).then_some(JSONB_VERSION));
+            out.extend(matches!(ty, Type::Jsonb | Type::JsonPath).then_some(JSONB_VERSION));
             text::format(value, ty, style, out);
         }
         Value::Bytes(bytes) => out.extend_from_slice(bytes),

@@ -42,6 +42,8 @@ pub enum Type {
     Jsonb,
     /// Held as the text that was given.
     Json,
+    /// Held as its canonical text.
+    JsonPath,
     /// The result of a function that is called for its effect, held as empty text.
     Void,
     Oid,
@@ -117,7 +119,7 @@ impl Type {
             Self::Float4 | Self::Float8 => Repr::Float,
             Self::Numeric(_) => Repr::Decimal,
             Self::Text | Self::Varchar(_) | Self::Char(_) => Repr::Text,
-            Self::Unknown | Self::Json | Self::Void => Repr::Text,
+            Self::Unknown | Self::Json | Self::JsonPath | Self::Void => Repr::Text,
             Self::Name | Self::SingleChar | Self::NodeTree | Self::AclItem => Repr::Text,
             Self::Oid | Self::Xid | Self::Reg(_) | Self::Enum(_) => Repr::Int,
             Self::Jsonb | Self::Array(_) | Self::Int2Vector | Self::OidVector | Self::Record(_) => {
@@ -166,6 +168,11 @@ impl Type {
     /// Whether COLLATE applies to it.
     pub fn is_collatable(self) -> bool {
         self.element().unwrap_or(self).is_string()
+    }
+
+    /// Whether its values can be compared, and so sorted, grouped and used as keys.
+    pub fn has_equality(self) -> bool {
+        !self.contains(&|ty| matches!(ty, Self::Json | Self::JsonPath))
     }
 
     pub fn is_oid(self) -> bool {

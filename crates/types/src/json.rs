@@ -6,7 +6,7 @@ use std::fmt::Write;
 pub use crate::json_view::{Kind, Node};
 use crate::{Decimal, Error, Result, bail, error};
 
-const MAX_DEPTH: usize = 1000;
+pub const MAX_DEPTH: usize = 1000;
 
 pub fn write_string(text: &str, out: &mut String) {
     out.push('"');
@@ -24,6 +24,12 @@ pub fn write_string(text: &str, out: &mut String) {
         }
     }
     out.push('"');
+}
+
+pub fn quote(text: &str) -> String {
+    let mut out = String::with_capacity(text.len() + 2);
+    write_string(text, &mut out);
+    out
 }
 
 /// Takes elements that are canonical already.
@@ -122,9 +128,7 @@ impl<'a> Reader<'a> {
                 Ok((key, reader.value(depth + 1)?))
             })?))
         } else if self.rest.starts_with('"') {
-            let mut out = String::new();
-            write_string(&self.string()?, &mut out);
-            Ok(out)
+            Ok(quote(&self.string()?))
         } else if let Some(word) = ["true", "false", "null"].into_iter().find(|word| self.eat(word)) {
             Ok(word.to_owned())
         } else {

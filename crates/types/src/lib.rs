@@ -12,6 +12,7 @@ mod interrupt;
 mod interval;
 mod interval_qualifier;
 pub mod json;
+pub mod json_path;
 mod json_view;
 pub mod key;
 mod keyword;

@@ -45,6 +45,7 @@ pub static BUILT_IN_TYPES: &[BuiltInType] = &[
     built_in(Type::INTERVAL, 1186, "interval", 16, 'T', 1187),
     built_in(Type::Jsonb, 3802, "jsonb", -1, 'U', 3807),
     built_in(Type::Json, 114, "json", -1, 'U', 199),
+    built_in(Type::JsonPath, 4072, "jsonpath", -1, 'U', 4073),
     built_in(Type::Uuid, 2950, "uuid", 16, 'U', 2951),
     built_in(Type::Oid, 26, "oid", 4, 'N', 1028),
     built_in(Type::Name, 19, "name", 64, 'S', 1003),
@@ -82,7 +83,7 @@ pub static BUILT_IN_TYPES: &[BuiltInType] = &[
 
 /// PostgreSQL's other built-in types.
 const UNSUPPORTED: &str = "bit box cid circle cstring datemultirange \
-    int4multirange int8multirange jsonpath line lseg macaddr macaddr8 \
+    int4multirange int8multirange line lseg macaddr macaddr8 \
     money nummultirange path pg_lsn pg_snapshot point polygon refcursor \
     tid timetz tsmultirange tsquery tstzmultirange tsvector \
     txid_snapshot varbit xid8 xml";

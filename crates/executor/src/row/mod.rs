@@ -6,6 +6,7 @@
 mod aggregate;
 mod column;
 mod gather;
+mod inverted;
 mod join;
 mod modify;
 mod ranges;

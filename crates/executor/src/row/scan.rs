@@ -25,6 +25,9 @@ impl Run<'_> {
                 scan.partitions(&allowed, shard, &mut prefix)
             }
         };
+        if !access.searches.is_empty() {
+            return self.search(scan, &partitions, frame, sink);
+        }
         prefix.clear();
         // Each key range may need fewer partitions than all of them together.
         let narrows = partitions.len() > 1 && !access.equal.is_empty();
@@ -126,8 +129,7 @@ impl Run<'_> {
     ) -> Result<Flow> {
         let (table, place) = (&*scan.table, scan.access.index);
         if place == 0 {
-            load(scan, value, frame);
-            return self.yield_row(scan, || Ok(Locator { partition, key }), frame, sink);
+            return self.yield_stored(scan, Locator { partition, key }, value, frame, sink);
         }
         let entry = Entry::decode(scan.index(), value)?;
         let locator = || entry.locator(table, scan.index(), partition);
@@ -144,6 +146,19 @@ impl Run<'_> {
             load(scan, &row, frame);
         }
         self.yield_row(scan, locator, frame, sink)
+    }
+
+    #[inline]
+    pub(super) fn yield_stored(
+        &self,
+        scan: &Scan,
+        at: Locator,
+        row: &[u8],
+        frame: &mut Frame,
+        sink: Sink,
+    ) -> Result<Flow> {
+        load(scan, row, frame);
+        self.yield_row(scan, || Ok(at), frame, sink)
     }
 
     /// Reads a row that the statement is known to see.

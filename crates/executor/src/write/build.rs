@@ -56,21 +56,33 @@ impl IndexLoader {
     }
 
     pub fn push(&mut self, writer: &TableWriter, key: &[u8], row: &[u8]) -> Result<()> {
-        if !writer.has_entry(&writer.table.indexes[self.place], row)? {
+        let index = &writer.table.indexes[self.place];
+        if !writer.has_entry(index, row)? {
             return Ok(());
         }
         let mut address = writer.statement.scratch();
         let home = writer.route(writer.table.partitioning(), key, row, &mut address)?;
         for &row_partition in writer.copies(&home) {
-            let stored = Stored { at: Locator { partition: row_partition, key }, address: &address, row };
-            let Encoded { partition, key, value, is_unique } = writer.encode_entry(self.place, stored)?;
-            for (list, bytes) in [(&mut self.keys, key), (&mut self.values, value)] {
-                list.bytes.extend_from_slice(&bytes);
-                list.finish_key();
+            if index.method.is_ordered() {
+                let stored = Stored { at: Locator { partition: row_partition, key }, address: &address, row };
+                let Encoded { partition, key, value, is_unique } = writer.encode_entry(self.place, stored)?;
+                self.add(&key, &value, Target { row_partition, partition, is_unique });
+            } else {
+                let partition = index.partition_for(row_partition);
+                for key in writer.term_keys(index, key, row)? {
+                    self.add(&key, &[], Target { row_partition, partition, is_unique: false });
+                }
             }
-            self.targets.push(Target { row_partition, partition, is_unique });
         }
         Ok(())
+    }
+
+    fn add(&mut self, key: &[u8], value: &[u8], target: Target) {
+        for (list, bytes) in [(&mut self.keys, key), (&mut self.values, value)] {
+            list.bytes.extend_from_slice(bytes);
+            list.finish_key();
+        }
+        self.targets.push(target);
     }
 
     pub fn bytes(&self) -> usize {

@@ -32,7 +32,7 @@ impl TableWriter<'_> {
         }
     }
 
-    fn indexed_value(&self, index: &Index, position: usize, row: &[u8]) -> Result<Value> {
+    pub(super) fn indexed_value(&self, index: &Index, position: usize, row: &[u8]) -> Result<Value> {
         match index.expression(position) {
             Some(expression) => compute(self.table, expression, row, self.environment),
             None => Ok(self.table.layout().get(row, position)),

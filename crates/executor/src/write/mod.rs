@@ -4,15 +4,17 @@
 //! | -------------------------------- | --------------------------- | ------------- |
 //! | the first                        | its columns, or a fresh key | the row       |
 //! | unique, with no NULL in the row  | its columns                 | an [`Entry`]  |
+//! | inverted                         | a term, the row's key       | nothing       |
 //! | any other                        | its columns, the row's key  | an [`Entry`]  |
 //!
 //! So a duplicate is always a collision of keys, which the store detects, waiting if it must. An entry
-//! of the last kind belongs to one row, whose lock covers it, and is written without a read.
+//! of the last two kinds belongs to one row, whose lock covers it, and is written without a read.
 
 mod build;
 mod computed;
 mod entry;
 mod errors;
+mod inverted;
 mod route;
 mod unique;
 
@@ -26,6 +28,7 @@ use twill_types::{PartitionId, Result, Value, error};
 pub use build::{IndexLoader, SortedRun, build_index};
 pub(crate) use entry::{Entry, Locator, missing_row};
 pub use errors::{check_constraints, describe_key, show};
+pub(crate) use inverted::term_prefix;
 
 /// The longest encoding of one index's columns.
 pub const MAX_KEY_BYTES: usize = 32_000;
@@ -139,6 +142,9 @@ impl<'a> TableWriter<'a> {
     }
 
     fn add_entry(&self, place: usize, stored: Stored) -> Result<()> {
+        if !self.table.indexes[place].method.is_ordered() {
+            return self.refile(place, stored.at, [None, Some(stored.row)]);
+        }
         if !self.has_entry(&self.table.indexes[place], stored.row)? {
             return Ok(());
         }
@@ -152,6 +158,9 @@ impl<'a> TableWriter<'a> {
     }
 
     fn remove_entry(&self, place: usize, stored: Stored) -> Result<()> {
+        if !self.table.indexes[place].method.is_ordered() {
+            return self.refile(place, stored.at, [Some(stored.row), None]);
+        }
         if !self.has_entry(&self.table.indexes[place], stored.row)? {
             return Ok(());
         }
@@ -276,6 +285,10 @@ impl<'a> TableWriter<'a> {
             }
             for &place in &changed {
                 let at = Locator { partition, ..at };
+                if !table.indexes[place].method.is_ordered() {
+                    self.refile(place, at, [Some(old), Some(new)])?;
+                    continue;
+                }
                 self.remove_entry(
                     place,
                     Stored { at, address: &self.address(at.key, old, has_global)?, row: old },

@@ -4,20 +4,13 @@ use twill_types::{Interval, List, Result, Value, bail};
 
 use super::{State, aggregates};
 use crate::Aggregate;
-use crate::define::{Array, Element, Elements, Json, JsonText, Jsonb};
-use crate::json::{canonical, joined_array, joined_object};
+use crate::define::{Array, Element, Elements};
 use crate::scalar::subscript::stack;
 
 pub fn all() -> Vec<Aggregate> {
     aggregates! {
         "array_agg"(Option<Element>) -> Array = |all: Kept| all.values().map(|items| Array(Value::array(items.to_vec())));
         "array_agg"(Option<&List>) -> Array = |all: Kept| all.values().map(arrays).transpose()?;
-        "json_agg"(Option<Json>, bool) -> JsonText = |all: Kept| all.values().map(json_array).transpose()?.map(JsonText);
-        "jsonb_agg"(Option<Json>) -> Jsonb = |all: Kept| all.values().map(|items| canonical(&joined_array(items, ",")?)).transpose()?;
-        "json_object_agg"(Option<Json>, Option<Json>) -> JsonText = |all: Kept|
-            all.values().map(|pairs| joined_object(pairs, " ", false)).transpose()?.map(JsonText);
-        "jsonb_object_agg"(Option<Json>, Option<Json>) -> Jsonb = |all: Kept|
-            all.values().map(|pairs| canonical(&joined_object(pairs, "", true)?)).transpose()?;
 
         // These get their rows sorted, with what WITHIN GROUP orders by as the first argument.
         "mode"(Element) -> Element = |all: Kept| all.0.chunk_by(Value::eq).rev().max_by_key(|run| run.len()).map(|run| Element(&run[0]));
@@ -33,7 +26,7 @@ pub fn all() -> Vec<Aggregate> {
 
 /// Every row's arguments, one after another.
 #[derive(Clone, Default)]
-struct Kept(Vec<Value>);
+pub(super) struct Kept(Vec<Value>);
 
 impl Kept {
     /// Each row is a value, and the fraction or array of fractions that is asked for.
@@ -53,7 +46,7 @@ impl Kept {
         }
     }
 
-    fn values(&self) -> Option<&[Value]> {
+    pub(super) fn values(&self) -> Option<&[Value]> {
         (!self.0.is_empty()).then_some(&self.0)
     }
 }
@@ -78,12 +71,6 @@ fn arrays(arrays: &[Value]) -> Result<Array> {
         bail!(ARRAY_SUBSCRIPT_ERROR, "cannot accumulate empty arrays");
     }
     stack(arrays).map(Array)
-}
-
-/// The binder adds to each value whether it is a row or an array, which get a line each.
-fn json_array(pairs: &[Value]) -> Result<String> {
-    let items: Vec<_> = pairs.iter().step_by(2).cloned().collect();
-    joined_array(&items, if pairs[1].is_true() { ", \n " } else { ", " })
 }
 
 fn discrete(rows: &[[Value; 2]], fraction: f64) -> Result<Value> {

@@ -2,6 +2,7 @@
 //! so that several aggregates can share one state.
 
 mod collect;
+mod json;
 mod statistics;
 
 use std::any::Any;
@@ -107,6 +108,7 @@ pub fn all() -> Vec<Aggregate> {
         integer_aggregates!(i64),
         statistics::all(),
         collect::all(),
+        json::all(),
     ];
     lists.into_iter().flatten().collect()
 }

@@ -1,5 +1,7 @@
 //! Makes JSON arrays and objects, spaced as PostgreSQL's `json` functions space them.
 
+use std::collections::HashSet;
+
 use twill_types::json::{self, Node};
 use twill_types::{Result, Value, bail, check_size};
 
@@ -35,12 +37,48 @@ pub fn joined_object(values: &[Value], padding: &str, is_binary: bool) -> Result
     Ok(out + padding + "}")
 }
 
+pub fn without_nulls(values: &[Value]) -> Vec<Value> {
+    values.iter().filter(|value| !value.is_null()).cloned().collect()
+}
+
+/// What an object's builder does beyond joining.
+#[derive(Clone, Copy)]
+pub struct Members {
+    /// Leaves out a member whose value is NULL.
+    pub is_strict: bool,
+    pub is_unique: bool,
+    pub is_binary: bool,
+}
+
+impl Members {
+    /// Takes keys and values in turn. A member that is left out still counts as a duplicate.
+    pub fn join(self, values: &[Value], padding: &str) -> Result<String> {
+        let mut keys = HashSet::new();
+        for key in values.iter().step_by(2).filter(|key| self.is_unique && !key.is_null()) {
+            if !keys.insert(json::to_key(Node::new(key.as_str()).0)?) {
+                bail!(DUPLICATE_JSON_KEY, "duplicate JSON object key value: {}", key.as_str());
+            }
+        }
+        let kept = values.chunks(2).filter(|pair| !self.is_strict || pair[0].is_null() || !pair[1].is_null());
+        joined_object(&kept.flatten().cloned().collect::<Vec<_>>(), padding, self.is_binary)
+    }
+}
+
+/// At every depth.
+pub fn has_unique_keys(node: Node) -> bool {
+    let mut keys = HashSet::new();
+    node.elements().all(has_unique_keys)
+        && node
+            .members()
+            .all(|(key, value)| keys.insert(key.text().unwrap_or(key.0.into())) && has_unique_keys(value))
+}
+
+pub fn check_unique(node: Node) -> Result<()> {
+    if has_unique_keys(node) { Ok(()) } else { bail!(DUPLICATE_JSON_KEY, "duplicate JSON object key value") }
+}
+
 fn of_texts<'a>(texts: impl Iterator<Item = Option<&'a str>>) -> Result<String> {
-    let quoted = |text: &str| {
-        let mut out = String::new();
-        json::write_string(text, &mut out);
-        Value::text(out)
-    };
+    let quoted = |text: &str| Value::text(json::quote(text));
     joined_object(&texts.map(|text| text.map_or(Value::Null, quoted)).collect::<Vec<_>>(), "", false)
 }
 

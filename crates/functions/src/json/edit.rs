@@ -87,6 +87,35 @@ pub fn at_path(node: Node, path: &[Option<&str>], change: Change) -> Result<Stri
     Ok(json::array(all.iter().map(String::as_str)))
 }
 
+/// Sets what subscripts name. It makes the containers on the way, and fills an array's gaps with nulls.
+pub fn assign(node: Option<Node>, path: &[&str], new: Node) -> Result<String> {
+    let Some((step, rest)) = path.split_first() else { return Ok(new.0.to_owned()) };
+    let index = step.trim_ascii_start().parse::<i32>();
+    let container = node.unwrap_or(Node(if index.is_ok() { "[]" } else { "{}" }));
+    if container.is_scalar() {
+        return Err(error!(INVALID_PARAMETER_VALUE, "cannot replace existing key")
+            .detail("The path assumes key is a composite object, but it is a scalar value."));
+    }
+    if container.kind() == Kind::Object {
+        let mut all = owned_members(container)?;
+        all.push(((*step).to_owned(), assign(container.member(step), rest, new)?));
+        return Ok(json::object(all));
+    }
+    let index = index.map_err(|_| error!(INVALID_TEXT, "path element is not an integer: \"{step}\""))?;
+    let mut all: Vec<_> = container.elements().map(|item| item.0).collect();
+    let place = match usize::try_from(index) {
+        Ok(place) => place,
+        Err(_) if node.is_none() => 0,
+        Err(_) => (all.len().checked_sub(index.unsigned_abs() as usize))
+            .ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "path element is out of range: {index}"))?,
+    };
+    let item = assign(all.get(place).map(|old| Node(old)), rest, new)?;
+    check_size(place * size_of::<&str>() + item.len())?;
+    all.resize(all.len().max(place + 1), "null");
+    all[place] = &item;
+    Ok(json::array(all))
+}
+
 pub fn without_nulls(node: Node, in_arrays: bool) -> String {
     let elements = node.elements().filter(|item| !in_arrays || item.kind() != Kind::Null);
     let members = node.members().filter(|(_, value)| value.kind() != Kind::Null);

@@ -2,10 +2,12 @@
 
 mod build;
 mod edit;
+pub mod path;
 mod populate;
 mod read;
 
-pub use build::{joined_array, joined_object};
+pub use build::{Members, check_unique, has_unique_keys, joined_array, joined_object, without_nulls};
+pub use edit::assign;
 
 use twill_types::json::{self, Kind, Node};
 use twill_types::{Result, Type, Value, bail};
@@ -24,12 +26,12 @@ fn textual(node: Node) -> JsonText {
 
 /// What reads either type. `$same` makes a result of the argument's type.
 macro_rules! readers {
-    ($input:ident, $output:ty, $same:ident, $type_of:literal, $length:literal, $path:literal, $path_text:literal) => {
+    ($input:ident, $output:ty, $same:ident, $type_of:literal, $length:literal, $path:literal, $path_text:literal, $field:literal, $field_text:literal, $element:literal, $element_text:literal) => {
         define! {
-            "->"(value: $input, key: &str) -> Option<$output> = value.0.member(key).map($same);
-            "->"(value: $input, index: i32) -> Option<$output> = value.element(index).map($same);
-            "->>"(value: $input, key: &str) -> Option<String> = read::text(value.0.member(key))?;
-            "->>"(value: $input, index: i32) -> Option<String> = read::text(value.element(index))?;
+            "->" | $field(value: $input, key: &str) -> Option<$output> = value.0.member(key).map($same);
+            "->" | $element(value: $input, index: i32) -> Option<$output> = value.element(index).map($same);
+            "->>" | $field_text(value: $input, key: &str) -> Option<String> = read::text(value.0.member(key))?;
+            "->>" | $element_text(value: $input, index: i32) -> Option<String> = read::text(value.element(index))?;
             "#>"(value: $input, path: Elements<&str>) -> Option<$output> = read::follow(value.0, path.iter()).map($same);
             "#>>"(value: $input, path: Elements<&str>) -> Option<String> = read::text(read::follow(value.0, path.iter()))?;
             $path(value: Option<$input>, path: Rest<&str>) -> Option<$output> =
@@ -99,6 +101,11 @@ pub fn functions() -> Vec<Function> {
             changed(value, &path, edit::Change::Set { new: new.0, creates: true })?;
         "jsonb_set"(value: Binary, path: Elements<&str>, new: Binary, creates: bool) -> Jsonb =
             changed(value, &path, edit::Change::Set { new: new.0, creates })?;
+        "jsonb_set_lax"(value: Option<Binary>, path: Option<Elements<&str>>, new: Option<Binary>, creates: Option<bool>, treatment: Option<&str>)
+            -> Option<Jsonb> = match (value, path, creates) {
+            (Some(value), Some(path), Some(creates)) => Some(set_lax(value, &path, new, creates, treatment)?),
+            _ => None,
+        };
         "jsonb_insert"(value: Binary, path: Elements<&str>, new: Binary) -> Jsonb =
             changed(value, &path, edit::Change::Insert { new: new.0, after: false })?;
         "jsonb_insert"(value: Binary, path: Elements<&str>, new: Binary, after: bool) -> Jsonb =
@@ -113,9 +120,14 @@ pub fn functions() -> Vec<Function> {
             populate::record(base, value.map(|value| value.0), context.environment)?;
         "jsonb_populate_record"(base: Typed, value: Option<Binary>) [Stable context] -> Value =
             populate::record(base, value.map(|value| value.0), context.environment)?;
+        "jsonb_populate_record_valid"(base: Typed, value: Option<Binary>) [Stable context] -> bool = {
+            populate::record(base, None, context.environment)?;
+            populate::record(base, value.map(|value| value.0), context.environment).is_ok()
+        };
     };
     let lists = [
         own,
+        path::functions(),
         readers!(
             Textual,
             JsonText,
@@ -123,7 +135,11 @@ pub fn functions() -> Vec<Function> {
             "json_typeof",
             "json_array_length",
             "json_extract_path",
-            "json_extract_path_text"
+            "json_extract_path_text",
+            "json_object_field",
+            "json_object_field_text",
+            "json_array_element",
+            "json_array_element_text"
         ),
         readers!(
             Binary,
@@ -132,7 +148,11 @@ pub fn functions() -> Vec<Function> {
             "jsonb_typeof",
             "jsonb_array_length",
             "jsonb_extract_path",
-            "jsonb_extract_path_text"
+            "jsonb_extract_path_text",
+            "jsonb_object_field",
+            "jsonb_object_field_text",
+            "jsonb_array_element",
+            "jsonb_array_element_text"
         ),
     ];
     lists.into_iter().flatten().collect()
@@ -161,6 +181,7 @@ macro_rules! expanders {
 
 pub fn table_functions() -> Vec<TableFunction> {
     let lists = [
+        path::table_functions(),
         expanders!(
             Textual,
             JsonText,
@@ -209,6 +230,27 @@ fn changed(value: Binary, path: &Elements<&str>, change: edit::Change) -> Result
     }
     // Reading it again holds the result to the limit on depth.
     canonical(&edit::at_path(value.0, &path.iter().collect::<Vec<_>>(), change)?)
+}
+
+fn set_lax(
+    value: Binary,
+    path: &Elements<&str>,
+    new: Option<Binary>,
+    creates: bool,
+    treatment: Option<&str>,
+) -> Result<Jsonb> {
+    let change = match (new, treatment) {
+        (Some(new), Some(_)) => edit::Change::Set { new: new.0, creates },
+        (None, Some("use_json_null")) => edit::Change::Set { new: Node("null"), creates },
+        (None, Some("delete_key")) => edit::Change::Delete,
+        (None, Some("return_target")) => return Ok(binary(value.0)),
+        (None, Some("raise_exception")) => bail!(NULL_NOT_ALLOWED, "JSON value must not be null"),
+        _ => bail!(
+            INVALID_PARAMETER_VALUE,
+            "null_value_treatment must be \"delete_key\", \"return_target\", \"use_json_null\", or \"raise_exception\""
+        ),
+    };
+    changed(value, path, change)
 }
 
 fn a_row(value: Typed) -> Result<Typed> {

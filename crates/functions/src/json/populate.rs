@@ -26,7 +26,7 @@ pub fn record(Typed(base, ty): Typed, node: Option<Node>, environment: &Environm
     ty.fields().iter().enumerate().map(field).collect::<Result<_>>().map(Value::record)
 }
 
-fn convert(node: Node, old @ Typed(_, ty): Typed, environment: &Environment) -> Result<Value> {
+pub fn convert(node: Node, old @ Typed(_, ty): Typed, environment: &Environment) -> Result<Value> {
     match (node.kind(), ty) {
         (Kind::Null, _) => Ok(Value::Null),
         (_, Type::Json | Type::Jsonb) => text::parse(node.0, ty, &environment.style),

@@ -10,6 +10,7 @@ use std::rc::Rc;
 use twill_types::datetime::{check_date, check_timestamp, join_timestamp, to_utc};
 use twill_types::{Decimal, Interval, Result};
 
+pub use self::moment_input::read_exactly;
 use self::number_output::Number;
 use crate::Function;
 use crate::define::{Date, Timestamp, TimestampTz, define};

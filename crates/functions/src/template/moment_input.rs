@@ -61,6 +61,42 @@ pub fn read(text: &str, template: &str) -> Result<Moment> {
     reader.finish(text)
 }
 
+/// As the SQL standard reads: each separator must match, and the text and template must end together.
+/// Also tells whether the template has a date, and whether it has a time.
+pub fn read_exactly(text: &str, template: &str) -> Result<(Moment, bool, bool)> {
+    let mut reader = Reader { rest: text, fields: HashMap::new(), zone: None, after_minus: false };
+    let (pieces, mut has_date, mut has_time) = (pieces(template, MOMENT_PATTERNS)?, false, false);
+    for (index, &piece) in pieces.iter().enumerate() {
+        let before = reader.rest;
+        match piece {
+            Piece::Pattern("FM" | "FX" | "TM", _) => {}
+            Piece::Pattern("TH", _) => reader.rest = before.get(2..).unwrap_or(""),
+            Piece::Pattern(name, _) => {
+                let next_is_digit = matches!(pieces.get(index + 1), Some(Piece::Pattern(next, _)) if width(next).is_some() && *next != "TZM");
+                reader.rest = before.trim_start();
+                reader.field(name, next_is_digit)?;
+                let is_time = ["HH", "MI", "SS", "MS", "US", "FF", "AM", "PM", "A.M", "P.M"]
+                    .iter()
+                    .any(|own| name.starts_with(own));
+                has_time |= is_time;
+                has_date |= !is_time && !name.starts_with("TZ") && name != "OF";
+            }
+            Piece::Literal(character) if !"-./,':; ".contains(character) => {
+                bail!(INVALID_DATETIME_FORMAT, "invalid datetime format separator: \"{character}\"")
+            }
+            Piece::Literal(character) | Piece::Quoted(character) => {
+                let unmatched =
+                    || error!(INVALID_DATETIME_FORMAT, "unmatched format character \"{character}\"");
+                reader.rest = before.strip_prefix(character).ok_or_else(unmatched)?;
+            }
+        }
+    }
+    if !reader.rest.trim_start().is_empty() {
+        bail!(INVALID_DATETIME_FORMAT, "trailing characters remain in input string after datetime format");
+    }
+    Ok((reader.finish(text)?, has_date, has_time))
+}
+
 /// The number of digits, for a numeric pattern.
 fn width(name: &str) -> Option<usize> {
     Some(match name {

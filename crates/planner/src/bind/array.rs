@@ -1,7 +1,7 @@
 //! Binds array constructors, subscripts, and ANY or ALL over an array.
 
-use twill_functions::Coercion;
-use twill_plan::{Expr, ExprKind, Op, SubqueryKind};
+use twill_functions::{Aggregate, Coercion, OPEN_BOUNDS};
+use twill_plan::{AggregateCall, Expr, ExprKind, Op, Plan, SubqueryKind};
 use twill_syntax::ast::{self, ExprKind as Ast, Subscript};
 use twill_types::key::Order;
 use twill_types::{Error, Result, Type, Value, bail, error};
@@ -39,32 +39,43 @@ impl Session<'_> {
 
     /// `ARRAY(query)` aggregates the query's rows in the order that they come.
     pub(super) fn array_query(&mut self, query: &ast::Query) -> Result<Expr> {
+        let (plan, item) = self.only_column(query)?;
+        let ty = array_of(item.ty)?;
+        let function = &twill_functions::aggregates("array_agg")[usize::from(ty == item.ty)];
+        let array = self.aggregate_in_order(plan, function, vec![item], ty)?;
+        Ok(Expr::new(ExprKind::Coalesce(vec![array, Expr::constant(Value::array(Vec::new()), ty)]), ty))
+    }
+
+    pub(super) fn only_column(&mut self, query: &ast::Query) -> Result<(Plan, Expr)> {
         let relation = self.subquery(query)?;
         let [output] = relation.outputs.as_slice() else {
             bail!(SYNTAX_ERROR, "subquery must return only one column")
         };
-        let (item, mut plan) = (output.expr.clone(), relation.plan);
-        let ty = array_of(item.ty)?;
-        let mut call = self.columns.aggregate("array_agg", vec![item.clone()]);
-        call.function = &twill_functions::aggregates("array_agg")[usize::from(ty == item.ty)];
-        (call.ty, self.columns.0[call.output].ty) = (ty, ty);
-        let mut is_sorted = false;
+        Ok((relation.plan, output.expr.clone()))
+    }
+
+    pub(super) fn aggregate_in_order(
+        &mut self,
+        mut plan: Plan,
+        function: &'static Aggregate,
+        arguments: Vec<Expr>,
+        ty: Type,
+    ) -> Result<Expr> {
+        let (output, mut order, mut is_sorted) = (self.columns.add("", ty), Vec::new(), false);
         plan.walk(&mut |plan| is_sorted |= matches!(plan.op, Op::Sort { .. }));
         if is_sorted {
             let number = self.columns.add("", Type::Int8);
             plan = numbered(plan, Vec::new(), number);
-            call.order.push((self.columns.expr(number), Order::default()));
+            order.push((self.columns.expr(number), Order::default()));
         }
-        let output = call.output;
+        let call = AggregateCall { output, ty, function, arguments, distinct: false, filter: None, order };
         let plan = self.group_by(plan, &mut [], vec![call])?;
-        let array = self.subquery_expr(SubqueryKind::Scalar(output), plan, ty);
-        Ok(Expr::new(ExprKind::Coalesce(vec![array, Expr::constant(Value::array(Vec::new()), ty)]), ty))
+        Ok(self.subquery_expr(SubqueryKind::Scalar(output), plan, ty))
     }
 
     pub(super) fn subscripted(&mut self, input: Expr, subscripts: &[Subscript]) -> Result<Expr> {
-        let is_slice = subscripts.iter().any(|subscript| matches!(subscript, Subscript::Slice(..)));
         if input.ty == Type::Jsonb {
-            let path = self.json_path(subscripts)?;
+            let (path, _) = self.json_subscripts(subscripts)?;
             return self.operator("#>", vec![input, path]);
         }
         if let (Type::Name, [Subscript::Index(at)]) = (input.ty, subscripts) {
@@ -73,54 +84,39 @@ impl Session<'_> {
             return Ok(Expr::new(twill_plan::ExprKind::Call(function, vec![input, at]), Type::SingleChar));
         }
         let element = element_for(input.ty, subscripts)?;
-        let mut arguments = vec![input];
-        for subscript in subscripts {
-            let mut bound = |source: Option<&ast::Expr>, open: i32| match source {
-                Some(source) => self.argument_of("a subscript", Type::Int4, source),
-                None => Ok(integer(open)),
-            };
-            match subscript {
-                Subscript::Index(at) => {
-                    arguments.extend(is_slice.then(|| integer(1)));
-                    arguments.push(bound(Some(at), 0)?);
-                }
-                Subscript::Slice(low, high) => {
-                    arguments.extend([bound(low.as_ref(), i32::MIN)?, bound(high.as_ref(), i32::MAX)?])
-                }
-            }
-        }
-        Ok(if is_slice {
+        let arguments = [vec![input], self.bounds(subscripts)?].concat();
+        Ok(if is_slice(subscripts) {
             internal("SLICE", arguments, element.array())
         } else {
             internal("ELEMENT", arguments, element)
         })
     }
 
-    pub(super) fn replaced(
-        &mut self,
-        array: &ast::Expr,
-        subscripts: &[Subscript],
-        item: &ast::Expr,
-    ) -> Result<Expr> {
-        let array = self.expr(array)?;
-        let ty = array.ty;
-        if ty == Type::Jsonb {
-            return Err(Error::unsupported("assigning to part of a jsonb value").hint("Use jsonb_set."));
-        }
-        let (element, mut arguments) = (element_for(ty, subscripts)?, vec![array]);
+    /// One subscript for each dimension, or for a slice a lower and an upper bound.
+    pub(super) fn bounds(&mut self, subscripts: &[Subscript]) -> Result<Vec<Expr>> {
+        let mut bounds = Vec::new();
         for subscript in subscripts {
-            let Subscript::Index(at) = subscript else {
-                return Err(Error::unsupported("assigning to a slice"));
+            let mut bound = |source: Option<&ast::Expr>, side: usize| match source {
+                Some(source) => self.argument_of("a subscript", Type::Int4, source),
+                None => Ok(Expr::constant(Value::Int(OPEN_BOUNDS[side]), Type::Int8)),
             };
-            arguments.push(self.argument_of("a subscript", Type::Int4, at)?);
+            match subscript {
+                Subscript::Index(at) => {
+                    bounds.extend(is_slice(subscripts).then(|| integer(1)));
+                    bounds.push(bound(Some(at), 1)?);
+                }
+                Subscript::Slice(low, high) => {
+                    bounds.extend([bound(low.as_ref(), 0)?, bound(high.as_ref(), 1)?])
+                }
+            }
         }
-        arguments.insert(1, self.argument_of("an array assignment", element, item)?);
-        Ok(internal("SET ELEMENT", arguments, ty))
+        Ok(bounds)
     }
 
-    /// The subscripts of a `jsonb` value, as a `text[]`.
-    fn json_path(&mut self, subscripts: &[Subscript]) -> Result<Expr> {
-        let step = |subscript: &Subscript| {
+    /// The subscripts of a `jsonb` value as a `text[]`, and whether the first is a number.
+    pub(super) fn json_subscripts(&mut self, subscripts: &[Subscript]) -> Result<(Expr, bool)> {
+        let (mut steps, mut is_number) = (Vec::new(), None);
+        for subscript in subscripts {
             let Subscript::Index(source) = subscript else {
                 bail!(DATATYPE_MISMATCH, "jsonb subscript does not support slices");
             };
@@ -128,9 +124,10 @@ impl Session<'_> {
             if ![Type::Int4, Type::Text].iter().any(|ty| converts(step.ty, *ty, Coercion::Implicit)) {
                 bail!(DATATYPE_MISMATCH, "subscript type {} is not supported", step.ty.base());
             }
-            self.convert(step, Type::Text, true)
-        };
-        Ok(internal("ARRAY", subscripts.iter().map(step).collect::<Result<_>>()?, Type::TEXT_ARRAY))
+            is_number.get_or_insert(step.ty.is_integer());
+            steps.push(self.convert(step, Type::Text, true)?);
+        }
+        Ok((internal("ARRAY", steps, Type::TEXT_ARRAY), is_number == Some(true)))
     }
 
     pub(super) fn quantified_array(
@@ -180,7 +177,11 @@ pub(super) fn array_of(ty: Type) -> Result<Type> {
     }
 }
 
-fn element_for(ty: Type, subscripts: &[Subscript]) -> Result<Type> {
+pub(super) fn is_slice(subscripts: &[Subscript]) -> bool {
+    subscripts.iter().any(|subscript| matches!(subscript, Subscript::Slice(..)))
+}
+
+pub(super) fn element_for(ty: Type, subscripts: &[Subscript]) -> Result<Type> {
     twill_types::Dimension::count(&vec![twill_types::Dimension { length: 1, lower: 1 }; subscripts.len()])?;
     ty.element().ok_or_else(|| match ty.base() {
         Type::Name => Error::unsupported("slicing a name"),

@@ -8,8 +8,10 @@ use twill_types::key::Order;
 use twill_types::{Error, Result, Type, Value, bail, error};
 
 use super::Session;
+use super::coerce::{named, type_constant};
 use super::overload::{Mismatch, resolve};
 use super::scope::Clause;
+use crate::columns::{integer, internal};
 
 const MAX_ARGUMENTS: usize = 100;
 
@@ -19,6 +21,7 @@ pub(super) fn order_of(item: &ast::OrderItem) -> Order {
 
 impl Session<'_> {
     pub(super) fn call(&mut self, call: &ast::Call) -> Result<Expr> {
+        let call = &*super::named::positional(call)?;
         let name = call.name.name.as_str();
         if let Some(schema) = call
             .name
@@ -68,20 +71,29 @@ impl Session<'_> {
         let Some(element) = array.ty.element() else {
             bail!(DATATYPE_MISMATCH, "VARIADIC argument must be an array")
         };
-        let items = match &array.kind {
-            ExprKind::Call(function, items) if function.signature.name == "ARRAY" => items.clone(),
-            ExprKind::Const(Value::List(list)) => {
-                list.items.iter().map(|item| Expr::constant(item.clone(), element)).collect()
-            }
-            _ => return Err(Error::unsupported("VARIADIC with an array that is not written out")),
-        };
-        let is_variadic = |function: &twill_functions::Function| {
+        let is_variadic = |function: &&twill_functions::Function| {
             function.signature.variadic && function.signature.params.len() == arguments.len() + 1
         };
-        if !twill_functions::functions(name).iter().any(is_variadic) {
+        let Some(function) = twill_functions::functions(name).iter().find(is_variadic) else {
             return Err(Mismatch::None.of_function(name, &[arguments, vec![array]].concat()));
-        }
-        self.scalar(name, [arguments, items].concat())
+        };
+        // The call is bound for one element, which shows what the array must become.
+        arguments.push(Expr::null(element));
+        let Expr { kind: ExprKind::Call(_, mut arguments), ty } = self.scalar(name, arguments)? else {
+            return Err(Error::unsupported(format_args!("VARIADIC for {name}")));
+        };
+        let element = match function.signature.params.last() {
+            Some(twill_functions::Param::Exact(wanted)) => *wanted,
+            _ => element,
+        };
+        arguments.pop();
+        let array = named(self.convert(array, element.array(), false)?);
+        arguments.extend([
+            array,
+            type_constant(element),
+            integer(twill_functions::function_number(function)),
+        ]);
+        Ok(internal("SPREAD", arguments, ty))
     }
 
     pub(super) fn scalar(&mut self, name: &str, mut arguments: Vec<Expr>) -> Result<Expr> {
@@ -163,8 +175,10 @@ impl Session<'_> {
         call: &ast::Call,
         arguments: &mut Vec<Expr>,
     ) -> Result<(&'static Aggregate, Type)> {
-        let name = &call.name.name;
-        if let ("json_agg", [item]) = (name.as_str(), &arguments[..]) {
+        let is_binary = call.follows_jsonb && arguments.iter().any(|argument| argument.ty == Type::Jsonb);
+        let name =
+            &if is_binary { call.name.name.replacen("json", "jsonb", 1) } else { call.name.name.clone() };
+        if let ("json_agg" | "json_agg_strict", [item]) = (name.as_str(), &arguments[..]) {
             arguments.push(Expr::boolean(matches!(item.ty, Type::Array(_) | Type::Record(_))));
         }
         let function =
@@ -174,7 +188,10 @@ impl Session<'_> {
             bail!(WRONG_OBJECT_TYPE, "{name}(*) must be used to call a parameterless aggregate function");
         }
         if let ("min" | "max", [argument]) = (name.as_str(), &arguments[..])
-            && matches!(argument.ty, Type::Bool | Type::Json | Type::Jsonb | Type::Uuid | Type::Void)
+            && matches!(
+                argument.ty,
+                Type::Bool | Type::Json | Type::Jsonb | Type::JsonPath | Type::Uuid | Type::Void
+            )
         {
             return Err(Mismatch::None.of_function(name, arguments));
         }

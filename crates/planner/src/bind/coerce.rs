@@ -299,7 +299,7 @@ impl<'a> Session<'a> {
     /// The form that does both, leaving collations aside.
     pub(super) fn bytewise(&mut self, expr: Expr) -> Result<Expr> {
         match expr.ty {
-            ty if ty.contains(&|ty| ty == Type::Json) => {
+            ty if !ty.has_equality() => {
                 bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type {ty}")
             }
             Type::Array(element) if *element.get() == Type::Char(None) => {

@@ -27,6 +27,7 @@ pub(super) fn column_name(expr: &ast::Expr) -> Text {
             Ast::Collate(input, _) | Ast::Subscripted(input, _) => name(input),
             Ast::Field(_, field) => Some((&field.as_ref()?.text, true)),
             Ast::Array(_) | Ast::ArrayQuery(_) => Some(("array", true)),
+            Ast::Json(json) => Some((&json.name, true)),
             Ast::Row(_) => Some(("row", true)),
             Ast::Exists(_) => Some(("exists", true)),
             Ast::Subquery(query) => {
@@ -79,7 +80,7 @@ impl Session<'_> {
             Ast::Row(fields) => self.row(fields),
             Ast::Field(input, Some(name)) => self.field(input, name),
             Ast::Field(_, None) => Err(Error::unsupported("row expansion via \"*\" here")),
-            Ast::Replaced(array, subscripts, item) => self.replaced(array, subscripts, item),
+            Ast::Json(json) => self.json(json),
             Ast::Array(items) => self.array(items, None),
             Ast::ArrayQuery(query) => self.array_query(query),
             Ast::Subscripted(input, subscripts) => {
@@ -222,7 +223,9 @@ impl Session<'_> {
     pub(super) fn plain_operator(&mut self, symbol: &str, mut operands: Vec<Expr>) -> Result<Expr> {
         let types: Vec<_> = operands.iter().map(|operand| operand.ty).collect();
         let overloads = twill_functions::functions(symbol);
-        if matches!(symbol, "@@" | "@?" | "<->") {
+        if symbol == "<->"
+            || (symbol == "@@" && types.iter().any(|ty| ty.is_string()) && !types.contains(&Type::Jsonb))
+        {
             return Err(Error::unsupported(format_args!("operator {symbol}")));
         }
         let function = resolve(overloads, |function| &function.signature, &operands, true)

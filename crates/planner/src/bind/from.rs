@@ -106,6 +106,10 @@ impl Session<'_> {
                 };
                 (relation.plan, FromItem { lockable, ..FromItem::of_targets(None, relation.outputs) }, alias)
             }
+            TableRef::Json { table, alias } => {
+                let (plan, item) = self.json_table(table)?;
+                (plan, item, alias)
+            }
             TableRef::Function { calls, ordinality, alias } => {
                 let (plan, item) = self.function_item(calls, *ordinality, alias.as_ref())?;
                 (plan, item, alias)

@@ -142,7 +142,7 @@ impl Session<'_> {
         match action {
             MergeAction::Update(assignments) => {
                 let (mut row, mut assigned, mut values) = (target.old.clone(), Vec::new(), Vec::new());
-                for (position, value) in self.assignments(assignments, &table)? {
+                for (position, value) in self.assignments(assignments, &table, &target.old)? {
                     row[position] = self.columns.add("", table.columns[position].ty);
                     assigned.push((position, row[position]));
                     values.push((row[position], value));
@@ -165,19 +165,18 @@ impl Session<'_> {
                 };
                 Ok((Op::Update(Box::new(update)), Outcome { gate, command: "UPDATE", new: Some(row) }))
             }
-            MergeAction::Insert { columns, overriding, values } => {
-                let given = fitted(&target_positions(&table, columns)?, columns, values.len())?;
+            MergeAction::Insert { columns, parts, overriding, values } => {
+                let given = fitted(&target_positions(&table, columns)?, columns, parts, values.len())?;
                 let row = self.row_columns(&table, &table.name);
                 self.note_insert(target.binding, &row);
                 self.need_on_target(Privileges::INSERT, &given);
                 self.level().clause = Clause::Values;
+                let values = self.given_values(values)?;
+                let mut values = self.gather_parts(parts, values, &table, &given)?;
                 let (mut plain, mut generated) = (Vec::new(), Vec::new());
                 for (position, column) in table.columns.iter().enumerate() {
-                    let source = given.iter().position(|own| *own == position).map(|place| &values[place]);
-                    let value = source
-                        .filter(|source| source.kind != ast::ExprKind::Default)
-                        .map(|source| self.expr(source))
-                        .transpose()?;
+                    let value =
+                        given.iter().position(|own| *own == position).and_then(|place| values[place].take());
                     let value = self.inserted_value(value, &table, position, *overriding)?;
                     match &column.generated {
                         Some(own) => generated.push((row[position], self.generated(column, own, &row)?)),

@@ -168,9 +168,12 @@ impl Session<'_> {
     /// Converts arguments for the chosen overload, and returns its result type.
     pub(super) fn pass_arguments(&mut self, signature: &Signature, arguments: &mut [Expr]) -> Result<Type> {
         let types: Vec<_> = arguments.iter().map(|argument| argument.ty).collect();
+        let is_typed =
+            |(place, ty): &(usize, &Type)| param(signature, *place) == Param::Typed && **ty != Type::Unknown;
+        let typed_fellow = types.iter().enumerate().find(is_typed).map(|(_, ty)| *ty);
         let is_polymorphic = |param: &Param| matches!(param, Param::Exact(Type::AnyElement | Type::AnyArray));
         let element = match signature.params.iter().filter(|param| is_polymorphic(param)).count() {
-            0 => types.first().copied().unwrap_or(Type::Unknown),
+            0 => typed_fellow.or(types.first().copied()).unwrap_or(Type::Unknown),
             count => match element_type(signature, &types).filter(|ty| *ty != Type::Unknown) {
                 Some(ty) => ty,
                 None if count > 1 => Type::Text,
@@ -197,20 +200,25 @@ impl Session<'_> {
             let expr = argument.take();
             *argument = match param(signature, place) {
                 Param::Exact(ty) => self.convert(expr, actual(ty), false)?,
-                Param::Typed if place > 0 && expr.ty == Type::Unknown => {
-                    self.convert(expr, types[0], false).and_then(|expr| self.with_type(expr))?
+                Param::Typed
+                    if expr.ty == Type::Unknown
+                        && let Some(ty) = typed_fellow =>
+                {
+                    self.convert(expr, ty, false).and_then(|expr| self.with_type(expr))?
                 }
                 Param::Typed => self.with_type(expr)?,
                 Param::Any => self.typed(expr)?,
                 Param::Printed => self.printed(expr)?,
-                Param::Json => {
-                    let function = &twill_functions::functions("to_json")[0];
-                    Expr::new(ExprKind::Call(function, vec![self.with_type(expr)?]), Type::Json)
-                }
+                Param::Json => self.json_of(expr)?,
             };
         }
         let first = || if signature.params[0] == Param::Typed { types[0] } else { arguments[0].ty };
         Ok(signature.returns.map_or_else(first, actual))
+    }
+
+    pub(super) fn json_of(&mut self, expr: Expr) -> Result<Expr> {
+        let function = &twill_functions::functions("to_json")[0];
+        Ok(Expr::new(ExprKind::Call(function, vec![self.with_type(expr)?]), Type::Json))
     }
 
     fn with_type(&mut self, expr: Expr) -> Result<Expr> {

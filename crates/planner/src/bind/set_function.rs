@@ -6,7 +6,7 @@
 use twill_functions::TableFunction;
 use twill_plan::{ColumnId, ColumnSet, Expr, ExprKind, JoinKind, Op, Plan};
 use twill_syntax::ast;
-use twill_types::{Error, Result, Text, Type, bail};
+use twill_types::{Result, Text, Type, bail};
 
 use super::from::numbered;
 use super::overload::resolve;
@@ -117,10 +117,8 @@ impl Session<'_> {
 
     /// One function in FROM. `unnest` with several arrays stands for a call for each.
     fn calls_of(&mut self, source: &ast::FromCall) -> Result<Vec<SetCall>> {
-        let (call, name) = (&source.call, source.call.name.name.as_str());
-        if call.variadic {
-            return Err(Error::unsupported("VARIADIC in FROM"));
-        }
+        let call = &*super::named::positional(&source.call)?;
+        let name = call.name.name.as_str();
         let defined = source.columns.iter().map(|(name, ty)| Ok((name, self.resolve_type(ty)?)));
         let defined = defined.collect::<Result<Vec<_>>>()?;
         let (name, mut arguments) = match name
@@ -132,13 +130,24 @@ impl Session<'_> {
             }
             Some(_) => (name.replace("_to_", "_populate_"), vec![Expr::null(Type::record(defined))]),
             None if defined.is_empty() => (name.to_owned(), Vec::new()),
-            None => return Err(Error::unsupported("a column definition list for this function")),
+            None if name.contains("_populate_record") => {
+                let (ty, mut given) = (Type::record(defined), self.exprs(&call.arguments)?);
+                if let Some(base) = given.first_mut() {
+                    *base = self.defined_row(base.take(), ty)?;
+                }
+                (name.to_owned(), given)
+            }
+            None => bail!(
+                SYNTAX_ERROR,
+                "a column definition list is only allowed for functions returning \"record\""
+            ),
         };
+        let rest = &call.arguments[if name == call.name.name { arguments.len() } else { 0 }..];
         if twill_functions::table_functions(&name).is_empty() {
             let value = if arguments.is_empty() {
                 self.call(call).and_then(|value| self.typed(value))?
             } else {
-                arguments.extend(self.exprs(&call.arguments)?);
+                arguments.extend(self.exprs(rest)?);
                 self.scalar(&name, arguments)?
             };
             let (column, ty) = (self.columns.add_from(&name, value.ty, [&value]), value.ty);
@@ -149,11 +158,30 @@ impl Session<'_> {
                 column,
             }]);
         }
-        arguments.extend(self.exprs(&call.arguments)?);
+        if call.variadic {
+            return Err(super::overload::Mismatch::None.of_function(&name, &self.exprs(rest)?));
+        }
+        arguments.extend(self.exprs(rest)?);
         if name == "unnest" && arguments.len() > 1 {
             return arguments.into_iter().map(|array| self.set_call(&name, vec![array])).collect();
         }
         Ok(vec![self.set_call(&name, arguments)?])
+    }
+
+    /// An anonymous row under the names that a column definition list gives its fields.
+    fn defined_row(&mut self, row: Expr, ty: Type) -> Result<Expr> {
+        let types = |row: Type| row.fields().iter().map(|(_, ty)| ty.base());
+        match row.ty {
+            Type::AnyRecord => Ok(Expr::null(ty)),
+            own if !own.is_anonymous_record() => {
+                bail!(
+                    SYNTAX_ERROR,
+                    "a column definition list is redundant for a function returning a named composite type"
+                )
+            }
+            own if types(own).eq(types(ty)) => self.convert(row, ty, false),
+            _ => bail!(DATATYPE_MISMATCH, "function return row and query-specified return row do not match"),
+        }
     }
 
     pub(super) fn function_item(

@@ -226,7 +226,7 @@ impl<'a> Session<'a> {
         let mut assignments = update.assignments.clone();
         for assignment in &mut assignments {
             let names = match assignment {
-                Assignment::Column(name, _) => std::slice::from_mut(name),
+                Assignment::Column(name, _) | Assignment::Part(name, ..) => std::slice::from_mut(name),
                 Assignment::Subquery(names, _) => &mut names[..],
             };
             for name in names {

@@ -33,14 +33,19 @@ pub fn target_positions(table: &Table, names: &[ast::Name]) -> Result<Vec<usize>
 }
 
 /// The target positions that so many values go to.
-pub(super) fn fitted(positions: &[usize], named: &[ast::Name], count: usize) -> Result<Vec<usize>> {
-    if count > positions.len() {
+pub(super) fn fitted(
+    positions: &[usize],
+    named: &[ast::Name],
+    parts: &[ast::InsertedPart],
+    count: usize,
+) -> Result<Vec<usize>> {
+    if count > positions.len().max(parts.len()) {
         bail!(SYNTAX_ERROR, "INSERT has more expressions than target columns");
     }
-    if count < named.len() {
+    if count < named.len().max(parts.len()) {
         bail!(SYNTAX_ERROR, "INSERT has more target columns than expressions");
     }
-    Ok(positions[..count].to_vec())
+    Ok(positions[..count.min(positions.len())].to_vec())
 }
 
 pub fn position_of(table: &Table, name: &ast::Name) -> Result<usize> {
@@ -166,7 +171,7 @@ impl Session<'_> {
         positions: &[usize],
         row: &[ColumnId],
     ) -> Result<Plan> {
-        let fit = |count| fitted(positions, &insert.columns, count);
+        let fit = |count| fitted(positions, &insert.columns, &insert.parts, count);
         let mut projection = Vec::new();
         let (plan, given) = match &insert.source {
             None => (Plan::unit(), Vec::new()),
@@ -181,13 +186,14 @@ impl Session<'_> {
                 check_row_lengths(rows)?;
                 let positions = fit(rows[0].len())?;
                 self.level().clause = Clause::Values;
-                let mut value = |source: &ast::Expr, position: usize| {
-                    let value = if source.kind == Ast::Default { None } else { Some(self.expr(source)?) };
-                    self.inserted_value(value, table, position, insert.overriding)
-                        .map_err(|error| error.at(source.offset))
-                };
                 let rows = rows.iter().map(|row| {
-                    row.iter().zip(&positions).map(|(source, position)| value(source, *position)).collect()
+                    let values = self.given_values(row)?;
+                    let values = self.gather_parts(&insert.parts, values, table, &positions)?;
+                    let value = |((value, position), source): ((_, &usize), &ast::Expr)| {
+                        self.inserted_value(value, table, *position, insert.overriding)
+                            .map_err(|error| error.at(source.offset))
+                    };
+                    values.into_iter().zip(&positions).zip(row).map(value).collect()
                 });
                 let rows = rows.collect::<Result<_>>()?;
                 (
@@ -201,10 +207,13 @@ impl Session<'_> {
             Some(query) => {
                 let relation = self.query(query)?;
                 let positions = fit(relation.outputs.len())?;
-                for (target, position) in relation.outputs.into_iter().zip(&positions) {
+                let values = relation.outputs.into_iter().map(|target| Some(target.expr)).collect();
+                for (value, position) in
+                    self.gather_parts(&insert.parts, values, table, &positions)?.into_iter().zip(&positions)
+                {
                     projection.push((
                         row[*position],
-                        self.inserted_value(Some(target.expr), table, *position, insert.overriding)?,
+                        self.inserted_value(value, table, *position, insert.overriding)?,
                     ));
                 }
                 (relation.plan, positions)
@@ -217,6 +226,15 @@ impl Session<'_> {
             projection.push((row[position], self.default(column)?));
         }
         Ok(plan.project(projection))
+    }
+
+    /// DEFAULT gives `None`.
+    fn given_value(&mut self, source: &ast::Expr) -> Result<Option<Expr>> {
+        (source.kind != Ast::Default).then(|| self.expr(source)).transpose()
+    }
+
+    pub(super) fn given_values(&mut self, sources: &[ast::Expr]) -> Result<Vec<Option<Expr>>> {
+        sources.iter().map(|source| self.given_value(source)).collect()
     }
 
     pub(super) fn inserted_value(
@@ -279,7 +297,7 @@ impl Session<'_> {
         let items =
             vec![self.row_item(binding, alias, &existing), self.row_item(binding, "excluded", proposed)];
         self.in_level(items, |this| {
-            let mut assignments = this.assignments(assignments, table)?;
+            let mut assignments = this.assignments(assignments, table, &existing)?;
             this.regenerate_conflicting(table, &existing, &mut assignments)?;
             let condition =
                 filter.as_ref().map(|filter| this.condition(Clause::Where, filter)).transpose()?;
@@ -291,15 +309,27 @@ impl Session<'_> {
         &mut self,
         assignments: &[ast::Assignment],
         table: &Table,
+        old: &[ColumnId],
     ) -> Result<Vec<(usize, Expr)>> {
         self.level().clause = Clause::Set;
-        let mut values = Vec::new();
+        super::part::check_part_count(
+            assignments.iter().filter(|own| matches!(own, ast::Assignment::Part(..))).count(),
+        )?;
+        let (mut values, mut in_parts) = (Vec::new(), Vec::<(&ast::Name, Expr)>::new());
         for assignment in assignments {
             match assignment {
-                ast::Assignment::Column(name, source) if source.kind == Ast::Default => {
-                    values.push((name, None))
+                ast::Assignment::Column(name, source) => values.push((name, self.given_value(source)?)),
+                ast::Assignment::Part(name, path, source) => {
+                    let earlier = in_parts.extract_if(.., |(own, _)| own.text == name.text).next();
+                    let position = position_of(table, name)?;
+                    let whole = earlier
+                        .map_or(Expr::column(old[position], table.columns[position].ty), |(_, whole)| whole);
+                    let value = self.given_value(source)?;
+                    in_parts.push((
+                        name,
+                        self.with_part(whole, path, value).map_err(|error| error.at(name.offset))?,
+                    ));
                 }
-                ast::Assignment::Column(name, source) => values.push((name, Some(self.expr(source)?))),
                 ast::Assignment::Subquery(names, query) => {
                     let Relation { plan, outputs, .. } = self.subquery(query)?;
                     if outputs.len() != names.len() {
@@ -316,6 +346,7 @@ impl Session<'_> {
                 }
             }
         }
+        values.extend(in_parts.into_iter().map(|(name, whole)| (name, Some(whole))));
         let mut bound: Vec<(usize, Expr)> = Vec::new();
         for (name, value) in values {
             let position = position_of(table, name)?;
@@ -360,7 +391,7 @@ impl Session<'_> {
         written: &[ast::Assignment],
     ) -> Result<(Plan, Vec<ColumnId>)> {
         let (mut projection, mut row) = (Projection::over(&plan), old.to_vec());
-        let values = self.assignments(written, table)?.into_iter();
+        let values = self.assignments(written, table, old)?.into_iter();
         let mut assignments: Vec<_> =
             values.map(|(position, value)| (position, projection.add(value, &mut self.columns))).collect();
         assignments.iter().for_each(|(position, new)| row[*position] = *new);

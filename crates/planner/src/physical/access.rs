@@ -6,6 +6,7 @@ use twill_types::{Type, Value};
 
 use super::cost::{CROSSING, Cost, Goal, Physical, Rates, SEEK};
 use super::estimate::Estimator;
+use super::inverted::{searches, share_found};
 use super::partial_index::{has_all_rows, predicate_of};
 use super::pruning::{in_scan, key_limits, reach};
 use super::{Mode, Optimizer, runs_on_columns};
@@ -62,7 +63,10 @@ impl Optimizer<'_> {
             .filter(|(index, _)| by_key.is_none_or(|key| key == *index) && is_usable(*index));
         // A global index cannot tell one partition's rows from the others'.
         let candidates = candidates
-            .filter(|(index, _)| scan.table.slice.is_none() || !scan.table.indexes[*index].is_global());
+            .filter(|(index, _)| scan.table.slice.is_none() || !scan.table.indexes[*index].is_global())
+            .filter(|(index, (access, _))| {
+                scan.table.indexes[*index].method.is_ordered() || !access.searches.is_empty()
+            });
         let effort =
             |candidate: &Candidate| goal.effort(candidate.cost, rows, candidate.ordered, Engine::Row);
         let best = candidates
@@ -82,8 +86,9 @@ impl Optimizer<'_> {
                 Mode::Rows => false,
                 // A small table is read as columns too, since they are what the joins above want.
                 Mode::Mixed => {
-                    let Access { equal, low, high, is_null, index, .. } = &best.access;
+                    let Access { equal, low, high, is_null, index, searches, .. } = &best.access;
                     let is_whole_table = !is_null
+                        && searches.is_empty()
                         && scan.table.indexes[*index].predicate.is_none()
                         && equal.is_empty()
                         && low.is_none()
@@ -199,6 +204,11 @@ pub(crate) fn rows_read(estimator: &Estimator, scan: &Scan, access: &Access) -> 
     if let Some(predicate) = predicate_of(scan, index) {
         rows *= estimator.selectivity(&predicate);
     }
+    rows *= access
+        .searches
+        .iter()
+        .map(|search| share_found(estimator, scan, access.index, search))
+        .product::<f64>();
     for (values, key) in access.equal.iter().zip(&mut keys) {
         let share = |value: &Expr| match key.as_column() {
             Some(column) => estimator.share_equal(column, estimator.peek(value).as_ref()),
@@ -225,7 +235,7 @@ fn index_keys<'a>(scan: &'a Scan, index: &'a Index) -> impl Iterator<Item = Expr
     index.columns.iter().map_while(|column| index_key(scan, index, column))
 }
 
-fn index_key(scan: &Scan, index: &Index, column: &IndexColumn) -> Option<Expr> {
+pub(super) fn index_key(scan: &Scan, index: &Index, column: &IndexColumn) -> Option<Expr> {
     let value = match index.expression(column.position) {
         Some(expression) => in_scan(scan, expression)?,
         None => Expr::column(column_at(scan, column.position)?, scan.table.columns[column.position].ty),
@@ -241,6 +251,9 @@ pub(super) fn column_at(scan: &Scan, position: usize) -> Option<ColumnId> {
 fn match_index(scan: &Scan, index: usize, conditions: &[Expr]) -> (Access, Vec<usize>) {
     let mut access = Access { index, limits: key_limits(scan, index, conditions), ..Access::default() };
     let (mut ensured, mut ranges) = (Vec::new(), 1);
+    if !scan.table.indexes[index].method.is_ordered() {
+        return (Access { searches: searches(scan, index, conditions), ..access }, ensured);
+    }
     for ref key in index_keys(scan, &scan.table.indexes[index]) {
         let lists =
             conditions.iter().enumerate().filter_map(|(place, c)| Some((place, key_values(scan, c, key)?)));
@@ -314,7 +327,7 @@ pub(super) fn note_bound(
 }
 
 /// A column is itself under any type that a comparison gives it.
-fn is_key(expr: &Expr, key: &Expr) -> bool {
+pub(super) fn is_key(expr: &Expr, key: &Expr) -> bool {
     match [expr, key].map(|own| collated_call(own, "SORT KEY")) {
         [Some((expr, a)), Some((key, b))] => a == b && is_key(expr, key),
         _ => key.as_column().map_or_else(|| expr == key, |column| expr.as_column() == Some(column)),
@@ -333,8 +346,12 @@ pub(super) fn comparison_of<'e>(
         [false, true] => (op.flipped(), &pair[0]),
         _ => return None,
     };
+    is_known_before(scan, value).then_some((op, value))
+}
+
+pub(super) fn is_known_before(scan: &Scan, value: &Expr) -> bool {
     let used = value.columns();
-    (!scan.columns.iter().any(|(id, _)| used.contains(id)) && !value.is_volatile()).then_some((op, value))
+    !scan.columns.iter().any(|(id, _)| used.contains(id)) && !value.is_volatile()
 }
 
 pub(super) fn allowed_values(scan: &Scan, condition: &Expr, key: &Expr) -> Option<Vec<Expr>> {
@@ -391,6 +408,9 @@ fn direction_for(
         return (!order.is_empty()).then_some(false);
     }
     let index: &Index = &scan.table.indexes[access.index];
+    if !index.method.is_ordered() {
+        return None;
+    }
     let is_pinned = |place: usize| access.equal.get(place).is_some_and(|values| values.len() == 1);
     let sorts_by =
         |column: &IndexColumn, key: &SortKey| match definitions.iter().find(|(id, _)| *id == key.column) {

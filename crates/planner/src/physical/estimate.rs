@@ -253,7 +253,7 @@ impl<'a> Estimator<'a> {
         share.clamp(1e-9, 1.0)
     }
 
-    fn share_by_trial(&self, condition: &Expr) -> Option<f64> {
+    pub(super) fn share_by_trial(&self, condition: &Expr) -> Option<f64> {
         let columns = condition.columns();
         let results = self.try_on_sample(condition, *columns.first().filter(|_| columns.len() == 1)?)?;
         let passed = results.iter().filter(|result| result.is_true()).count();

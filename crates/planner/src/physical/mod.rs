@@ -7,6 +7,7 @@ mod access;
 mod cost;
 mod disjunction;
 mod estimate;
+mod inverted;
 mod join_graph;
 mod join_order;
 mod operators;

@@ -102,7 +102,7 @@ pub(super) fn is_key_on(index: &Index, positions: &[usize]) -> bool {
 pub(super) fn check_indexable(ty: Type) -> Result<()> {
     if ty == Type::Char(None) {
         Err(Error::unsupported("a key of type bpchar without a length"))
-    } else if ty.contains(&|ty| ty == Type::Json) {
+    } else if !ty.has_equality() {
         bail!(UNDEFINED_OBJECT, "data type {ty} has no default operator class for access method \"btree\"")
     } else {
         Ok(())
@@ -152,15 +152,12 @@ impl State {
         {
             return Ok(());
         }
-        let locality = create
-            .global
-            .map_or(Locality::Unsaid, |global| if global { Locality::Global } else { Locality::Local });
-        (index.included, index.locality) = (included, locality);
+        index.included = included;
         let Some(child) = child else {
             self.add_index(&table, index, create.partition_by.as_deref(), false)?;
             return self.tidy_children(table.id, false);
         };
-        if locality == Locality::Global || create.partition_by.is_some() {
+        if index.locality == Locality::Global || create.partition_by.is_some() {
             return Err(Error::unsupported("a global index on one partition"));
         }
         check_index_columns(&table, &index)?;

@@ -1,12 +1,13 @@
 //! What CREATE INDEX says of an index's keys: columns, expressions, operator classes and a predicate.
 
-use twill_catalog::{Index, IndexColumn, IndexKind, KeyExpression, Table};
+use twill_catalog::{Index, IndexColumn, IndexKind, IndexMethod, KeyExpression, Locality, Table};
 use twill_planner::position_of;
 use twill_syntax::Dialect;
 use twill_syntax::ast::{self, ExprKind};
 use twill_types::key::Order;
 use twill_types::{Result, Type, bail};
 
+use crate::operator_class::OperatorClass;
 use crate::session::State;
 
 /// What a key adds to an index's name.
@@ -24,26 +25,22 @@ pub(super) fn label_of(table: &Table, index: &Index, position: usize) -> String 
     parsed.as_ref().and_then(label).unwrap_or_else(|| "expr".to_owned())
 }
 
-fn check_operator_class(class: &str, ty: Type) -> Result<()> {
-    let family = class.strip_suffix("_ops").unwrap_or_default();
-    let fits = match family.strip_suffix("_pattern").unwrap_or(family) {
-        "text" | "varchar" | "bpchar" => ty.is_string(),
-        _ => {
-            let parsed =
-                ast::TypeName { is_array: false, name: family.to_owned(), modifiers: Vec::new(), offset: 0 };
-            let Ok(own) = twill_planner::resolve_type(&parsed) else {
-                bail!(
-                    UNDEFINED_OBJECT,
-                    "operator class \"{class}\" does not exist for access method \"btree\""
-                )
-            };
-            own.base() == ty.base()
-        }
+fn method_of(create: &ast::CreateIndex) -> Result<IndexMethod> {
+    let name = create.method.as_ref().map_or("btree", |name| &name.text);
+    let Some(method) = IndexMethod::named(name) else {
+        bail!(UNDEFINED_OBJECT, "access method \"{name}\" does not exist")
     };
-    if !fits {
-        bail!(DATATYPE_MISMATCH, "operator class \"{class}\" does not accept data type {}", ty.base());
-    }
-    Ok(())
+    let is_ordered = create.columns.iter().any(|column| column.descending || column.nulls_first);
+    let refused = match method {
+        IndexMethod::BTree => return Ok(method),
+        _ if create.unique => "unique indexes",
+        IndexMethod::Hash => return Ok(method),
+        _ if is_ordered => "ASC/DESC options",
+        IndexMethod::Gin | IndexMethod::Brin if !create.include.is_empty() => "included columns",
+        _ if create.global == Some(true) || create.partition_by.is_some() => "global indexes",
+        _ => return Ok(method),
+    };
+    bail!(FEATURE_NOT_SUPPORTED, "access method \"{name}\" does not support {refused}")
 }
 
 impl State {
@@ -51,15 +48,22 @@ impl State {
         let name = create.name.as_ref().map(|name| name.text.clone()).unwrap_or_default();
         let mut index =
             Index::new(name, if create.unique { IndexKind::Unique } else { IndexKind::Plain }, Vec::new());
-        (index.is_hash, index.nulls_not_distinct) = (create.is_hash, create.nulls_not_distinct);
+        (index.method, index.nulls_not_distinct) = (method_of(create)?, create.nulls_not_distinct);
+        index.locality = match create.global {
+            Some(true) => Locality::Global,
+            None if index.method.is_ordered() => Locality::Unsaid,
+            _ => Locality::Local,
+        };
         for (place, column) in create.columns.iter().enumerate() {
             let ty = self.add_index_key(table, &mut index, column)?;
-            if let Some(class) = &column.operator_class {
-                check_operator_class(class, ty)?;
-                index.operator_classes.insert(place, class.clone());
+            if !index.method.is_ordered() {
+                index.columns[place].collation = twill_types::Collation::DEFAULT;
+            }
+            let class = OperatorClass::find(index.method, column.operator_class.as_deref(), ty)?;
+            if column.operator_class.is_some() && !class.is_default {
+                index.operator_classes.insert(place, class.name.clone());
             }
         }
-        check_sortable(table, &index.columns)?;
         index.predicate =
             create.predicate.as_ref().map(|source| self.index_predicate(table, source)).transpose()?;
         super::tune::set_index_options(&mut index, &create.options)?;
@@ -121,7 +125,7 @@ impl State {
 
 pub(super) fn check_sortable(table: &Table, columns: &[IndexColumn]) -> Result<()> {
     let mut types = columns.iter().filter_map(|own| table.columns.get(own.position)).map(|column| column.ty);
-    if let Some(ty) = types.find(|ty| ty.contains(&|ty| ty == Type::Json)) {
+    if let Some(ty) = types.find(|ty| !ty.has_equality()) {
         bail!(UNDEFINED_OBJECT, "data type {ty} has no default operator class for access method \"btree\"");
     }
     Ok(())
@@ -133,6 +137,9 @@ pub(super) fn retype_expressions(table: &mut Table) -> Result<()> {
     for index in &mut table.indexes {
         for stored in index.expressions.iter_mut().chain(&mut index.predicate) {
             stored.ty = twill_planner::key_expression(&current, &stored.clone())?.ty;
+        }
+        for place in 0..index.columns.len() {
+            OperatorClass::of_column(&current, index, place)?;
         }
     }
     Ok(())

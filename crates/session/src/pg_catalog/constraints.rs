@@ -6,6 +6,7 @@ use twill_types::Result;
 use super::collations::collation_id;
 use super::output::{Output, rows, vector};
 use super::scope::{Rows, Scope, class_id};
+use crate::operator_class::OperatorClass;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Constraint<'a> {
@@ -75,9 +76,7 @@ impl Constraint<'_> {
 impl<'a> Scope<'a> {
     pub fn indexes(&self, out: &mut Output) -> Result<()> {
         let types = |own: Rows<'a>, index: &'a Index| {
-            index.written_positions().take(index.columns.len()).map(move |position| {
-                index.expression(position).map_or_else(|| own.table.columns[position].ty, |own| own.ty)
-            })
+            index.written_places().into_iter().map(move |place| index.key_type(own.table, place))
         };
         rows!(out, (own, index) in self.tables().flat_map(|own| own.object.indexes().map(move |index| (own, index))) => {
             indexrelid: index.id,
@@ -96,7 +95,7 @@ impl<'a> Scope<'a> {
             indislive: true,
             indkey: vector(index.written_positions().map(|position| own.number(position))),
             indcollation: vector(types(own, index).zip(index.written_places()).map(|(ty, place)| collation_id(index.columns[place].collation, ty))),
-            indclass: vector(index.columns.iter().map(|_| 0)),
+            indclass: vector(index.written_places().into_iter().map(|place| OperatorClass::of_column(own.table, index, place).map_or(0, |class| class.id))),
             indoption: vector(index.columns.iter().map(|column| u8::from(column.order.descending) + 2 * u8::from(column.order.nulls_first))),
             indexprs: (!index.expressions.is_empty()).then(|| {
                 index.expressions.iter().map(|key| self.over_row(&key.sql, own.table, false)).collect::<Result<Vec<_>>>()

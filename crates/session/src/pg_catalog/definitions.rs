@@ -130,7 +130,7 @@ impl Scope<'_> {
             } else {
                 self.state.qualified_name(own.object.parent(), own.object.name())
             },
-            index.exclusion.as_ref().map_or(if index.is_hash { "hash" } else { "btree" }, |own| &own.method),
+            index.declared_method().name(),
             keys.collect::<Result<Vec<_>>>()?.join(", "),
             included(own, index),
             nulls(index),

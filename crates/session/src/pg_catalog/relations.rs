@@ -12,8 +12,6 @@ use super::scope::{Rows, Scope, system_relations};
 use super::types::{collation_of, size_of};
 
 const HEAP: ObjectId = 2;
-pub(super) const BTREE: ObjectId = 403;
-pub(super) const HASH: ObjectId = 405;
 
 /// Those of a TOAST table are left out, as there is none.
 fn options(all: &twill_catalog::Options) -> Option<String> {
@@ -87,7 +85,7 @@ impl<'a> Scope<'a> {
             relname: &index.name,
             relnamespace: object.parent(),
             relowner: self.catalog.owner(object.id()),
-            relam: if index.is_hash { HASH } else { BTREE },
+            relam: index.declared_method().oid(),
             relfilenode: index.id,
             reltuples: self.row_count(object) as f64,
             relpersistence: self.persistence(object),

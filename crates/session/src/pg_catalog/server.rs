@@ -1,13 +1,13 @@
 //! Databases, schemas, roles, settings and sessions, and the few things that every server has.
 
-use twill_catalog::{Object, ObjectId, Role, RoleAttribute, Securable};
+use twill_catalog::{IndexMethod, Object, ObjectId, Role, RoleAttribute, Securable};
 use twill_types::Result;
 
 use super::collations::provider_of;
 use super::output::{Output, array, rows};
-use super::relations::{BTREE, HASH};
-use super::scope::{SYSTEM_SCHEMAS, Scope, class_id};
+use super::scope::{CATALOG_SCHEMA, SYSTEM_SCHEMAS, Scope, class_id};
 use super::types::INTERNAL_LANGUAGE;
+use crate::operator_class::OPERATOR_CLASSES;
 
 const UTF8: i32 = 6;
 const DEFAULT_TABLESPACE: ObjectId = 1663;
@@ -128,8 +128,13 @@ impl Scope<'_> {
                 rows!(out, name in self.state.named.borrow().keys().filter(|name| !name.is_empty()) => { name: name })
             }
             "pg_am" => {
-                rows!(out, (id, name, kind) in [(2, "heap", "t"), (BTREE, "btree", "i"), (HASH, "hash", "i")] => { oid: id, amname: name, amtype: kind })
+                let methods = IndexMethod::ALL.into_iter().map(|(_, name, id)| (id, name, "i"));
+                rows!(out, (id, name, kind) in methods.chain([(2, "heap", "t")]) => { oid: id, amname: name, amtype: kind })
             }
+            "pg_opclass" => rows!(out, class in OPERATOR_CLASSES.iter() => {
+                oid: class.id, opcmethod: class.method.oid(), opcname: class.name.as_str(), opcnamespace: CATALOG_SCHEMA,
+                opcowner: Role::BOOTSTRAP, opcintype: class.input, opcdefault: class.is_default,
+            }),
             "pg_language" => {
                 rows!(out, id in [INTERNAL_LANGUAGE] => { oid: id, lanname: "internal", lanowner: Role::BOOTSTRAP })
             }

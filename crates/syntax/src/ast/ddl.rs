@@ -230,7 +230,7 @@ pub struct CreateIndex {
     pub concurrently: bool,
     pub table: ObjectName,
     pub columns: Vec<IndexColumn>,
-    pub is_hash: bool,
+    pub method: Option<Name>,
     pub nulls_not_distinct: bool,
     pub predicate: Option<Sourced<Expr>>,
     pub include: Vec<Name>,

@@ -75,8 +75,7 @@ pub enum ExprKind {
     Array(Vec<Expr>),
     ArrayQuery(Box<Query>),
     Subscripted(Box<Expr>, Vec<Subscript>),
-    /// An array with one element replaced, which is what `SET a[i] = x` assigns.
-    Replaced(Box<Expr>, Vec<Subscript>, Box<Expr>),
+    Json(Box<super::JsonExpr>),
     /// `(row).name`, or with no name `(row).*`.
     Field(Box<Expr>, Option<Name>),
     Exists(Box<Query>),
@@ -101,6 +100,13 @@ pub enum Subscript {
     Slice(Option<Expr>, Option<Expr>),
 }
 
+/// A step from a column to the part of it that is assigned.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Accessor {
+    Subscripts(Vec<Subscript>),
+    Field(Name),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IsTest {
     Null,
@@ -113,6 +119,10 @@ pub enum IsTest {
 pub struct Call {
     pub name: ObjectName,
     pub arguments: Vec<Expr>,
+    /// The names that the last arguments were given.
+    pub names: Vec<Name>,
+    /// It is a `json_` aggregate that gives way to its `jsonb_` twin if an argument is `jsonb`.
+    pub follows_jsonb: bool,
     /// `count(*)`, which has no arguments.
     pub star: bool,
     /// VARIADIC came before the last argument.

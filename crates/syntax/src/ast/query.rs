@@ -132,6 +132,10 @@ pub enum TableRef {
         lateral: bool,
         alias: Option<Alias>,
     },
+    Json {
+        table: Box<super::JsonTable>,
+        alias: Option<Alias>,
+    },
     /// Always lateral, with or without the keyword.
     Function {
         /// There are several in ROWS FROM.
@@ -187,6 +191,7 @@ pub struct Insert {
     pub table: ObjectName,
     pub alias: Option<Name>,
     pub columns: Vec<Name>,
+    pub parts: Vec<InsertedPart>,
     pub overriding: Option<Overriding>,
     /// `None` for DEFAULT VALUES.
     pub source: Option<Query>,
@@ -219,10 +224,20 @@ pub enum ConflictAction {
     Update { assignments: Vec<Assignment>, filter: Option<Expr> },
 }
 
+/// Where one value of an inserted row goes. These are listed only if some value fills just part of a column.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InsertedPart {
+    /// A place among the statement's columns.
+    pub column: usize,
+    pub path: Vec<super::Accessor>,
+}
+
 /// `SET (a, b) = (1, 2)` arrives as two plain assignments.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Assignment {
     Column(Name, Expr),
+    /// `SET a[1].b = x`
+    Part(Name, Vec<super::Accessor>, Expr),
     /// `SET (a, b) = (SELECT ...)`
     Subquery(Vec<Name>, Box<Query>),
 }
@@ -284,6 +299,7 @@ pub enum MergeAction {
     /// No values means DEFAULT VALUES.
     Insert {
         columns: Vec<Name>,
+        parts: Vec<InsertedPart>,
         overriding: Option<Overriding>,
         values: Vec<Expr>,
     },

@@ -6,12 +6,12 @@ use super::Parser;
 use crate::ast::*;
 use crate::lexer::Kind;
 
-const INTERVAL_PARAMETERS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
-
-fn plain_call(name: ObjectName, arguments: Vec<Expr>) -> Box<Call> {
+pub(super) fn plain_call(name: ObjectName, arguments: Vec<Expr>) -> Box<Call> {
     Box::new(Call {
         name,
         arguments,
+        names: Vec::new(),
+        follows_jsonb: false,
         star: false,
         variadic: false,
         distinct: false,
@@ -51,12 +51,23 @@ impl Parser<'_> {
                     return Err(parser.unexpected());
                 }
                 call.variadic = parser.eat("variadic");
-                parser.argument()
+                if matches!(parser.peek_at(1), "=>" | ":=") {
+                    call.names.push(parser.label()?);
+                    parser.advance();
+                } else if !call.names.is_empty() {
+                    return Err(error!(SYNTAX_ERROR, "positional argument cannot follow named argument")
+                        .at(parser.offset()));
+                }
+                parser.expr()
             })?;
             call.order_by = self.order_by()?;
         }
         self.expect(")")?;
         self.within_group(&mut call)?;
+        self.filter_and_window(call)
+    }
+
+    pub(super) fn filter_and_window(&mut self, mut call: Box<Call>) -> Result<Box<Call>> {
         if self.eat("filter (") {
             self.expect("where")?;
             call.filter = Some(self.expr()?);
@@ -91,14 +102,6 @@ impl Parser<'_> {
         self.refuse(&["over"])
     }
 
-    fn argument(&mut self) -> Result<Expr> {
-        self.refuse(&["variadic"])?;
-        if matches!(self.peek_at(1), "=>" | ":=") {
-            return Err(self.unsupported("a named argument"));
-        }
-        self.expr()
-    }
-
     pub(super) fn special_call(&mut self) -> Result<Option<ExprKind>> {
         let (offset, mut name, has_parentheses) = (self.offset(), self.peek(), self.peek_at(1) == "(");
         let arguments: fn(&mut Self, usize) -> Result<Vec<Expr>> = match (name, has_parentheses) {
@@ -123,7 +126,7 @@ impl Parser<'_> {
             ("position", _) => Self::position_arguments,
             ("substring", _) => Self::substring_arguments,
             ("overlay", _) => Self::overlay_arguments,
-            ("make_interval", _) => Self::interval_arguments,
+            _ if super::json::KEYWORDS.contains(&name) => return self.nested(Self::json_call).map(Some),
             ("trim", _) => {
                 name = match self.peek_at(2) {
                     "leading" => "ltrim",
@@ -132,11 +135,7 @@ impl Parser<'_> {
                 };
                 Self::trim_arguments
             }
-            (
-                "collation" | "normalize" | "treat" | "json" | "json_object" | "json_array" | "json_value",
-                _,
-            )
-            | ("json_query" | "json_exists" | "json_table" | "json_arrayagg" | "json_objectagg", _)
+            ("collation" | "normalize" | "treat", _)
             | (
                 "xmlelement" | "xmlforest" | "xmlparse" | "xmlpi" | "xmlroot" | "xmlserialize" | "xmltable",
                 _,
@@ -198,7 +197,7 @@ impl Parser<'_> {
     }
 
     fn substring_arguments(&mut self, offset: usize) -> Result<Vec<Expr>> {
-        let mut arguments = self.list(Self::argument)?;
+        let mut arguments = self.list(Self::expr)?;
         if arguments.len() > 1 {
             return Ok(arguments);
         }
@@ -215,7 +214,7 @@ impl Parser<'_> {
     }
 
     fn overlay_arguments(&mut self, _: usize) -> Result<Vec<Expr>> {
-        let mut arguments = self.list(Self::argument)?;
+        let mut arguments = self.list(Self::expr)?;
         if arguments.len() == 1 && self.eat("placing") {
             arguments.extend(self.separated(&["from"])?);
             arguments.extend(self.after("for", Self::expr)?);
@@ -230,22 +229,6 @@ impl Parser<'_> {
         let mut arguments = if first.len() == 1 { self.list_after("from", Self::expr)? } else { Vec::new() };
         arguments.extend(first);
         Ok(arguments)
-    }
-
-    /// The one function that is mostly called with named arguments. Those left out are zero.
-    fn interval_arguments(&mut self, offset: usize) -> Result<Vec<Expr>> {
-        let (mut slots, mut position) = (vec![None; INTERVAL_PARAMETERS.len()], 0);
-        while !self.at(")") && (position == 0 || self.eat(",")) {
-            let named = INTERVAL_PARAMETERS
-                .iter()
-                .position(|name| self.eat(&format!("{name} =>")) || self.eat(&format!("{name} :=")));
-            match slots.get_mut(named.unwrap_or(position)) {
-                Some(slot @ None) => *slot = Some(self.expr()?),
-                _ => return Err(self.unexpected()),
-            }
-            position = if named.is_some() { slots.len() } else { position + 1 };
-        }
-        Ok(slots.into_iter().map(|slot| slot.unwrap_or_else(|| number("0", offset))).collect())
     }
 
     pub(super) fn window(&mut self) -> Result<WindowSpec> {

@@ -194,14 +194,7 @@ impl Parser<'_> {
         let name = (if_not_exists || !self.at("on")).then(|| self.name()).transpose()?;
         self.expect("on")?;
         let table = self.relation()?;
-        // A B-tree answers all that a hash index would.
-        let is_hash = self.eat("using hash");
-        if is_hash && unique {
-            return Err(self.unsupported("a unique hash index"));
-        }
-        if !is_hash && self.eat("using") && !self.eat("btree") {
-            return Err(self.unsupported(format_args!("index method \"{}\"", self.peek())));
-        }
+        let method = self.after("using", Self::name)?;
         let columns = self.parenthesized_list(Self::index_column)?;
         let include = if self.eat("include") || self.eat("covering") { self.names()? } else { Vec::new() };
         let nulls_not_distinct = self.nulls_not_distinct();
@@ -218,7 +211,7 @@ impl Parser<'_> {
             columns,
             include,
             global,
-            is_hash,
+            method,
             nulls_not_distinct,
             predicate,
             partition_by,
@@ -248,6 +241,10 @@ impl Parser<'_> {
             source.node = Expr::clone(inner);
         }
         let operator_class = (self.is_name() && !self.at("nulls")).then(|| self.object_name()).transpose()?;
+        // A class's options only tune its storage.
+        if operator_class.is_some() && self.at("(") {
+            self.options()?;
+        }
         let (descending, nulls_first) = self.direction()?;
         Ok(IndexColumn {
             source,

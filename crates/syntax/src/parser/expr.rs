@@ -175,7 +175,11 @@ impl Parser<'_> {
             self.expect("from")?;
             return Ok(ExprKind::Distinct { left: input, right: self.operand(Precedence::Is)?, negated });
         }
-        self.refuse(&["json", "document", "normalized", "nfc", "nfd", "nfkc", "nfkd"])?;
+        if self.eat("json") {
+            let offset = input.offset;
+            return Ok(negate_if(negated, self.is_json(*input), offset));
+        }
+        self.refuse(&["document", "normalized", "nfc", "nfd", "nfkc", "nfkd"])?;
         let tests = [
             ("null", IsTest::Null),
             ("true", IsTest::True),

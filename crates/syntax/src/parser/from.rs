@@ -70,9 +70,16 @@ impl Parser<'_> {
             match &mut inner {
                 TableRef::Subquery { alias, .. } => *alias = outer_alias,
                 TableRef::Join(join) => join.alias = outer_alias,
-                TableRef::Table { .. } | TableRef::Function { .. } => {}
+                TableRef::Table { .. } | TableRef::Function { .. } | TableRef::Json { .. } => {}
             }
             return Ok(inner);
+        }
+        if self.at("json_table (") {
+            self.advance();
+            return Ok(TableRef::Json {
+                table: Box::new(self.parenthesized(Self::json_table)?),
+                alias: self.alias()?,
+            });
         }
         let start = self.index;
         if !lateral && (self.is_name() || self.at("only")) {

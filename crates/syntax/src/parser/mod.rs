@@ -14,6 +14,7 @@ mod create;
 mod data_type;
 mod expr;
 mod from;
+mod json;
 mod maintenance;
 mod partition;
 mod primary;

@@ -27,7 +27,7 @@ impl Parser<'_> {
         let has_columns = self.at("(")
             && !matches!(self.peek_at(1), "select" | "with" | "table" | "(")
             && !self.at("( values (");
-        let columns = if has_columns { self.parenthesized_list(Self::target_column)? } else { Vec::new() };
+        let (columns, parts) = if has_columns { self.inserted_columns()? } else { Default::default() };
         let overriding = self.overriding();
         let source = if !has_columns && self.eat("default values") { None } else { Some(self.query()?) };
         let on_conflict = self.at("on").then(|| self.on_conflict()).transpose()?;
@@ -36,6 +36,7 @@ impl Parser<'_> {
             table,
             alias,
             columns,
+            parts,
             overriding,
             source,
             on_conflict,
@@ -85,12 +86,13 @@ impl Parser<'_> {
             MergeAction::Nothing
         } else if kind == MatchKind::OnlyInSource {
             self.expect("insert")?;
-            let (columns, overriding) = (self.optional_names()?, self.overriding());
+            let (columns, parts) = if self.at("(") { self.inserted_columns()? } else { Default::default() };
+            let overriding = self.overriding();
             let values = match columns.is_empty() && self.eat("default values") {
                 true => Vec::new(),
                 false => self.expect("values").and_then(|()| self.parenthesized_list(Self::expr))?,
             };
-            MergeAction::Insert { columns, overriding, values }
+            MergeAction::Insert { columns, parts, overriding, values }
         } else if self.eat("delete") {
             MergeAction::Delete
         } else {
@@ -100,13 +102,33 @@ impl Parser<'_> {
         Ok(MergeClause { kind, condition, action })
     }
 
-    fn target_column(&mut self) -> Result<Name> {
-        let name = self.name()?;
-        if matches!(self.peek(), "." | "[") {
-            let refusal = self.unsupported("assigning to part of a column");
-            return Err(refusal.hint("A target column cannot be qualified with the table's name."));
+    fn target_column(&mut self) -> Result<(Name, Vec<Accessor>)> {
+        let (name, mut path) = (self.name()?, Vec::new());
+        while self.at("[") || self.at(".") {
+            path.push(if self.eat(".") {
+                Accessor::Field(self.label()?)
+            } else {
+                Accessor::Subscripts(self.subscripts()?)
+            });
+            self.deepen()?;
         }
-        Ok(name)
+        Ok((name, path))
+    }
+
+    /// A column that is filled in parts is listed once.
+    fn inserted_columns(&mut self) -> Result<(Vec<Name>, Vec<InsertedPart>)> {
+        let (mut columns, mut parts) = (Vec::<Name>::new(), Vec::<InsertedPart>::new());
+        for (name, path) in self.parenthesized_list(Self::target_column)? {
+            let is_same = |own: &&InsertedPart| !own.path.is_empty() && columns[own.column].text == name.text;
+            let earlier =
+                if path.is_empty() { None } else { parts.iter().find(is_same).map(|own| own.column) };
+            parts.push(InsertedPart { column: earlier.unwrap_or(columns.len()), path });
+            columns.extend(earlier.is_none().then_some(name));
+        }
+        if parts.iter().all(|part| part.path.is_empty()) {
+            parts.clear();
+        }
+        Ok((columns, parts))
     }
 
     fn on_conflict(&mut self) -> Result<OnConflict> {
@@ -132,47 +154,38 @@ impl Parser<'_> {
 
     fn assignments(&mut self) -> Result<Vec<Assignment>> {
         self.expect("set")?;
-        let mut all = Vec::new();
-        for mut next in self.list(Self::assignment)?.into_iter().flatten() {
-            // Changes to several elements of one array build on each other.
-            if let Assignment::Column(column, Expr { kind: ExprKind::Replaced(array, ..), .. }) = &mut next {
-                let is_earlier = |own: &mut Assignment| matches!(own, Assignment::Column(name, Expr { kind: ExprKind::Replaced(..), .. }) if name.text == column.text);
-                if let Some(Assignment::Column(_, earlier)) = all.extract_if(.., is_earlier).next() {
-                    **array = earlier;
-                    self.deepen()?;
-                }
-            }
-            all.push(next);
-        }
-        Ok(all)
+        Ok(self.list(Self::assignment)?.into_iter().flatten().collect())
     }
 
     fn assignment(&mut self) -> Result<Vec<Assignment>> {
-        if self.peek_at(1) == "[" {
-            let (offset, column, subscripts) = (self.offset(), self.name()?, self.subscripts()?);
-            self.expect("=")?;
-            let array = Box::new(Expr { kind: ExprKind::Column(vec![column.clone()]), offset });
-            let kind = ExprKind::Replaced(array, subscripts, Box::new(self.expr()?));
-            return Ok(vec![Assignment::Column(column, Expr { kind, offset })]);
-        }
+        let assign = |((name, path), value): ((_, Vec<_>), _)| {
+            if path.is_empty() {
+                Assignment::Column(name, value)
+            } else {
+                Assignment::Part(name, path, value)
+            }
+        };
         if !self.at("(") {
             let column = self.target_column()?;
             self.expect("=")?;
-            return Ok(vec![Assignment::Column(column, self.expr()?)]);
+            return Ok(vec![assign((column, self.expr()?))]);
         }
         let columns = self.parenthesized_list(Self::target_column)?;
         self.expect("=")?;
         let Expr { kind, offset } = self.expr()?;
         match kind {
-            ExprKind::Subquery(query) => Ok(vec![Assignment::Subquery(columns, query)]),
+            ExprKind::Subquery(_) if columns.iter().any(|(_, path)| !path.is_empty()) => {
+                Err(self.unsupported("setting part of a column from a subquery for several columns"))
+            }
+            ExprKind::Subquery(query) => {
+                Ok(vec![Assignment::Subquery(columns.into_iter().map(|(name, _)| name).collect(), query)])
+            }
             ExprKind::Row(values) if values.iter().any(|value| matches!(value.kind, ExprKind::Star(_))) => {
                 Err(self.unsupported("a star in an assigned row"))
             }
-            ExprKind::Row(values) if values.len() == columns.len() => Ok(columns
-                .into_iter()
-                .zip(values)
-                .map(|(column, value)| Assignment::Column(column, value))
-                .collect()),
+            ExprKind::Row(values) if values.len() == columns.len() => {
+                Ok(columns.into_iter().zip(values).map(assign).collect())
+            }
             ExprKind::Row(_) => {
                 Err(error!(SYNTAX_ERROR, "number of columns does not match number of values"))
             }

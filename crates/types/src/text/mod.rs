@@ -53,6 +53,7 @@ fn parse_uncommon(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) ->
     Ok(match ty {
         Type::Jsonb => Value::Jsonb(json::canonical(text)?.into()),
         Type::Json => json::check(text).map(|()| Value::text(text))?,
+        Type::JsonPath => Value::text(crate::json_path::canonical(text)?),
         Type::Void => Value::text(""),
         Type::NodeTree | Type::AclItem => Value::text(text),
         Type::Reg(_) if text == "-" => Value::Int(0),

@@ -113,7 +113,7 @@ fn compile(pattern: &str, letters: &str) -> Result<Rc<Pattern>> {
     CACHE.with(|cache| cache.get(pattern, flags, build))
 }
 
-fn is_match(text: &str, pattern: &str, flags: &str) -> Result<bool> {
+pub fn is_match(text: &str, pattern: &str, flags: &str) -> Result<bool> {
     Ok(compile(pattern, flags)?.finder.is_match(text))
 }
 

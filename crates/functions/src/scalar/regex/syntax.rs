@@ -13,7 +13,9 @@ use crate::scalar::like::escape_character;
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Flags {
     ignore_case: bool,
+    /// Whether `.` and `[^...]` stop at a line's end, and whether `^` and `$` match there.
     by_line: bool,
+    anchors_lines: bool,
     expanded: bool,
     literal: bool,
 }
@@ -24,10 +26,13 @@ impl Flags {
         for letter in letters.chars() {
             match letter {
                 'i' | 'c' => flags.ignore_case = letter == 'i',
-                'n' | 'm' | 's' => flags.by_line = letter != 's',
+                'n' | 'm' | 's' | 'p' | 'w' => {
+                    flags.by_line = !matches!(letter, 's' | 'w');
+                    flags.anchors_lines = !matches!(letter, 's' | 'p');
+                }
                 'x' | 't' => flags.expanded = letter == 'x',
                 'q' => flags.literal = true,
-                'b' | 'e' | 'p' | 'w' => {
+                'b' | 'e' => {
                     return Err(Error::unsupported(format_args!("regular expression option \"{letter}\"")));
                 }
                 _ => bail!(INVALID_PARAMETER_VALUE, "invalid regular expression option: \"{letter}\""),
@@ -53,7 +58,7 @@ pub fn parse(mut pattern: &str, mut flags: Flags) -> Result<(Node, usize)> {
     let mut translator = TranslatorBuilder::new();
     translator
         .case_insensitive(flags.ignore_case)
-        .multi_line(flags.by_line)
+        .multi_line(flags.anchors_lines)
         .dot_matches_new_line(!flags.by_line);
     let leaf =
         |ast: &Ast| translator.build().translate("", ast).map_err(|fault| invalid(&fault.kind().to_string()));
