@@ -209,8 +209,11 @@ impl State {
             }
         }
         // Locking waits for those who are removing one of the rows.
-        let sql =
-            format!("SELECT FROM {} WHERE {} LIMIT 2 FOR SHARE", self.qualified(table), tests.join(" AND "));
+        let sql = format!(
+            "SELECT 1 FROM {} WHERE {} LIMIT 2 FOR SHARE",
+            self.qualified(table),
+            tests.join(" AND ")
+        );
         Ok(self.latest_rows(&sql, &types, &params)?.len() > 1)
     }
 
@@ -224,7 +227,7 @@ impl State {
         let present =
             names.iter().filter(|_| !index.nulls_not_distinct).map(|name| format!(" AND {name} IS NOT NULL"));
         let sql = format!(
-            "SELECT FROM {} GROUP BY {} HAVING count(*) > 1{} LIMIT 1",
+            "SELECT 1 FROM {} GROUP BY {} HAVING count(*) > 1{} LIMIT 1",
             self.qualified(table),
             names.join(", "),
             present.collect::<String>()

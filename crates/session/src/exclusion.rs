@@ -81,7 +81,7 @@ impl State {
         });
         // Locking waits for those who are removing one of the rows.
         let conflicting = format!("SELECT {} {} LIMIT 2 FOR SHARE", keys.join(", "), rows(&operators));
-        let same = format!("SELECT {} LIMIT 1", rows(&vec!["="; keys.len()]));
+        let same = format!("SELECT 1 {} LIMIT 1", rows(&vec!["="; keys.len()]));
         Ok(Queries { keys, types, equal_count, conflicting, same, neighbours })
     }
 

@@ -218,7 +218,7 @@ impl State {
         self.latest_rows(&sql, &[], &[])?.first().map_or(Ok(()), |values| Err(self.no_parent(link, values)))
     }
 
-    /// All that a small query finds among the latest rows, whatever the current role may see.
+    /// All that a small query finds among the latest rows, whatever the current role may see. It must have an output.
     pub fn latest_rows(&self, sql: &str, types: &[Type], params: &[Value]) -> Result<Vec<Vec<Value>>> {
         let (planned, mut rows) = (self.plan_internal(sql, types, params)?, Vec::new());
         self.execute(&planned.query, params.to_vec(), Visibility::Latest, None, &mut |frame| {
