@@ -12,6 +12,8 @@ pub struct Catalog {
     objects: HashMap<ObjectId, Object>,
     /// By namespace. An index's name leads to its table.
     names: HashMap<ObjectId, OrdMap<String, ObjectId>>,
+    /// The relation that each index, and each block of ids for a table's parts, belongs to.
+    holders: HashMap<ObjectId, ObjectId>,
     /// Pairs of an object and one that depends on it.
     dependents: OrdSet<(ObjectId, ObjectId)>,
     /// Each shape with a group that has it, and a table in that group.
@@ -21,6 +23,18 @@ pub struct Catalog {
 impl Catalog {
     pub fn get(&self, id: ObjectId) -> Option<&Object> {
         self.objects.get(&id)
+    }
+
+    /// The object that has an id, or whose index or part has it.
+    pub fn holder(&self, id: ObjectId) -> Option<&Object> {
+        match self.get(id) {
+            Some(Object::Policy(policy)) => self.get(policy.table),
+            found => found.or_else(|| self.get(*self.holders.get(&Table::block_of(id))?)),
+        }
+    }
+
+    pub fn object_count(&self) -> usize {
+        self.objects.len()
     }
 
     pub fn table(&self, id: ObjectId) -> Option<&Arc<Table>> {
@@ -64,6 +78,7 @@ impl Catalog {
         for dependency in object.dependencies() {
             self.dependents.insert((dependency, id));
         }
+        self.holders.extend(held_ids(&object).map(|held| (held, id)));
         self.shapes.extend(shapes_of(&object));
         self.objects.insert(id, object);
     }
@@ -83,8 +98,19 @@ impl Catalog {
         for dependency in object.dependencies() {
             self.dependents.remove(&(dependency, id));
         }
+        for held in held_ids(&object) {
+            if self.holders.get(&held) == Some(&id) {
+                self.holders.remove(&held);
+            }
+        }
         for entry in shapes_of(&object) {
             self.shapes.remove(&entry);
         }
     }
+}
+
+fn held_ids(object: &Object) -> impl Iterator<Item = ObjectId> {
+    let blocks = object.as_table().into_iter().flat_map(|table| table.part_blocks());
+    let statistics = object.as_table().into_iter().flat_map(|table| &table.statistics).map(|own| own.id);
+    object.indexes().map(|index| index.id).chain(blocks).chain(statistics)
 }

@@ -30,7 +30,9 @@ pub use derived::Derived;
 pub use group::{Member, Shape, TableGroup};
 pub use index::{Exclusion, Home, Index, IndexColumn, IndexKind, Locality};
 pub use index_method::IndexMethod;
-pub use object::{Binding, CheckOption, Database, Object, ObjectId, Schema, Sequence, StoredSql, View};
+pub use object::{
+    Binding, CheckOption, Database, Extension, Object, ObjectId, Schema, Sequence, StoredSql, View,
+};
 pub use part_id::TablePart;
 pub use partitioning::{
     Allowed, Division, KeyExpression, LOWER_HALF, MAX_PARTITIONS, Method, Part, PartBound, PartitionKey,

@@ -25,6 +25,7 @@ pub enum Object {
     Type(Arc<UserType>),
     Domain(Arc<crate::Domain>),
     Collation(Arc<crate::UserCollation>),
+    Extension(Arc<Extension>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,6 +42,23 @@ pub struct Schema {
     pub database: ObjectId,
     pub name: String,
     pub comment: Option<String>,
+}
+
+/// One of the built-in extensions, which a database has created.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Extension {
+    pub id: ObjectId,
+    pub database: ObjectId,
+    /// Where its functions are.
+    pub schema: ObjectId,
+    pub name: String,
+    pub comment: Option<String>,
+}
+
+impl Extension {
+    pub fn namespace(database: ObjectId) -> ObjectId {
+        database | 1 << 56
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -184,6 +202,7 @@ impl Object {
             Self::Sequence(sequence) => (sequence.id, sequence.schema, &sequence.name, "sequence"),
             Self::Domain(own) => (own.id, UserType::namespace(own.schema), &own.name, "type"),
             Self::Type(own) => (own.id, UserType::namespace(own.schema), own.ty.internal_name(), "type"),
+            Self::Extension(own) => (own.id, Extension::namespace(own.database), &own.name, "extension"),
             Self::Collation(own) => {
                 (own.collation.id(), crate::UserCollation::namespace(own.schema), &own.name, "collation")
             }
@@ -272,6 +291,7 @@ impl Object {
             Self::Sequence(sequence) => sequence.owner.iter().map(|(table, _)| *table).collect(),
             Self::Group(group) => vec![group.database],
             Self::Collation(own) => vec![own.schema],
+            Self::Extension(own) => vec![own.schema],
             _ => Vec::new(),
         };
         match self {

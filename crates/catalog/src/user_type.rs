@@ -65,6 +65,7 @@ impl Object {
             Self::Type(own) => own.schema,
             Self::Domain(own) => own.schema,
             Self::Collation(own) => own.schema,
+            Self::Extension(own) => own.schema,
             _ => self.parent(),
         }
     }

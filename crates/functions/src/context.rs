@@ -44,8 +44,13 @@ pub trait Host {
     fn undo_effects(&self);
     fn notify_channel(&self, channel: &str, payload: &str) -> Result<()>;
     /// The number of a system view's rows, and for each in turn the columns at the `wanted` places. It may
-    /// leave out the rows that are not about the object `key`.
-    fn system_view(&self, name: &str, key: Option<i64>, wanted: &[usize]) -> Result<(usize, Vec<Value>)>;
+    /// leave out the rows that lack the value of `key` in the column at its place.
+    fn system_view(
+        &self,
+        name: &str,
+        key: Option<(usize, Value)>,
+        wanted: &[usize],
+    ) -> Result<(usize, Vec<Value>)>;
 }
 
 #[derive(Clone, Copy)]

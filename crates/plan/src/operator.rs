@@ -40,8 +40,10 @@ pub enum Op {
     SystemView {
         name: Text,
         columns: Vec<ColumnId>,
-        /// Only the rows with the value of `key` in this column are wanted. A filter above still tests that.
-        key_column: Option<ColumnId>,
+        /// The places of the columns by which rows can be found, best first.
+        key_places: &'static [usize],
+        /// Only the rows with the value of `key` at this place are wanted. A filter above still tests that.
+        key_place: usize,
         key: Option<Expr>,
     },
     /// Keeps the rows for which every condition is true, testing them in order.

@@ -12,8 +12,8 @@ pub struct SystemView {
     pub columns: &'static [(&'static str, Type)],
     /// PostgreSQL's id for it, or 0.
     pub oid: u32,
-    /// The column, of an object's id, by which the session can find its rows.
-    pub key: Option<usize>,
+    /// The places of the columns by which the session can find its rows, best first.
+    pub keys: &'static [usize],
     /// A query over other system views, in place of columns and rows of its own.
     pub definition: Option<&'static str>,
 }
@@ -24,7 +24,7 @@ impl SystemView {
         name: &'static str,
         columns: &'static [(&'static str, Type)],
     ) -> Self {
-        Self { schema, name, columns, oid: 0, key: None, definition: None }
+        Self { schema, name, columns, oid: 0, keys: &[], definition: None }
     }
 }
 
@@ -104,6 +104,9 @@ impl<'a> Namespace<'a> {
         };
         let (schema, own) =
             name.name.split_once('.').map_or((None, &*name.name), |(schema, own)| (Some(schema), own));
+        if let Some(schema) = schema.and_then(|schema| self.catalog.get(self.schema(schema)?)) {
+            self.actor().require(Privileges::USAGE, schema).map_err(|error| error.at(name.offset))?;
+        }
         if self.domain(name).is_some() {
             return Err(
                 Error::unsupported("a domain here").hint("A domain can be a column's type, or a cast's.")
@@ -128,8 +131,9 @@ impl<'a> Namespace<'a> {
     }
 
     pub fn type_object(&self, schema: Option<&str>, name: &str) -> Option<&'a Object> {
-        let find =
-            |schema: &str| self.catalog.find(twill_catalog::UserType::namespace(self.schema(schema)?), name);
+        let find = |schema: &str| {
+            self.catalog.find(twill_catalog::UserType::namespace(self.usable_schema(schema)?), name)
+        };
         schema.map_or_else(|| self.search_path.iter().find_map(|schema| find(schema)), find)
     }
 

@@ -8,7 +8,7 @@ use twill_types::{Result, Value};
 use crate::columns::{Columns, rename_in_operator};
 use crate::distribute::Distributor;
 use crate::physical::{Estimator, Optimizer, is_single_row, rows_read};
-use crate::rewrite::{Simplifier, decorrelate, defer_projections, find_system_keys, prune, push_down};
+use crate::rewrite::{Simplifier, decorrelate, defer_projections, prune, push_down};
 use crate::{Bound, StatisticsSource};
 
 /// A plan that costs less than this is not worth making anew for each set of parameters.
@@ -68,7 +68,6 @@ pub fn optimize(bound: Bound, planning: Planning, once: bool) -> Result<Planned>
 
     let estimator = Estimator::new(&plan, statistics, environment, params);
     let cost = Optimizer::new(estimator, &mut columns, engine).optimize(&mut plan);
-    find_system_keys(&mut plan);
     crate::rewrite::remove_barriers(&mut plan);
     let mut scattered_joins = Vec::new();
     if shards > 1 {

@@ -151,9 +151,14 @@ impl Shared {
         };
         let (seat, own) = (Seat { shared: self.clone(), number }, stream.clone());
         let thread = std::thread::Builder::new().name("pg-session".into()).stack_size(STACK_BYTES);
-        if !has_room || thread.spawn(move || seat.serve(&own, client)).is_err() {
-            Output::new(&Socket::new(&stream)).fatal(&too_many(self.options.max_sessions));
-        }
+        let refusal = match has_room.then(|| thread.spawn(move || seat.serve(&own, client))) {
+            Some(Ok(_)) => return,
+            Some(Err(cause)) => {
+                error!(TOO_MANY_CONNECTIONS, "could not start a thread for the connection: {cause}")
+            }
+            None => too_many(self.options.max_sessions),
+        };
+        Output::new(&Socket::new(&stream)).fatal(&refusal);
     }
 
     fn check_running(&self) -> Result<()> {

@@ -13,7 +13,7 @@ use twill_types::{Error, Result, Text, Type, Value, bail, error};
 use crate::agenda::Item;
 use crate::plan_cache::Compiled;
 use crate::session::State;
-use crate::settings::{self, DEFINITIONS};
+use crate::settings::{self};
 use crate::system_views::{relations, topology_columns};
 use crate::transaction::Block;
 use crate::{Client, Completion, Prepared, Row, Severity};
@@ -126,8 +126,7 @@ impl State {
                     Some(name) => {
                         vec![vec![self.show(&name.text).ok_or_else(|| settings::unknown(&name.text))?]]
                     }
-                    None => DEFINITIONS
-                        .iter()
+                    None => settings::definitions()
                         .map(|setting| {
                             vec![setting.name.to_owned(), self.show(setting.name).unwrap_or_default()]
                         })

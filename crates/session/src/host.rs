@@ -44,6 +44,7 @@ impl State {
     pub fn show(&self, name: &str) -> Option<String> {
         Some(match name.to_ascii_lowercase().as_str() {
             "transaction_isolation" => self.transaction().isolation.to_owned(),
+            "max_connections" => self.instance.max_sessions.to_string(),
             "transaction_read_only" => on_or_off(self.transaction().read_only).to_owned(),
             "transaction_deferrable" => on_or_off(self.transaction().deferrable).to_owned(),
             _ => self.settings().get(name)?.to_owned(),
@@ -219,7 +220,12 @@ impl Host for State {
         self.handle.interrupt.check()
     }
 
-    fn system_view(&self, name: &str, key: Option<i64>, wanted: &[usize]) -> Result<(usize, Vec<Value>)> {
+    fn system_view(
+        &self,
+        name: &str,
+        key: Option<(usize, Value)>,
+        wanted: &[usize],
+    ) -> Result<(usize, Vec<Value>)> {
         if let Some(rows) = self.catalog_rows(name, key, wanted)? {
             return Ok(rows);
         }
@@ -228,6 +234,7 @@ impl Host for State {
             "jobs" => self.job_rows()?,
             "advice" => self.advice_rows(),
             "sessions" => self.activity_rows(),
+            "locks" => self.lock_rows(),
             _ => self.system_rows(name),
         };
         Ok((rows.len(), rows.iter().flat_map(|row| wanted.iter().map(|place| row[*place].clone())).collect()))

@@ -37,9 +37,13 @@ pub struct Config {
     pub memory_bytes: usize,
     /// The size of the whole process at which a statement is failed, before the system kills the server.
     pub memory_ceiling_bytes: usize,
+    /// What the listeners allow, for SHOW.
+    pub max_sessions: usize,
 }
 
 pub struct Instance {
+    pub(crate) started: i64,
+    pub(crate) max_sessions: usize,
     pub(crate) store: Arc<Store>,
     pub(crate) transactions: Arc<Manager>,
     pub(crate) columns: Arc<ColumnStore>,
@@ -130,6 +134,8 @@ impl Instance {
 
         let columns = ColumnStore::open(store.clone(), &storage, column_bytes)?;
         let instance = Self {
+            started: twill_types::datetime::now(),
+            max_sessions: config.max_sessions,
             executor: Executor::new(store.shard_count(), columns.clone()),
             store,
             transactions,

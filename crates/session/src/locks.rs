@@ -16,8 +16,8 @@ use crate::transaction::Block;
 
 /// Lock ids that no object has. The modes that conflict with themselves take the first of a table's,
 /// and EXCLUSIVE takes the second to keep ROW SHARE out.
-const SOLE_LOCKS: u64 = 1 << 59;
-const ROW_SHARE_LOCKS: u64 = 1 << 58;
+pub(crate) const SOLE_LOCKS: u64 = 1 << 59;
+pub(crate) const ROW_SHARE_LOCKS: u64 = 1 << 58;
 const ADVISORY_LOCKS: u64 = 1 << 57;
 
 /// An advisory lock that outlasts transactions is held by an empty one of its own.
@@ -113,6 +113,7 @@ impl State {
     pub fn take_advisory_lock(&self, lock: AdvisoryLock) -> Result<bool> {
         let hash = foldhash::quality::FixedState::default().hash_one((self.handle.database, lock.key));
         let id = (hash % ADVISORY_LOCKS) | ADVISORY_LOCKS;
+        self.note_advisory_key(id, lock.key);
         let mode = if lock.shared { TableLock::Read } else { TableLock::Exclusive };
         if !lock.for_session {
             return self.txn().lock_table(id, mode, !lock.waits);

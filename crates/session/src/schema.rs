@@ -32,12 +32,11 @@ pub(crate) struct SchemaView {
     pub version: u64,
     /// The tables that have the layout which the transaction's snapshot needs, and not their current one.
     pub retired: Vec<ObjectId>,
-    pub owners: crate::pg_catalog::Owners,
 }
 
 impl SchemaView {
     pub fn new(catalog: Catalog, version: u64, retired: Vec<ObjectId>) -> Rc<Self> {
-        Rc::new(Self { catalog, version, retired, owners: Default::default() })
+        Rc::new(Self { catalog, version, retired })
     }
 }
 

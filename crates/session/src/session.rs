@@ -89,10 +89,12 @@ impl Session {
         let settings = crate::access::login_settings(instance, &handle, user, options);
         let settings = Rc::new(settings.inspect_err(|_| instance.unregister(handle.id))?);
         let (catalog, version) = instance.catalog();
+        let client = twill_txn::Client::new(instance.transactions.clone(), handle.interrupt.clone());
+        handle.activity.lock_client.get_or_init(|| client.id());
         let state = Rc::new_cyclic(|this| State {
             this: this.clone(),
             instance: instance.clone(),
-            client: twill_txn::Client::new(instance.transactions.clone(), handle.interrupt.clone()),
+            client,
             handle,
 
             dialect,

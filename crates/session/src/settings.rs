@@ -19,7 +19,7 @@ pub(crate) const ISOLATION_LEVELS: [(&str, Isolation); 4] = [
 ];
 
 #[derive(Clone, Copy)]
-enum Kind {
+pub(crate) enum Kind {
     Fixed,
     Text,
     Bool,
@@ -31,8 +31,8 @@ enum Kind {
 
 pub(crate) struct Definition {
     pub name: &'static str,
-    default: &'static str,
-    kind: Kind,
+    pub default: &'static str,
+    pub kind: Kind,
     /// Clients are told when it changes.
     pub reported: bool,
 }
@@ -93,14 +93,12 @@ pub(crate) const DEFINITIONS: &[Definition] = &[
     setting("lc_numeric", "C", C_LOCALE),
     setting("lc_time", "C", C_LOCALE),
     setting("lock_timeout", "0", Kind::Milliseconds),
-    setting("maintenance_work_mem", "64MB", Kind::Text),
+    setting("max_connections", "", Kind::Fixed),
     setting("max_identifier_length", "63", Kind::Fixed),
     setting("max_index_keys", "32", Kind::Fixed),
-    setting("max_parallel_workers_per_gather", "2", Kind::Text),
     setting("max_prepared_transactions", "0", Kind::Fixed),
     setting("plan_cache_mode", "auto", Kind::Choice(&["auto", "force_generic_plan", "force_custom_plan"])),
     setting("quote_all_identifiers", "off", Kind::Only(&["off", "false"])),
-    setting("random_page_cost", "4", Kind::Text),
     setting("password_encryption", "scram-sha-256", Kind::Only(&["scramsha256"])),
     setting("role", "none", Kind::Fixed),
     setting("row_security", "on", Kind::Bool),
@@ -120,9 +118,19 @@ pub(crate) const DEFINITIONS: &[Definition] = &[
     ),
     reported("TimeZone", "UTC", Kind::Text),
     setting("transaction_timeout", "0", Kind::Milliseconds),
-    setting("work_mem", "4MB", Kind::Text),
     setting("xmloption", "content", Kind::Choice(&["content", "document"])),
 ];
+
+/// Those that nothing in Twill reads. They tune PostgreSQL's planner, heap or log, or state a fact.
+static INERT: std::sync::LazyLock<Vec<Definition>> = std::sync::LazyLock::new(|| {
+    let words = include_str!("inert_settings.txt").lines().filter(|line| !line.starts_with('#'));
+    let entry = |word: &'static str| match word.split_once('=').expect("a setting has a value") {
+        (name, value) if let Some(name) = name.strip_suffix('!') => setting(name, value, Kind::Fixed),
+        (name, value @ ("on" | "off")) => setting(name, value, Kind::Bool),
+        (name, value) => setting(name, value, Kind::Text),
+    };
+    words.flat_map(str::split_whitespace).map(entry).collect()
+});
 
 const TIME_UNITS: [(&str, f64); 6] =
     [("d", 86_400_000.0), ("h", 3_600_000.0), ("min", 60_000.0), ("s", 1000.0), ("ms", 1.0), ("us", 0.001)];
@@ -150,8 +158,12 @@ pub(crate) struct Settings {
     pub least_notice: Option<Severity>,
 }
 
+pub(crate) fn definitions() -> impl Iterator<Item = &'static Definition> {
+    DEFINITIONS.iter().chain(INERT.iter())
+}
+
 pub(crate) fn definition(name: &str) -> Option<&'static Definition> {
-    DEFINITIONS.iter().find(|definition| definition.name.eq_ignore_ascii_case(name))
+    definitions().find(|definition| definition.name.eq_ignore_ascii_case(name))
 }
 
 /// Only a superuser may switch foreign keys off.
@@ -181,7 +193,7 @@ pub(crate) fn on_or_off(value: bool) -> &'static str {
     if value { "on" } else { "off" }
 }
 
-fn parse_milliseconds(value: &str) -> Option<u64> {
+pub(crate) fn parse_milliseconds(value: &str) -> Option<u64> {
     let (number, unit) =
         value.trim().split_at(value.trim().find(char::is_alphabetic).unwrap_or(value.trim().len()));
     let scale = if unit.is_empty() { 1.0 } else { TIME_UNITS.iter().find(|(known, _)| *known == unit)?.1 };

@@ -58,6 +58,7 @@ fn a_panic_ends_one_statement_and_undoes_it() {
         shards: None,
         memory_bytes: 64 << 20,
         memory_ceiling_bytes: usize::MAX,
+        max_sessions: 1,
     })
     .unwrap();
     let [first, second] =

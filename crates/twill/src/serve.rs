@@ -53,6 +53,7 @@ impl Server {
             shards: config.shards,
             memory_bytes: config.memory_bytes,
             memory_ceiling_bytes: config.memory_bytes.midpoint(crate::config::machine_memory()),
+            max_sessions: config.max_connections.into(),
         });
         let instance = instance.map_err(explain)?;
         let generated = set_password(&instance, data, password)?;

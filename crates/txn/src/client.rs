@@ -104,6 +104,10 @@ impl Client {
         Self(Seat::new(id, manager, interrupt, viewer, holdings))
     }
 
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
     pub fn set_lock_timeout(&self, timeout: Option<Duration>) {
         self.0.lock_timeout.set(timeout);
     }

@@ -24,7 +24,7 @@ mod writes;
 
 pub use client::{Client, Manager, Scratch};
 pub use statement::Statement;
-pub use table_locks::TableLock;
+pub use table_locks::{ListedLock, TableLock};
 pub use transaction::{Isolation, Savepoint, Transaction};
 pub use twill_rowstore::Strength;
 pub use writes::Locked;

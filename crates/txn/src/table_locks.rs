@@ -135,6 +135,42 @@ impl Entry {
     }
 }
 
+/// A lock that is held or waited for.
+pub struct ListedLock {
+    pub client: u64,
+    /// `None` for a row, whose lock is listed only while someone waits for it.
+    pub object: Option<(u64, TableLock)>,
+    pub is_granted: bool,
+    /// The clients that it waits for.
+    pub blockers: Vec<u64>,
+}
+
+impl crate::Manager {
+    pub fn locks(&self) -> Vec<ListedLock> {
+        let mut waits = self.waits.blockers();
+        let listed = |entry: &Entry, is_granted, blockers| ListedLock {
+            client: entry.client(),
+            object: Some((entry.object, entry.mode)),
+            is_granted,
+            blockers,
+        };
+        let (queue, mut all) = (self.table_locks.queue.lock(), Vec::new());
+        for holdings in queue.clients.iter().filter_map(Weak::upgrade) {
+            all.extend(holdings.0.lock().entries.iter().map(|entry| listed(entry, true, Vec::new())));
+        }
+        all.extend(
+            queue.requests.iter().filter_map(|own| Some(listed(own, false, waits.remove(&own.client())?))),
+        );
+        all.extend(waits.into_iter().map(|(client, blockers)| ListedLock {
+            client,
+            object: None,
+            is_granted: false,
+            blockers,
+        }));
+        all
+    }
+}
+
 impl TableLocks {
     pub fn enroll(&self) -> Arc<Holdings> {
         let (holdings, mut queue) = (Arc::default(), self.queue.lock());

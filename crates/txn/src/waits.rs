@@ -35,6 +35,14 @@ pub struct WaitGraph {
     pub deadlocks: AtomicU64,
 }
 
+impl WaitGraph {
+    /// Each waiting client, with those that it waits for.
+    pub fn blockers(&self) -> HashMap<u64, Vec<u64>> {
+        let clients = |edges: &Edges| edges.iter().map(|(_, claim)| claim.owner.client()).collect();
+        self.edges.lock().iter().map(|(waiter, edges)| (*waiter, clients(edges))).collect()
+    }
+}
+
 /// One wait for one lock, in as many sleeps as it takes.
 pub struct Wait<'a> {
     seat: &'a Seat,

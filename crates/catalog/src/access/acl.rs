@@ -152,6 +152,29 @@ pub struct AclItem {
 }
 
 impl AclItem {
+    /// Reads what [`Self::text`] gives.
+    pub fn parse(text: &str, catalog: &Catalog) -> Option<Self> {
+        let mut is_quoted = false;
+        let mut parts = text.split(|c| {
+            is_quoted ^= c == '"';
+            !is_quoted && matches!(c, '=' | '/')
+        });
+        let role = |name: &str| match name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            _ if name.is_empty() => Some(crate::Role::PUBLIC),
+            Some(inner) => catalog.role_named(&inner.replace("\"\"", "\"")).map(|role| role.id),
+            None => catalog.role_named(name).map(|role| role.id),
+        };
+        let (grantee, letters, grantor) = (role(parts.next()?)?, parts.next()?, role(parts.next()?)?);
+        let with = |suffix: &str| {
+            let given = NAMES
+                .iter()
+                .enumerate()
+                .filter(|(_, (_, letter))| letters.contains(&format!("{letter}{suffix}")));
+            Privileges(given.map(|(bit, _)| 1 << bit).sum())
+        };
+        Some(Self { grantee, grantor, privileges: with(""), grantable: with("*") })
+    }
+
     /// As PostgreSQL's `aclitem`, such as `reader=r*w/owner`.
     pub fn text(&self, catalog: &Catalog) -> String {
         let name = |id| match catalog.role_name(id) {

@@ -141,8 +141,8 @@ impl<'a> Run<'a> {
             Op::TableFunction { function, arguments, column } => {
                 self.table_function(function, arguments, *column, frame, sink)
             }
-            Op::SystemView { name, columns, key, .. } => {
-                self.system_view(name, [columns, &plan.output], key.as_ref(), frame, sink)
+            Op::SystemView { name, columns, key, key_place, .. } => {
+                self.system_view(name, [columns, &plan.output], (*key_place, key.as_ref()), frame, sink)
             }
             Op::Filter { input, conditions } => self.run(input, frame, &mut |frame| {
                 if Expr::all_hold(conditions, frame, self)? { sink(frame) } else { Ok(Flow::More) }
@@ -240,14 +240,14 @@ impl<'a> Run<'a> {
         &self,
         name: &str,
         [columns, used]: [&[ColumnId]; 2],
-        key: Option<&Expr>,
+        (place, key): (usize, Option<&Expr>),
         frame: &mut Frame,
         sink: Sink,
     ) -> Result<Flow> {
         // A key that fails is left to the filter above.
         let key = match key.map(|key| key.eval(frame, self)) {
-            Some(Ok(Value::Int(key))) => Some(key),
             Some(Ok(Value::Null)) => return Ok(Flow::More),
+            Some(Ok(key)) => Some((place, key)),
             _ => None,
         };
         let (wanted, used): (Vec<_>, Vec<_>) =

@@ -43,6 +43,20 @@ pub fn functions() -> Vec<Function> {
         "pg_database_size" [Name] -> Int8;
         "pg_database_size" [Oid] -> Int8;
         "acldefault" [SingleChar, Oid] -> Type::ACL_ARRAY;
+        "pg_blocking_pids" [Int4] -> Type::INT4_ARRAY;
+        "pg_relation_size" [CLASS, Text] -> Int8;
+        "pg_get_viewdef" [Text] -> Text;
+        "pg_get_viewdef" [Text, Bool] -> Text;
+        "pg_get_viewdef" [Oid, Int4] -> Text;
+        "pg_get_functiondef" [Oid] -> Text;
+        "pg_partition_root" [CLASS] -> CLASS;
+        "pg_my_temp_schema" [] -> Oid;
+        "pg_is_other_temp_schema" | "pg_operator_is_visible" | "pg_conversion_is_visible" | "pg_statistics_obj_is_visible" [Oid] -> Bool;
+        "pg_postmaster_start_time" | "pg_conf_load_time" [] -> Type::TIMESTAMPTZ;
+        "inet_client_addr" [] -> Type::Inet;
+        "inet_client_port" [] -> Int4;
+        "to_regprocedure" [Text] -> Type::Reg(Reg::Procedure);
+        "to_regcollation" [Text] -> Type::Reg(Reg::Collation);
         "current_schemas" [Bool] -> Type::NAME_ARRAY;
         "to_regclass" [Text] -> CLASS;
         "to_regnamespace" [Text] -> Type::Reg(Reg::Namespace);
@@ -56,6 +70,7 @@ pub fn functions() -> Vec<Function> {
             name.as_bytes().get(at).map_or(String::new(), |byte| if byte.is_ascii() { char::from(*byte).into() } else { format!("\\{byte:o}") })
         });
         "pg_is_in_recovery"() -> bool = false;
+        "pg_tablespace_location"(_id: crate::define::Oid) -> &str = "";
         "pg_size_pretty"(bytes: i64) -> String = size_text(bytes);
     });
     all
@@ -77,6 +92,11 @@ fn size_text(bytes: i64) -> String {
 pub fn table_functions() -> Vec<TableFunction> {
     type Body = fn(&[Value], Context) -> Result<Vec<Value>>;
     macro_rules! set {
+        ($name:literal($param:expr) -> $returns:expr) => {
+            set!($name($param) -> $returns, |arguments, context| {
+                Ok(context.host()?.describe_object($name, arguments)?.as_list().items.to_vec())
+            })
+        };
         ($name:literal($param:expr) -> $returns:expr, $body:expr) => {
             TableFunction {
                 signature: Signature {
@@ -105,10 +125,9 @@ pub fn table_functions() -> Vec<TableFunction> {
         })
     };
     let mut all = vec![
-        set!("pg_partition_ancestors"(CLASS) -> CLASS, |arguments, context| {
-            let ids = context.host()?.describe_object("pg_partition_ancestors", arguments)?;
-            Ok(ids.as_list().items.to_vec())
-        }),
+        set!("pg_partition_ancestors"(CLASS) -> CLASS),
+        set!("pg_partition_tree"(CLASS) -> Type::record([("relid", CLASS), ("parentrelid", CLASS), ("isleaf", Bool), ("level", Int4)])),
+        set!("aclexplode"(Type::ACL_ARRAY) -> Type::record([("grantor", Oid), ("grantee", Oid), ("privilege_type", Text), ("is_grantable", Bool)])),
         set!("pg_options_to_table"(Type::TEXT_ARRAY) -> Type::record([("option_name", Text), ("option_value", Text)]), |arguments, _| {
             let split = |option: &Value| match option.as_str().split_once('=') {
                 Some((name, value)) => Value::record(vec![Value::text(name), Value::text(value)]),
@@ -126,7 +145,12 @@ pub fn table_functions() -> Vec<TableFunction> {
             variadic: false,
             returns: Some(extension),
         },
-        body: |_, _| Ok(Box::new(std::iter::empty())),
+        body: |_, _| {
+            let row = |own: &crate::Extension| {
+                Ok(Value::record([own.name, own.version, own.comment].map(Value::text).into()))
+            };
+            Ok(Box::new(crate::EXTENSIONS.iter().map(row)))
+        },
     });
     all
 }

@@ -19,7 +19,7 @@ mod session;
 mod signals;
 pub mod string;
 pub mod subscript;
-mod uuid;
+pub mod uuid;
 
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -5,9 +5,9 @@ use twill_types::{Error, Interval, Result, datetime};
 use crate::Function;
 use crate::define::{TimestampTz, Uuid, define};
 
-const UNIX_EPOCH_MICROS: i64 = -946_684_800_000_000;
+pub(crate) const UNIX_EPOCH_MICROS: i64 = -946_684_800_000_000;
 /// From 1582-10-15, where the clock of version 1 starts, to 1970.
-const GREGORIAN_MICROS: i64 = 12_219_292_800_000_000;
+pub(crate) const GREGORIAN_MICROS: i64 = 12_219_292_800_000_000;
 
 pub fn functions() -> Vec<Function> {
     define! {
@@ -27,14 +27,14 @@ pub fn functions() -> Vec<Function> {
     }
 }
 
-fn random() -> Result<u128> {
+pub(crate) fn random() -> Result<u128> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes)
         .map_err(|cause| Error::internal(format!("could not generate random values: {cause}")))?;
     Ok(u128::from_be_bytes(bytes))
 }
 
-fn stamped(bits: u128, version: u128) -> Uuid {
+pub(crate) fn stamped(bits: u128, version: u128) -> Uuid {
     Uuid(bits & !(0xF << 76 | 3 << 62) | version << 76 | 2 << 62)
 }
 

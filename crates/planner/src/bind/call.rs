@@ -23,6 +23,11 @@ impl Session<'_> {
     pub(super) fn call(&mut self, call: &ast::Call) -> Result<Expr> {
         let call = &*super::named::positional(call)?;
         let name = call.name.name.as_str();
+        let is_plain =
+            call.over.is_none() && call.filter.is_none() && call.order_by.is_empty() && !call.distinct;
+        if is_plain && let Some(own) = self.extension_call(call)? {
+            return Ok(own);
+        }
         if let Some(schema) = call
             .name
             .schema
@@ -130,6 +135,9 @@ impl Session<'_> {
                 {
                     self.convert(value.take(), ty, true)
                 }
+                _ if let Some((extension, _)) = twill_functions::extension_functions(name) => Err(mismatch
+                    .of_function(name, &arguments)
+                    .hint(format!("Extension \"{}\" has a function of that name.", extension.name))),
                 _ if twill_functions::is_unsupported(name) => {
                     Err(Error::unsupported(format!("function {name}")))
                 }

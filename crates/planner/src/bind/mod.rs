@@ -13,6 +13,7 @@ mod compare;
 mod cte;
 mod domain;
 mod expr;
+mod extension;
 mod from;
 mod generated;
 mod group;

@@ -22,9 +22,13 @@ pub(super) struct Mention {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum MentionKind {
-    Relation { has_alias: bool },
+    Relation {
+        has_alias: bool,
+    },
     Column(usize),
     Type,
+    /// An extension's.
+    Function,
 }
 
 /// What an expression is to its table.
@@ -180,6 +184,12 @@ impl<'a> Binder<'a> {
                     self.column_names(object)[position].map(|name| quote_identifier(name).into_owned())
                 }
                 MentionKind::Column(_) => None,
+                MentionKind::Function => {
+                    let mut path = self.namespace.search_path.iter();
+                    let is_in_path = path.any(|name| self.namespace.schema(name) == Some(object.schema()));
+                    let name = &binding.written[0];
+                    Some(if is_in_path { name.clone() } else { self.qualified(object.schema(), name) })
+                }
                 MentionKind::Type => Some(object.as_type().map_or_else(
                     || self.qualified(object.schema(), object.name()),
                     |own| self.type_text(own.ty),

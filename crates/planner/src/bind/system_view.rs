@@ -8,6 +8,8 @@ use super::scope::{FromItem, ScopeColumn};
 use super::{Session, Target};
 use crate::SystemView;
 
+const BUILT_IN_ROWS: usize = 100;
+
 impl Session<'_> {
     /// A relation that a query of Twill's own stands for.
     pub(super) fn fixed_query(&mut self, text: &str, alias: &str) -> Result<(Plan, FromItem)> {
@@ -28,9 +30,16 @@ impl Session<'_> {
         };
         let targets: Vec<_> = view.columns.iter().map(target).collect();
         let columns: Vec<_> = targets.iter().map(Target::id).collect();
-        let key_column = view.key.map(|key| columns[key]);
-        let mut plan =
-            Plan::new(Op::SystemView { name: Text::new(view.name), columns, key_column, key: None });
+        let op = Op::SystemView {
+            name: Text::new(view.name),
+            columns,
+            key_places: view.keys,
+            key_place: 0,
+            key: None,
+        };
+        // A relation with keys describes the user's objects, and is about as large as the catalog.
+        let objects = if view.keys.is_empty() { 0 } else { self.binder.namespace.catalog.object_count() };
+        let mut plan = Plan { rows: (BUILT_IN_ROWS + objects) as f64, ..Plan::new(op) };
         let mut item = FromItem::of_targets(Some(alias), targets);
         if let Some((_, ty)) = view.columns.first().filter(|_| view.oid != 0) {
             let id = self.columns.add("tableoid", *ty);

@@ -246,6 +246,7 @@ fn is_worth_a_lookup(plan: &Plan) -> bool {
         operators += 1;
         match &plan.op {
             Op::Scan(scan) => has_index |= scan.table.named_indexes().next().is_some(),
+            Op::SystemView { key_places, .. } => has_index |= !key_places.is_empty(),
             Op::Join(join) => is_plain &= join.kind != JoinKind::Full,
             Op::Filter { .. } | Op::Project { .. } | Op::Aggregate { .. } | Op::Append { .. } => {}
             _ => is_plain = false,

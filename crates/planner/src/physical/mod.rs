@@ -13,6 +13,7 @@ mod join_order;
 mod operators;
 mod partial_index;
 mod pruning;
+mod system_keys;
 
 pub(crate) use access::{is_single_row, rows_read};
 pub(crate) use estimate::Estimator;

@@ -7,11 +7,15 @@ use twill_types::key::Order;
 use twill_types::{Type, Value};
 
 use super::cost::{CROSSING, Cost, Goal, Physical, Rates};
+use super::system_keys::find_system_key;
 use super::{Mode, Optimizer, runs_on_columns};
 use crate::columns::{builtin, is_fixed};
 use crate::rewrite::push_down;
 
 const UNKNOWN_ROWS: f64 = 100.0;
+/// The cost of asking the session for a system view's rows, and of each one.
+const SYSTEM_LOOKUP: f64 = 3000.0;
+const SYSTEM_ROW: f64 = 1000.0;
 const RECURSION_ROUNDS: f64 = 10.0;
 
 impl Physical {
@@ -48,7 +52,17 @@ impl Optimizer<'_> {
                 );
             }
             Op::Join(_) => return self.order_joins(plan, goal),
+            Op::SystemView { key, .. } => {
+                let total =
+                    if key.is_some() { SYSTEM_LOOKUP } else { SYSTEM_LOOKUP + plan.rows * SYSTEM_ROW };
+                let cost = Cost { startup: total, total };
+                return Physical { plan, cost, engine: Engine::Row, ordered: false, sorted: false };
+            }
             Op::Filter { input, conditions } => {
+                if find_system_key(input, conditions) {
+                    let input = self.implement(input.take(), goal);
+                    return self.assemble(plan, vec![input], 1.0);
+                }
                 let rows = goal.rows / self.estimator.selectivity(conditions.iter());
                 vec![self.implement(input.take(), Goal { rows, ..goal })]
             }

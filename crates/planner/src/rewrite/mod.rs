@@ -7,7 +7,6 @@ mod infer;
 mod prune;
 mod pushdown;
 mod simplify;
-mod system_keys;
 
 pub(crate) use barrier::{barrier, remove_barriers, remove_needless_barriers};
 pub(crate) use decorrelate::{decorrelate, is_sorted};
@@ -16,4 +15,3 @@ pub(crate) use infer::{EqualColumns, may_fail};
 pub(crate) use prune::prune;
 pub(crate) use pushdown::push_down;
 pub(crate) use simplify::Simplifier;
-pub(crate) use system_keys::find_system_keys;

@@ -42,6 +42,10 @@ pub(crate) struct Tracker {
     pub role: ObjectId,
     pub client: OnceLock<SocketAddr>,
     pub application: Mutex<String>,
+    /// What its locks are held under.
+    pub lock_client: OnceLock<u64>,
+    /// The keys of its advisory locks by their ids, and some that it has given up.
+    pub advisory_keys: Mutex<foldhash::HashMap<u64, twill_functions::AdvisoryKey>>,
     started: i64,
     /// The last statement and its start.
     query: Mutex<(String, i64)>,
@@ -55,6 +59,8 @@ impl Tracker {
             role,
             client: OnceLock::new(),
             application: Mutex::default(),
+            lock_client: OnceLock::new(),
+            advisory_keys: Mutex::default(),
             started: datetime::now(),
             query: Mutex::new((String::with_capacity(QUERY_BYTES), 0)),
             transaction_start: AtomicI64::new(0),
@@ -98,7 +104,7 @@ impl State {
         let time = |time: i64| if time == 0 { Value::Null } else { Value::Int(time) };
         self.as_actor(|actor| {
             let row = |session: &std::sync::Arc<crate::instance::SessionHandle>| {
-                let Tracker { role, client, application, started, query, transaction_start, status } =
+                let Tracker { role, client, application, started, query, transaction_start, status, .. } =
                     &session.activity;
                 let running = session.running_since.load(Relaxed);
                 let state = match status.load(Relaxed) {

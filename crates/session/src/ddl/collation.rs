@@ -92,7 +92,7 @@ impl State {
                         }
                         Some(own) => own?.get().clone(),
                     };
-                let schema = self.schema_for_collation(name)?;
+                let schema = self.locked_target_schema(name)?;
                 if self.claim_collation_name(schema, &name.name, *if_not_exists)? {
                     definition.id = self.new_id()?;
                     let (name, collation) = (name.name.clone(), Collation::new(definition));
@@ -122,7 +122,7 @@ impl State {
             CollationChange::Schema(to) => {
                 let (schema, name) = (Some(to.text.clone()), own.name.clone());
                 let name = ObjectName { database: None, schema, name, only: false, offset: to.offset };
-                own.schema = self.schema_for_collation(&name)?;
+                own.schema = self.locked_target_schema(&name)?;
             }
         }
         if !matches!(change, CollationChange::Comment(_)) {
@@ -132,7 +132,7 @@ impl State {
         Ok(())
     }
 
-    fn schema_for_collation(&self, name: &ObjectName) -> Result<ObjectId> {
+    pub(super) fn locked_target_schema(&self, name: &ObjectName) -> Result<ObjectId> {
         self.locking(|binder| {
             binder.namespace.target_schema(name).map(|id| (id, vec![(id, TableLock::Read)]))
         })

@@ -8,6 +8,7 @@ mod constraint;
 mod database;
 mod drop;
 mod exclude;
+mod extension;
 mod foreign_key;
 mod generated;
 mod index;
@@ -44,6 +45,7 @@ fn command_of(ddl: &Ddl) -> &'static str {
         Ddl::CreateTableAs(_) => "CREATE TABLE AS",
         Ddl::Type(ddl) => user_type::command_of(ddl),
         Ddl::Collation(ddl) => collation::command_of(ddl),
+        Ddl::Extension(ddl) => extension::command_of(ddl),
         Ddl::CreateIndex(_) => "CREATE INDEX",
         Ddl::CreateView(_) => "CREATE VIEW",
         Ddl::CreateSequence { .. } => "CREATE SEQUENCE",
@@ -150,6 +152,7 @@ impl State {
             Ddl::AlterLayout { target, change, .. } => self.alter_layout(target, change),
             Ddl::Type(ddl) => self.run_type_ddl(ddl),
             Ddl::Collation(ddl) => self.run_collation_ddl(ddl),
+            Ddl::Extension(ddl) => self.run_extension_ddl(ddl),
             Ddl::CreateIndex(create) => self.create_index(create),
             Ddl::Comment { target, text } => self.comment(target, text.clone()),
             Ddl::SetSchema { kind, name, if_exists, schema } => {
@@ -345,6 +348,7 @@ impl State {
             | Object::Database(_)
             | Object::Type(_)
             | Object::Collation(_)
+            | Object::Extension(_)
             | Object::Domain(_)
             | Object::Group(_) => {
                 unreachable!("no statement renames these")

@@ -172,6 +172,7 @@ impl<'a> Scope<'a> {
                 .map(class_id);
         let class_of = |id: ObjectId| match self.catalog.get(id).map(Object::kind) {
             Some("table" | "view" | "sequence") => class,
+            Some("extension") => class_id("pg_extension"),
             Some("collation") => class_id("pg_collation"),
             _ => ty,
         };
@@ -267,6 +268,7 @@ impl<'a> Scope<'a> {
         {
             match object {
                 Object::Schema(schema) => add(schema.id, "pg_namespace", 0, &schema.comment),
+                Object::Extension(own) => add(own.id, "pg_extension", 0, &own.comment),
                 Object::Collation(own) => add(object.id(), "pg_collation", 0, &own.comment),
                 Object::Table(table) => add(table.id, "pg_class", 0, &table.comment),
                 Object::Child(child) => add(child.id, "pg_class", 0, &child.comment),

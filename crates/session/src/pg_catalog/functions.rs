@@ -4,8 +4,8 @@ use twill_catalog::{Object, ObjectId, Privileges, Securable, Table};
 use twill_types::{Error, Reg, Result, SqlState, Type, Value, error, quote_identifier};
 
 use super::output::{Cell, typed};
+use super::procedures::{procedure, procedures_named};
 use super::scope::{SYSTEM_SCHEMAS, Scope, system_relations};
-use super::types::{built_in_functions, parameter_type};
 use crate::session::State;
 
 /// The size of a row is judged by this many.
@@ -51,14 +51,16 @@ impl Scope<'_> {
                 SqlState::UNDEFINED_OBJECT,
                 "role",
             ),
-            Reg::Proc => {
-                let name = name()?.name;
-                (
-                    built_in_functions().find(|(_, own, ..)| *own == name).map(|(id, ..)| id),
-                    SqlState::UNDEFINED_FUNCTION,
-                    "function",
-                )
-            }
+            Reg::Proc => (
+                procedures_named(&name()?.name).next().map(|(id, _)| id),
+                SqlState::UNDEFINED_FUNCTION,
+                "function",
+            ),
+            Reg::Procedure => (
+                self.procedure_written(text).map_err(Error::without_position)?,
+                SqlState::UNDEFINED_FUNCTION,
+                "function",
+            ),
             Reg::Collation => (
                 namespace.collation(&name()?).ok().map(|own| own.id()),
                 SqlState::UNDEFINED_OBJECT,
@@ -90,8 +92,9 @@ impl Scope<'_> {
             }
             Reg::Type => self.type_name(id, -1),
             Reg::Role => self.catalog.role(id).map(|role| quoted(&role.name)),
-            Reg::Proc => {
-                built_in_functions().find(|(own, ..)| *own == id).map(|(_, name, ..)| name.to_owned())
+            Reg::Proc => procedure(id).map(|own| own.name.clone()),
+            Reg::Procedure => {
+                procedure(id).map(|own| format!("{}({})", own.name, self.parameters_text(own, ",")))
             }
             Reg::Collation => self.collation_text(id),
             _ => None,
@@ -116,6 +119,38 @@ impl Scope<'_> {
             .map(Object::id)
     }
 
+    /// A partitioned relation and all under it, level by level.
+    fn partition_tree(&self, top: ObjectId) -> Value {
+        let table = self.holder(top).filter(|_| self.ancestors(top).next().is_some()).map(Object::lock_id);
+        let all =
+            table.into_iter().flat_map(|id| self.catalog.children_of(id).map(|child| child.id).chain([id]));
+        let row = |id: ObjectId| {
+            let level = self.ancestors(id).position(|own| own == top)?;
+            let is_leaf = !self.catalog.has_children(self.catalog.get(id)?);
+            Some((level, vec![id.value(), self.ancestors(id).nth(1).value(), is_leaf.value(), level.value()]))
+        };
+        let mut rows: Vec<_> = all.filter_map(row).collect();
+        rows.sort_by_key(|(level, _)| *level);
+        Value::array(rows.into_iter().map(|(_, row)| Value::record(row)).collect())
+    }
+
+    /// A row for each privilege in some `aclitem` values.
+    fn exploded(&self, items: &[Value]) -> Value {
+        let items = items.iter().filter(|item| !item.is_null());
+        let items = items.filter_map(|item| twill_catalog::AclItem::parse(item.as_str(), self.catalog));
+        let rows = items.flat_map(|item| {
+            item.privileges.each().map(move |(one, name, _)| {
+                Value::record(vec![
+                    item.grantor.value(),
+                    item.grantee.value(),
+                    name.value(),
+                    item.grantable.contains(one).value(),
+                ])
+            })
+        });
+        Value::array(rows.collect())
+    }
+
     /// The schema and name of a relation or an index.
     fn relation_name(&self, id: ObjectId) -> Option<(ObjectId, &str)> {
         let holder = self.holder(id)?;
@@ -129,9 +164,8 @@ impl Scope<'_> {
 
     pub fn call(&self, function: &str, arguments: &[Value]) -> Result<Value> {
         let id = || arguments[0].as_int().cast_unsigned();
+        let client = self.state.handle.activity.client.get();
         let is_pretty = arguments.last().is_some_and(Value::is_true);
-        let signature =
-            || built_in_functions().find(|(own, ..)| *own == id()).and_then(|(_, _, signature, _)| signature);
         let type_text = |ty: Option<Type>| ty.map_or("\"any\"".to_owned(), |ty| self.binder.type_text(ty));
         let comment = |class: &str, column: usize| {
             let scope = Scope { key: Some(id()), ..*self };
@@ -160,7 +194,7 @@ impl Scope<'_> {
             },
             "pg_type_is_visible" => self.holder(id()).is_none_or(|own| self.binder.is_in_path(own)).value(),
             "pg_collation_is_visible" => self.is_collation_visible(id()).value(),
-            "pg_function_is_visible" | "pg_opclass_is_visible" => true.value(),
+            _ if function.ends_with("_is_visible") => true.value(),
             "pg_relation_is_publishable" => {
                 self.holder(id()).is_some_and(|object| object.kind() == "table").value()
             }
@@ -176,7 +210,24 @@ impl Scope<'_> {
                     .value(),
             },
             "pg_partition_ancestors" => Value::array(self.ancestors(id()).map(Cell::value).collect()),
+            "pg_partition_root" => self.ancestors(id()).last().value(),
+            "pg_partition_tree" => self.partition_tree(id()),
+            "aclexplode" => self.exploded(&arguments[0].as_list().items),
+            "pg_blocking_pids" => self.state.blocking_sessions(&arguments[0]),
+            "pg_my_temp_schema" => self.binder.namespace.schema("pg_temp").unwrap_or(0).value(),
+            "pg_is_other_temp_schema" => {
+                let name = self.catalog.get(id()).map_or("", Object::name);
+                (name.starts_with(twill_planner::TEMPORARY_PREFIX)
+                    && self.binder.namespace.schema(name).is_none())
+                .value()
+            }
+            "pg_postmaster_start_time" | "pg_conf_load_time" => self.state.instance.started.value(),
+            "inet_client_addr" => typed(client.map(|own| own.ip().to_string()).value(), Type::Inet)?,
+            "inet_client_port" => client.map(|own| u32::from(own.port())).value(),
             "pg_get_expr" => arguments[0].clone(),
+            "pg_get_viewdef" if let Value::Text(name) = &arguments[0] => {
+                self.call(function, &[self.id_named(Reg::Class, name)?.value()])?
+            }
             "pg_get_viewdef" => match self.holder(id()) {
                 Some(Object::View(view)) => format!(" {};", self.binder.view_text(view)?).value(),
                 _ => system_relations()
@@ -196,16 +247,12 @@ impl Scope<'_> {
                 self.statistics_definition(id(), !function.ends_with("columns"))?.value()
             }
             "pg_get_partkeydef" => self.partition_key_definition(id())?.value(),
-            "pg_get_function_result" => signature().map(|signature| type_text(signature.returns)).value(),
-            "pg_get_function_arguments" | "pg_get_function_identity_arguments" => signature()
-                .map(|own| {
-                    own.params
-                        .iter()
-                        .map(|param| type_text(parameter_type(param)))
-                        .collect::<Vec<_>>()
-                        .join(", ")
-                })
-                .value(),
+            "pg_get_function_result" => {
+                procedure(id()).and_then(|own| own.signature).map(|own| type_text(own.returns)).value()
+            }
+            "pg_get_function_arguments" | "pg_get_function_identity_arguments" => {
+                procedure(id()).map(|own| self.parameters_text(own, ", ")).value()
+            }
             "obj_description" => comment(arguments.get(1).map_or("", Value::as_str), 0),
             "col_description" => comment("pg_class", arguments[1].as_int() as usize),
             "shobj_description" => match self.catalog.get(id()) {
@@ -250,7 +297,8 @@ impl Scope<'_> {
                         .collect(),
                 )
             }
-            "to_regclass" | "to_regnamespace" | "to_regrole" | "to_regproc" | "to_regtype" => {
+            "to_regclass" | "to_regnamespace" | "to_regrole" | "to_regproc" | "to_regprocedure"
+            | "to_regtype" | "to_regcollation" => {
                 let kind = match Type::from_name(&function["to_".len()..], &[])? {
                     Type::Reg(kind) => kind,
                     _ => unreachable!("it is named for its type"),
@@ -273,6 +321,7 @@ impl Scope<'_> {
                     .filter_map(|(_, object)| object.as_table());
                 tables.map(|table| self.bytes(table, 0..table.indexes.len())).sum::<Result<u64>>()?.value()
             }
+            "pg_relation_size" if arguments.get(1).is_some_and(|fork| fork.as_str() != "main") => 0.value(),
             "pg_relation_size" | "pg_table_size" | "pg_indexes_size" | "pg_total_relation_size" => {
                 self.relation_size(function, id())?.value()
             }

@@ -2,17 +2,21 @@
 //!
 //! `relations.txt` lists PostgreSQL's relations with their columns. One that [`fill`] does not name is
 //! empty, as Twill has no such objects, and a column that it does not set is NULL or else zero.
-//! `views.sql` defines the views over them.
+//! The `.sql` files define the views over them.
 
 mod collations;
 mod constraints;
 mod definitions;
 mod domains;
+mod extensions;
 mod functions;
+mod keys;
 mod output;
+mod procedures;
 mod relations;
 mod scope;
 mod server;
+mod settings;
 mod types;
 
 use std::sync::LazyLock;
@@ -20,42 +24,31 @@ use std::sync::LazyLock;
 use twill_planner::SystemView;
 use twill_types::{Repr, Result, Type, Value};
 
-pub(crate) use scope::Owners;
-
 use crate::session::State;
 use output::{Output, typed};
 use scope::Scope;
-
-/// The columns by which a relation's rows can be found: each holds the id of a relation or of its part.
-const KEYS: [&str; 9] = [
-    "attrelid",
-    "adrelid",
-    "indrelid",
-    "conrelid",
-    "ev_class",
-    "seqrelid",
-    "partrelid",
-    "inhrelid",
-    "objoid",
-];
-const KEYED_BY_OID: [&str; 3] = ["pg_class", "pg_type", "pg_collation"];
 
 struct Definitions {
     views: Vec<SystemView>,
     /// For each view, what a row has where it says nothing.
     blanks: Vec<Vec<Value>>,
+    /// Of those that are filled here.
+    places: foldhash::HashMap<&'static str, usize>,
 }
 
 static DEFINITIONS: LazyLock<Definitions> = LazyLock::new(|| {
     let listed = include_str!("relations.txt").lines().filter(|line| !line.starts_with('#'));
     let (mut views, blanks): (Vec<_>, _) = listed.map(relation).unzip();
-    views.extend(include_str!("views.sql").split("\n--- ").skip(1).map(|entry| {
+    let places = views.iter().map(|view| view.name).zip(0..).collect();
+    let files =
+        [include_str!("views.sql"), include_str!("activity.sql"), include_str!("information_schema.sql")];
+    views.extend(files.into_iter().flat_map(|file| file.split("\n--- ").skip(1)).map(|entry| {
         let (name, definition) = entry.split_once('\n').expect("a query follows the name");
         let (schema, name) = name.split_once('.').expect("the name has its schema");
         SystemView { definition: Some(definition), ..SystemView::new(schema, name, &[]) }
     }));
     views.extend(crate::system_views::SYSTEM_VIEWS);
-    Definitions { views, blanks }
+    Definitions { views, blanks, places }
 });
 
 /// With those of the `sys` schema.
@@ -72,13 +65,12 @@ fn relation(line: &'static str) -> (SystemView, Vec<Value>) {
         ((name, ty), if written.ends_with('?') { Value::Null } else { zero(ty) })
     };
     let (columns, blank): (Vec<_>, _) = columns.split(", ").map(column).unzip();
-    let key = columns
-        .iter()
-        .position(|(own, _)| KEYS.contains(own) || (*own == "oid" && KEYED_BY_OID.contains(&name)));
+    let place = |key: &str| columns.iter().position(|(own, _)| *own == key).expect("a key is a column");
+    let keys = keys::columns_of(name).map(place).collect::<Vec<_>>().leak();
     (
         SystemView {
             oid: oid.parse().expect("an id is a number"),
-            key,
+            keys,
             ..SystemView::new("pg_catalog", name, columns.leak())
         },
         blank,
@@ -121,6 +113,10 @@ fn fill(scope: &Scope, name: &str, out: &mut Output) -> Result<()> {
         "pg_description" => scope.descriptions(out),
         "pg_type" => scope.types(out).and_then(|()| scope.domain_types(out)),
         "pg_collation" => scope.collations(out),
+        "pg_settings" => scope.settings(out),
+        "pg_extension" => scope.extensions(out),
+        "pg_available_extensions" => scope.available_extensions(out),
+        "pg_cast" => scope.casts(out),
         "pg_enum" => scope.enum_labels(out),
         "pg_proc" => scope.functions(out),
         _ => scope.server_relation(name, out),
@@ -132,15 +128,18 @@ impl State {
     pub fn catalog_rows(
         &self,
         name: &str,
-        key: Option<i64>,
+        key: Option<(usize, Value)>,
         wanted: &[usize],
     ) -> Result<Option<(usize, Vec<Value>)>> {
-        let Definitions { views, blanks } = &*DEFINITIONS;
-        let Some((view, blank)) = views.iter().zip(blanks).find(|(view, _)| view.name == name) else {
-            return Ok(None);
-        };
-        let mut out = Output::new(view, blank, wanted);
-        self.with_scope(key, |scope| fill(scope, name, &mut out))?;
+        let Definitions { views, blanks, places } = &*DEFINITIONS;
+        let Some(&place) = places.get(name) else { return Ok(None) };
+        let (view, mut out) = (&views[place], Output::new(&views[place], &blanks[place], wanted));
+        self.with_scope(None, |scope| match key.and_then(|(at, key)| scope.ids_for(view, at, &key)) {
+            Some(ids) => {
+                ids.into_iter().try_for_each(|id| fill(&Scope { key: Some(id), ..*scope }, name, &mut out))
+            }
+            None => fill(scope, name, &mut out),
+        })?;
         Ok(Some((out.count, out.values)))
     }
 }

@@ -1,15 +1,11 @@
 //! The objects that a read of a system relation is about, as PostgreSQL would see them.
 
-use std::cell::OnceCell;
-
-use foldhash::HashMap;
 use twill_catalog::{Catalog, Child, Index, Object, ObjectId, StoredSql, Table, UserType};
 use twill_planner::{Binder, Purpose, SystemView};
 use twill_types::Result;
 
 use super::output::array;
 use crate::session::State;
-use crate::system_views::relations;
 
 pub(super) const CATALOG_SCHEMA: ObjectId = 11;
 /// Not `sys`, which backup tools would take for a user's schema.
@@ -18,16 +14,11 @@ pub(super) const SYSTEM_SCHEMAS: [(ObjectId, &str); 2] =
 /// For the system views that have no id of PostgreSQL's, by their place.
 const FIRST_VIEW_ID: ObjectId = 13_100;
 
-/// The relation that each index, and each block of ids for a table's parts, belongs to.
-#[derive(Default)]
-pub(crate) struct Owners(OnceCell<HashMap<ObjectId, ObjectId>>);
-
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
     pub state: &'a State,
     pub binder: Binder<'a>,
     pub catalog: &'a Catalog,
-    pub owners: &'a Owners,
     /// Only the rows about this id are wanted.
     pub key: Option<ObjectId>,
 }
@@ -42,13 +33,11 @@ pub(crate) struct Rows<'a> {
 
 impl State {
     pub fn with_scope<T>(&self, key: Option<i64>, work: impl FnOnce(&Scope) -> T) -> T {
-        let view = self.schema();
         self.with_binder(|binder| {
             work(&Scope {
                 state: self,
                 binder,
                 catalog: binder.namespace.catalog,
-                owners: &view.owners,
                 key: key.map(i64::cast_unsigned),
             })
         })
@@ -78,30 +67,7 @@ impl<'a> Scope<'a> {
 
     /// The object in one of this database's schemas that has an id, or whose index or part has it.
     pub fn holder(&self, id: ObjectId) -> Option<&'a Object> {
-        let owner = || {
-            let owners = self.owners.0.get_or_init(|| {
-                let ids = |object: &'a Object| {
-                    let blocks = object.as_table().into_iter().flat_map(|table| table.part_blocks());
-                    let statistics =
-                        object.as_table().into_iter().flat_map(|table| &table.statistics).map(|own| own.id);
-                    let policies = self.catalog.policies(object.id()).map(|policy| policy.id);
-                    object
-                        .indexes()
-                        .map(|index| index.id)
-                        .chain(blocks)
-                        .chain(statistics)
-                        .chain(policies)
-                        .map(|id| (id, object.id()))
-                };
-                relations(self.catalog, self.database()).flat_map(|(_, object)| ids(object)).collect()
-            });
-            self.catalog.get(*owners.get(&Table::block_of(id))?)
-        };
-        let object = self
-            .catalog
-            .get(id)
-            .filter(|object| !matches!(object, Object::Policy(_)))
-            .or_else(|| (id >= crate::catalog_store::FIRST_USER_ID).then(owner)?)?;
+        let object = self.catalog.holder(id)?;
         self.catalog.get(object.schema()).filter(|schema| schema.parent() == self.database()).map(|_| object)
     }
 
@@ -120,7 +86,8 @@ impl<'a> Scope<'a> {
                     .into_iter()
                     .flat_map(|id| catalog.children(id))
                 };
-                Box::new(catalog.children(self.database()).flat_map(within))
+                let extensions = catalog.children(twill_catalog::Extension::namespace(self.database()));
+                Box::new(catalog.children(self.database()).flat_map(within).chain(extensions))
             }
         }
     }

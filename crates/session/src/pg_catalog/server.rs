@@ -1,12 +1,12 @@
 //! Databases, schemas, roles, settings and sessions, and the few things that every server has.
 
 use twill_catalog::{IndexMethod, Object, ObjectId, Role, RoleAttribute, Securable};
-use twill_types::Result;
+use twill_types::{Result, Value};
 
 use super::collations::provider_of;
 use super::output::{Output, array, rows};
+use super::procedures::INTERNAL_LANGUAGE;
 use super::scope::{CATALOG_SCHEMA, SYSTEM_SCHEMAS, Scope, class_id};
-use super::types::INTERNAL_LANGUAGE;
 use crate::operator_class::OPERATOR_CLASSES;
 
 const UTF8: i32 = 6;
@@ -121,11 +121,17 @@ impl Scope<'_> {
                     defaclacl: self.acl_text(&grants.acl),
                 });
             }
-            "pg_settings" => rows!(out, setting in crate::settings::DEFINITIONS => {
-                name: setting.name, setting: self.state.show(setting.name), context: "user", pending_restart: false,
-            }),
             "pg_prepared_statements" => {
-                rows!(out, name in self.state.named.borrow().keys().filter(|name| !name.is_empty()) => { name: name })
+                let named = self.state.named.borrow();
+                let types = |types: &mut dyn Iterator<Item = twill_types::Type>| {
+                    Value::array(types.map(|ty| Value::Int(ty.oid().into())).collect())
+                };
+                rows!(out, (name, own) in named.iter().filter(|(name, _)| !name.is_empty()) => {
+                    name: name,
+                    statement: own.shown.get(),
+                    parameter_types: types(&mut own.parameters().iter().copied()),
+                    result_types: own.columns().map(|columns| types(&mut columns.iter().map(|column| column.ty))),
+                })
             }
             "pg_am" => {
                 let methods = IndexMethod::ALL.into_iter().map(|(_, name, id)| (id, name, "i"));

@@ -1,20 +1,14 @@
-//! Types and functions.
+//! Types, and the casts between them.
 
 use twill_catalog::{Object, ObjectId, Role};
-use twill_functions::{Param, Signature};
 use twill_types::{BUILT_IN_TYPES, Result, Type};
 
-use super::output::{Output, rows, vector};
+use super::output::{Output, rows};
+use super::procedures::io_function;
 use super::scope::{CATALOG_SCHEMA, Scope};
 
 pub(super) const DEFAULT_COLLATION: ObjectId = 100;
 pub(super) const C_COLLATION: ObjectId = 950;
-pub(super) const INTERNAL_LANGUAGE: ObjectId = 12;
-/// Built-in functions are numbered from here, in the order of their names. Two come first, since
-/// drivers tell an array type by them.
-const FIRST_FUNCTION: ObjectId = 20;
-const ARRAY_FUNCTIONS: [&str; 2] = ["array_in", "array_recv"];
-const ANY: u32 = 2276;
 
 pub(super) fn size_of(ty: Type) -> i32 {
     ty.size().into()
@@ -34,36 +28,6 @@ pub(super) fn collation_of(ty: Type) -> ObjectId {
         own if own.is_string() => DEFAULT_COLLATION,
         _ => 0,
     }
-}
-
-/// Each with its id and its kind, as `pg_proc` has it.
-pub(super) fn built_in_functions()
--> impl Iterator<Item = (ObjectId, &'static str, Option<&'static Signature>, &'static str)> {
-    let own = twill_functions::signatures()
-        .filter(|(signature, ..)| signature.name.starts_with(char::is_alphabetic));
-    let own = own.map(|(signature, kind, is_set, _)| {
-        (
-            signature.name,
-            Some(signature),
-            if is_set {
-                "s"
-            } else if kind == 'a' {
-                "a"
-            } else {
-                "f"
-            },
-        )
-    });
-    ARRAY_FUNCTIONS
-        .map(|name| (name, None, "f"))
-        .into_iter()
-        .chain(own)
-        .zip(FIRST_FUNCTION..)
-        .map(|((name, signature, kind), id)| (id, name, signature, kind))
-}
-
-pub(super) fn parameter_type(param: &Param) -> Option<Type> {
-    if let Param::Exact(ty) = param { Some(*ty) } else { None }
 }
 
 impl Scope<'_> {
@@ -98,8 +62,10 @@ impl Scope<'_> {
             typrelid: if ty.category() == 'C' { ty.oid() } else { 0 },
             typelem: ty.element().map_or(0, Type::oid),
             typarray: if prefix.is_empty() { ty.array_oid() } else { 0 },
-            typinput: if prefix.is_empty() { 0 } else { FIRST_FUNCTION },
-            typreceive: if prefix.is_empty() { 0 } else { FIRST_FUNCTION + 1 },
+            typinput: io_function(ty, "in"),
+            typoutput: io_function(ty, "out"),
+            typreceive: io_function(ty, "recv"),
+            typsend: io_function(ty, "send"),
             typalign: "i",
             typstorage: storage_of(ty),
             typtypmod: -1,
@@ -116,9 +82,31 @@ impl Scope<'_> {
             typisdefined: true,
             typdelim: ",",
             typrelid: relation.id(),
+            typinput: io_function(Type::AnyRecord, "in"),
+            typoutput: io_function(Type::AnyRecord, "out"),
+            typreceive: io_function(Type::AnyRecord, "recv"),
+            typsend: io_function(Type::AnyRecord, "send"),
             typalign: "d",
             typstorage: "x",
             typtypmod: -1,
+        });
+        Ok(())
+    }
+
+    pub fn casts(&self, out: &mut Output) -> Result<()> {
+        let types =
+            || BUILT_IN_TYPES.iter().map(|known| known.ty).filter(|ty| !matches!(ty.category(), 'P' | 'X'));
+        let pairs =
+            types().flat_map(|from| types().map(move |to| (from, to))).filter(|(from, to)| from != to);
+        let casts = pairs.filter_map(|(from, to)| Some((from, to, twill_functions::coercion(from, to)?)));
+        // Any type converts to and from text, which PostgreSQL does not list.
+        let listed = casts.filter(|(from, to, _)| from.is_string() == to.is_string());
+        rows!(out, ((from, to, within), id) in listed.zip(10_000_u64..) => {
+            oid: id,
+            castsource: from.oid(),
+            casttarget: to.oid(),
+            castcontext: ["i", "a", "e"][within as usize],
+            castmethod: if twill_functions::cast_is_noop(from, to) { "b" } else { "i" },
         });
         Ok(())
     }
@@ -136,29 +124,6 @@ impl Scope<'_> {
             enumtypid: ty.oid(),
             enumsortorder: f64::from(place),
             enumlabel: label,
-        });
-        Ok(())
-    }
-
-    pub fn functions(&self, out: &mut Output) -> Result<()> {
-        let params = |signature: Option<&'static Signature>| {
-            signature.into_iter().flat_map(|signature| &signature.params)
-        };
-        rows!(out, (id, name, signature, kind) in built_in_functions() => {
-            oid: id,
-            proname: name,
-            pronamespace: CATALOG_SCHEMA,
-            proowner: Role::BOOTSTRAP,
-            prolang: INTERNAL_LANGUAGE,
-            procost: 1.0,
-            prokind: if kind == "a" { "a" } else { "f" },
-            proretset: kind == "s",
-            provolatile: "v",
-            proparallel: "u",
-            pronargs: params(signature).count(),
-            prorettype: signature.and_then(|signature| signature.returns).map_or(ANY, Type::oid),
-            proargtypes: vector(params(signature).map(|param| parameter_type(param).map_or(ANY, Type::oid))),
-            prosrc: name,
         });
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The relations that describe the database itself.
 
+mod locks;
 mod storage;
 
 use twill_catalog::{Catalog, Object, ObjectId};
@@ -15,6 +16,7 @@ pub(crate) const SYSTEM_VIEWS: &[SystemView] = &[
     storage::PARTITIONS,
     storage::TABLE_GROUPS,
     storage::SHARDS,
+    locks::LOCKS,
     crate::access::SESSIONS,
     SystemView::new(
         "sys",

@@ -8,6 +8,7 @@ use super::{
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ddl {
     Collation(super::CollationDdl),
+    Extension(ExtensionDdl),
     CreateDatabase {
         name: Name,
         options: Vec<NamedOption>,
@@ -507,4 +508,27 @@ pub enum Included {
 pub enum OnCommit {
     DeleteRows,
     Drop,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ExtensionDdl {
+    Create {
+        name: Name,
+        if_not_exists: bool,
+        schema: Option<Name>,
+    },
+    Comment {
+        name: Name,
+        text: Option<String>,
+    },
+    /// With no schema, it asks for the latest version.
+    Alter {
+        name: Name,
+        schema: Option<Name>,
+    },
+    Drop {
+        names: Vec<Name>,
+        if_exists: bool,
+        cascade: bool,
+    },
 }

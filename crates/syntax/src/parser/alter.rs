@@ -22,6 +22,9 @@ impl Parser<'_> {
         if self.eat("collation") {
             return self.drop_collation().map(Ddl::Collation);
         }
+        if self.eat("extension") {
+            return self.drop_extension().map(Ddl::Extension);
+        }
         if let Some(is_domain) = self.choose(&[("type", false), ("domain", true)]) {
             return self.drop_type(is_domain).map(Ddl::Type);
         }
@@ -56,6 +59,9 @@ impl Parser<'_> {
     pub(super) fn alter(&mut self) -> Result<Ddl> {
         if self.eat("collation") {
             return self.alter_collation().map(Ddl::Collation);
+        }
+        if self.eat("extension") {
+            return self.alter_extension().map(Ddl::Extension);
         }
         if let Some(is_domain) = self.choose(&[("type", false), ("domain", true)]) {
             return self.alter_type(is_domain).map(Ddl::Type);

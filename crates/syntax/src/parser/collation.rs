@@ -29,10 +29,15 @@ impl Parser<'_> {
     }
 
     pub(super) fn comment_on_collation(&mut self) -> Result<CollationDdl> {
-        let name = self.object_name()?;
+        Ok(CollationDdl::Alter {
+            name: self.object_name()?,
+            change: CollationChange::Comment(self.comment_text()?),
+        })
+    }
+
+    pub(super) fn comment_text(&mut self) -> Result<Option<String>> {
         self.expect("is")?;
-        let text = (!self.eat("null")).then(|| self.string()).transpose()?;
-        Ok(CollationDdl::Alter { name, change: CollationChange::Comment(text) })
+        (!self.eat("null")).then(|| self.string()).transpose()
     }
 
     pub(super) fn drop_collation(&mut self) -> Result<CollationDdl> {

@@ -104,6 +104,9 @@ impl Parser<'_> {
         if self.eat("collation") {
             return self.comment_on_collation().map(Ddl::Collation);
         }
+        if self.eat("extension") {
+            return self.comment_on_extension().map(Ddl::Extension);
+        }
         let target = if let Some(kind) = self.choose(&super::alter::KINDS) {
             CommentTarget::Object(kind, self.object_name()?)
         } else if self.eat("database") {

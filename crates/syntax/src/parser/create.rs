@@ -58,6 +58,9 @@ impl Parser<'_> {
         if self.eat("collation") {
             return self.create_collation().map(Ddl::Collation);
         }
+        if self.eat("extension") {
+            return self.create_extension().map(Ddl::Extension);
+        }
         if self.eat("domain") {
             return self.create_domain().map(Ddl::Type);
         }

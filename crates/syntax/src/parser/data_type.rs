@@ -36,7 +36,7 @@ const SPELLINGS: [(&str, &str); 23] = [
 impl Parser<'_> {
     /// Here `char` alone means `char(1)`, which it does not in a literal.
     pub fn type_name(&mut self) -> Result<TypeName> {
-        let spelled_bpchar = matches!(self.peek(), "bpchar" | "\"bpchar\"" | "pg_catalog");
+        let spelled_bpchar = matches!(self.peek(), "bpchar" | "\"bpchar\"" | "pg_catalog" | "\"pg_catalog\"");
         self.refuse(&["setof"])?;
         let mut type_name = self.plain_type()?;
         if type_name.name == "bpchar" && type_name.modifiers.is_empty() && !spelled_bpchar {
@@ -62,8 +62,8 @@ impl Parser<'_> {
             Some(name) => name.to_owned(),
             None if Reservation::of(self.peek()) == Reservation::Reserved => return Err(self.unexpected()),
             None => {
-                self.eat("pg_catalog .");
-                self.setting_name()?.text
+                let name = self.setting_name()?.text;
+                name.strip_prefix("pg_catalog.").map_or_else(|| name.clone(), str::to_owned)
             }
         };
         let takes_modifiers =

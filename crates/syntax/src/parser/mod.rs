@@ -13,6 +13,7 @@ mod copy;
 mod create;
 mod data_type;
 mod expr;
+mod extension;
 mod from;
 mod json;
 mod maintenance;
