@@ -2,8 +2,8 @@
 //!
 //! A cast converts to the target's base type, then fits the result to its length or precision.
 
-use twill_types::datetime::{self, MICROS_PER_DAY};
-use twill_types::{Decimal, Error, Interval, Result, Type, Value, bail, binary, fit, text};
+use twill_types::datetime::{self, MICROS_PER_DAY, MICROS_PER_SECOND, ZonedTime};
+use twill_types::{Decimal, Error, Interval, Result, Type, Value, bail, binary, bits, fit, text};
 
 use crate::scalar::arithmetic::narrow_float;
 use crate::{Environment, Volatility};
@@ -36,6 +36,19 @@ pub fn coercion(from: Type, to: Type) -> Option<Coercion> {
         (_, Type::SingleChar) if from.is_string() => Some(Coercion::Assignment),
         (Type::SingleChar, Type::Int4) | (Type::Int4, Type::SingleChar) => Some(Coercion::Explicit),
         (Type::Json, Type::Jsonb) | (Type::Jsonb, Type::Json) => Some(Coercion::Assignment),
+        (Type::MacAddr, Type::MacAddr8) | (Type::MacAddr8, Type::MacAddr) => Some(Coercion::Implicit),
+        (Type::Time(_), Type::TimeTz(_)) => Some(Coercion::Implicit),
+        (Type::TimeTz(_), Type::Time(_)) | (Type::TimestampTz(_), Type::TimeTz(_)) => {
+            Some(Coercion::Assignment)
+        }
+        _ if from.is_bits() && to.is_bits() => Some(Coercion::Implicit),
+        (Type::Int4 | Type::Int8, Type::Bit(_)) | (Type::Bit(_), Type::Int4 | Type::Int8) => {
+            Some(Coercion::Explicit)
+        }
+        (Type::Int4 | Type::Int8 | Type::Numeric(_), Type::Money) | (Type::Money, Type::Numeric(_)) => {
+            Some(Coercion::Assignment)
+        }
+        (Type::Range(from), Type::Multirange(to)) if from == to => Some(Coercion::Explicit),
         (Type::Cidr, Type::Inet) => Some(Coercion::Implicit),
         (Type::Inet, Type::Cidr) => Some(Coercion::Assignment),
         (Type::Oid, Type::Reg(_)) | (Type::Reg(_), Type::Oid) => Some(Coercion::Implicit),
@@ -71,7 +84,8 @@ pub fn cast_volatility(from: Type, to: Type) -> Volatility {
     let is_styled = |ty: Type| MOMENTS.contains(&ty) || ty == Type::INTERVAL;
     let reads_time = (from.is_string() || from == Type::Unknown) && (is_styled(to) || to.category() == 'D');
     let writes_time = is_styled(from) && to.is_string();
-    let crosses_zones = from != to && (from == Type::TIMESTAMPTZ || to == Type::TIMESTAMPTZ);
+    let crosses_zones =
+        from != to && (from == Type::TIMESTAMPTZ || to == Type::TIMESTAMPTZ || to == Type::TIMETZ);
     if reads_time || writes_time || crosses_zones { Volatility::Stable } else { Volatility::Immutable }
 }
 
@@ -106,7 +120,9 @@ pub fn cast(value: Value, from: Type, to: Type, explicit: bool, environment: &En
         (&Value::Int(number), Type::Int2 | Type::Int4 | Type::Int8) if to != Type::Int4 || !from.is_oid() => {
             return narrow_integer(Some(number), to);
         }
-        (&Value::Int(number), Type::Numeric(_)) => Value::Decimal(number.into()),
+        (&Value::Int(number), Type::Numeric(_)) => {
+            Value::Decimal(Decimal::new(number.into(), if from == Type::Money { 2 } else { 0 }))
+        }
         (Value::Decimal(_), Type::Numeric(_)) => value,
         _ => convert(value, from, to, explicit, environment)?,
     };
@@ -126,7 +142,8 @@ fn convert(value: Value, from: Type, to: Type, explicit: bool, environment: &Env
             })?
         }
         _ if from.base() == to.base() => value,
-        (_, Type::Cidr, Type::Inet) => value,
+        (_, Type::Cidr, Type::Inet) | (_, Type::Range(_), Type::Multirange(_)) => value,
+        _ if from.is_bits() && to.is_bits() => value,
         (_, Type::Inet, Type::Cidr) => twill_types::Network::of(&value).network().to_value(),
         (_, Type::Inet, _) => Value::text(twill_types::Network::of(&value).text(Type::Cidr)),
         (Value::Text(text), Type::Char(None), _) if to.is_string() => Value::text(text.trim_end_matches(' ')),
@@ -135,6 +152,29 @@ fn convert(value: Value, from: Type, to: Type, explicit: bool, environment: &Env
         _ if to.is_string() => Value::Text(printed().into()),
         (Value::Jsonb(json), _, Type::Json) => Value::text(json),
         (Value::Jsonb(json), ..) => from_json(json, to, environment)?,
+        (Value::Text(digits), Type::Bit(_), _) if digits.len() > to.size() as usize * 8 => {
+            return Err(Error::out_of_range(to));
+        }
+        (Value::Text(digits), Type::Bit(_), _) => {
+            let number = bits::to_integer(digits.as_bytes());
+            Value::Int(if to == Type::Int4 { (number as i32).into() } else { number })
+        }
+        (&Value::Int(number), _, Type::Bit(length)) => {
+            Value::Text(bits::of_integer(number, length.unwrap_or(1) as usize).collect())
+        }
+        (&Value::Int(number), _, Type::Money) => narrow_integer(number.checked_mul(100), Type::Int8)?,
+        (Value::Decimal(number), _, Type::Money) => from_decimal(&number.mul(&100.into())?, Type::Int8)?,
+        (Value::Bytes(bytes), _, Type::MacAddr | Type::MacAddr8) => {
+            twill_types::resize_mac_address(bytes, to)?
+        }
+        (&Value::Int(packed), Type::TimeTz(_), _) => Value::Int(ZonedTime::unpack(packed).time),
+        (&Value::Int(time), Type::Time(_), Type::TimeTz(_)) => {
+            let today =
+                datetime::timestamp_to_date(datetime::to_local(&style.zone, environment.transaction_start));
+            let local = today * MICROS_PER_DAY + time;
+            let offset = (local - datetime::to_utc(&style.zone, local)?) / MICROS_PER_SECOND;
+            Value::Int(ZonedTime { time, offset }.pack())
+        }
         (Value::Text(text), Type::SingleChar, Type::Int4) => {
             Value::Int((text::single_char_byte(text) as i8).into())
         }
@@ -227,7 +267,10 @@ fn from_moment(moment: i64, from: Type, to: Type, environment: &Environment) -> 
     Ok(Value::Int(match to {
         Type::Date => datetime::timestamp_to_date(local),
         Type::Time(_) if finite => datetime::split_timestamp(local).1,
-        Type::Time(_) => return Ok(Value::Null),
+        Type::TimeTz(_) if finite => {
+            crate::scalar::zoned_time::time_of(moment, &environment.style.zone).pack()
+        }
+        Type::Time(_) | Type::TimeTz(_) => return Ok(Value::Null),
         Type::TimestampTz(_) => datetime::to_utc(&environment.style.zone, local)?,
         _ if finite => datetime::check_timestamp(local.into())?,
         _ => local,

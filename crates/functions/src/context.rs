@@ -1,6 +1,8 @@
 //! What a function may know of the session that calls it.
 
-use twill_types::{Error, Reg, Result, Style, Value};
+use std::sync::Arc;
+
+use twill_types::{Error, Interrupt, Reg, Result, Style, Value};
 
 /// Plain data that is fixed for a statement, so any thread can read it.
 #[derive(Clone, Debug, Default)]
@@ -9,6 +11,8 @@ pub struct Environment {
     /// As `timestamptz` values.
     pub transaction_start: i64,
     pub statement_start: i64,
+    /// For a function whose one call can run long.
+    pub interrupt: Option<Arc<Interrupt>>,
 }
 
 /// The one way for lower layers to call up into the session.
@@ -26,7 +30,8 @@ pub trait Host {
     fn object_name(&self, kind: Reg, id: i64) -> Result<Option<String>>;
     /// Answers one of the functions that describe the objects of the catalog.
     fn describe_object(&self, function: &str, arguments: &[Value]) -> Result<Value>;
-    fn check_interrupt(&self) -> Result<()>;
+    /// Why a text is not a value of the named type, if it is not.
+    fn input_fault(&self, text: &str, type_name: &str) -> Result<Option<Error>>;
     /// Whether a new row would break the exclusion constraint at a place among a table's indexes.
     fn is_excluded(&self, table: u64, place: usize, row: &[u8]) -> Result<bool>;
     /// One value of the key of the row that a cursor is on in a table.
@@ -63,6 +68,11 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn without_host(environment: &'a Environment) -> Self {
         Self { environment, host: None }
+    }
+
+    #[inline]
+    pub fn check_interrupt(&self) -> Result<()> {
+        self.environment.interrupt.as_deref().map_or(Ok(()), Interrupt::check)
     }
 
     pub fn host(&self) -> Result<&'a dyn Host> {

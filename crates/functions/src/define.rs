@@ -12,8 +12,9 @@
 
 use std::marker::PhantomData;
 
+use twill_types::datetime::ZonedTime;
 use twill_types::json::Node;
-use twill_types::{Decimal, Interval, List, Network, Result, Text, Type, Value};
+use twill_types::{Decimal, Interval, List, Network, Point, Result, Text, Type, Value};
 
 use crate::{Context, Function, Param, Signature, Volatility};
 
@@ -62,6 +63,15 @@ pub struct Path<'a>(pub &'a str);
 pub struct Oid(pub i64);
 pub struct Cidr(pub Network);
 pub struct Uuid(pub u128);
+/// A `bit` or a `varbit`, as text of `0` and `1`.
+pub struct Bits<T>(pub T);
+pub struct VaryingBits<T>(pub T);
+/// In cents.
+#[derive(Clone, Copy)]
+pub struct Money(pub i64);
+pub struct Lsn(pub u64);
+/// A `macaddr` or a `macaddr8`, by its length.
+pub struct Mac<const BYTES: usize>(pub [u8; BYTES]);
 /// `anyelement`. An `anyarray` is taken as a [`List`], and returned as an [`Array`].
 #[derive(Clone, Copy)]
 pub struct Element<'a>(pub &'a Value);
@@ -112,6 +122,14 @@ arguments! {
     Path<'a>: Param::Exact(Type::JsonPath), |value| Path(value.as_str());
     Network: Param::Exact(Type::Inet), |value| Network::of(value);
     Cidr: Param::Exact(Type::Cidr), |value| Cidr(Network::of(value));
+    ZonedTime: Param::Exact(Type::TIMETZ), |value| ZonedTime::unpack(value.as_int());
+    Bits<&'a str>: Param::Exact(Type::BIT), |value| Bits(value.as_str());
+    VaryingBits<&'a str>: Param::Exact(Type::VARBIT), |value| VaryingBits(value.as_str());
+    Money: Param::Exact(Type::Money), |value| Money(value.as_int());
+    Lsn: Param::Exact(Type::Lsn), |value| Lsn((value.as_int() ^ i64::MIN) as u64);
+    Mac<6>: Param::Exact(Type::MacAddr), |value| Mac(value.as_bytes().as_chunks().0[0]);
+    Mac<8>: Param::Exact(Type::MacAddr8), |value| Mac(value.as_bytes().as_chunks().0[0]);
+    Point: Param::Exact(Type::Point), |value| Point::of(value);
     Oid: Param::Exact(Type::Oid), |value| Oid(value.as_int());
     Uuid: Param::Exact(Type::Uuid), |value| Uuid(value.as_bytes().iter().fold(0, |bits, byte| bits << 8 | u128::from(*byte)));
     Element<'a>: Param::Exact(Type::AnyElement), |value| Element(value);
@@ -189,6 +207,14 @@ outputs! {
     Vec<Option<f64>>: Some(Type::FLOAT8_ARRAY), |items| array(items);
     Network: Some(Type::Inet), |own| own.to_value();
     Cidr: Some(Type::Cidr), |Cidr(own)| own.to_value();
+    ZonedTime: Some(Type::TIMETZ), |own| Value::Int(own.pack());
+    Bits<Text>: Some(Type::BIT), |Bits(bits)| Value::Text(bits);
+    VaryingBits<Text>: Some(Type::VARBIT), |VaryingBits(bits)| Value::Text(bits);
+    Money: Some(Type::Money), |Money(cents)| Value::Int(cents);
+    Lsn: Some(Type::Lsn), |Lsn(position)| Value::Int(position as i64 ^ i64::MIN);
+    Mac<6>: Some(Type::MacAddr), |Mac(bytes)| Value::Bytes(bytes.into());
+    Mac<8>: Some(Type::MacAddr8), |Mac(bytes)| Value::Bytes(bytes.into());
+    Point: Some(Type::Point), |own| own.to_value();
     Oid: Some(Type::Oid), |Oid(id)| Value::Int(id);
     Uuid: Some(Type::Uuid), |Uuid(bits)| Value::Bytes(bits.to_be_bytes().into());
     Element<'_>: Some(Type::AnyElement), |Element(value)| value.clone();

@@ -4,11 +4,12 @@
 use std::cmp::Ordering;
 use std::sync::LazyLock;
 
+use twill_types::datetime::{MICROS_PER_DAY, ZonedTime};
 use twill_types::json::Node;
-use twill_types::{Result, Type, Value, bail};
+use twill_types::{Decimal, Interval, Result, Type, Value, bail};
 
 use crate::json::{self, path::standard};
-use crate::scalar::subscript;
+use crate::scalar::{ordered_set, subscript};
 use crate::signature::Values;
 use crate::{Context, Function, Param, Signature, TableFunction, Volatility, registry};
 
@@ -67,6 +68,12 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
         }),
         plain("NULL VIOLATION", false, |values, _| bail!(NOT_NULL_VIOLATION, "{}", values[0].as_str())),
         plain("CHECK VIOLATION", false, |values, _| bail!(CHECK_VIOLATION, "{}", values[0].as_str())),
+        plain("PERCENTILE_DISC", true, |values, _| ordered_set::percentiles(values, ordered_set::discrete)),
+        plain("PERCENTILE_CONT", true, |values, _| ordered_set::percentiles(values, ordered_set::continuous)),
+        plain("HYPOTHETICAL", false, |values, _| Ok(ordered_set::hypothetical(values))),
+        plain("FRAME OFFSET", false, |values, _| frame_offset(&values[0], Type::from_value(&values[1]))),
+        // Gives a value the type that holds it.
+        plain("AS HELD", true, |values, _| Ok(values[0].clone())),
         // Marks an array whose elements are each a key to look up.
         plain("EACH", true, |values, _| Ok(values[0].clone())),
         plain("= ANY", false, |values, _| compare_any(values, Ordering::is_eq)),
@@ -158,6 +165,31 @@ fn spread(values: &[Value], context: Context) -> Result<Value> {
         _ => item.clone(),
     });
     (function.body)(&fixed.iter().cloned().chain(passed).collect::<Vec<_>>(), context)
+}
+
+/// Checks the offset of a RANGE frame. A time of day moves only by an interval's time, and a zoned one
+/// by a number in its packed form.
+fn frame_offset(offset: &Value, key: Type) -> Result<Value> {
+    let offset = match (offset, key) {
+        (Value::Null, _) => bail!(NULL_NOT_ALLOWED, "frame offset must not be null"),
+        (Value::Interval(span), Type::Time(_)) if span.infinite_sign() == 0 => {
+            Value::Interval(Interval { months: 0, days: 0, micros: span.micros.min(MICROS_PER_DAY + 1) })
+        }
+        (Value::Interval(span), Type::TimeTz(_)) => {
+            Value::Decimal(Decimal::new(i128::from(span.micros) * i128::from(ZonedTime::TICK), 0))
+        }
+        _ => offset.clone(),
+    };
+    let is_valid = match &offset {
+        Value::Float(number) => *number >= 0.0,
+        Value::Decimal(number) => !number.is_negative() && !number.is_nan(),
+        Value::Interval(span) => span.span() >= 0,
+        other => other.as_int() >= 0,
+    };
+    if !is_valid {
+        bail!(INVALID_FRAME_OFFSET, "invalid preceding or following size in window function");
+    }
+    Ok(offset)
 }
 
 fn compare_any(values: &[Value], holds: fn(Ordering) -> bool) -> Result<Value> {

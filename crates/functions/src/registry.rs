@@ -71,16 +71,11 @@ pub(crate) fn table_function_at(number: i64) -> &'static TableFunction {
     &TABLE_FUNCTIONS.entries[number as usize]
 }
 
-/// Whether a name that has no overloads here belongs to PostgreSQL, and so is refused, not unknown.
+/// Whether a call that finds no overload is of a function that PostgreSQL has, and so is refused, not unknown.
 pub fn is_unsupported(name: &str) -> bool {
-    const PREFIXES: &str = "array_ json pg_ has_ ts_ txid_ inet_ range_ lo_ xml uuid unicode_";
-    const NAMES: &str = "casefold col_description convert crc32 crc32c current_schemas \
-        current_time acosd asind atan2d atand cotd tand set_bit erf erfc \
-        format_type gamma is_normalized lgamma normalize \
-        obj_description parse_ident plainto_tsquery random_normal \
-        setseed timeofday to_ascii to_regclass \
-        to_regtype to_tsquery to_tsvector unistr abbrev <->";
-    PREFIXES.split(' ').any(|prefix| name.starts_with(prefix)) || NAMES.split(' ').any(|known| known == name)
+    let is_here =
+        !(functions(name).is_empty() && aggregates(name).is_empty() && table_functions(name).is_empty());
+    !is_here && include_str!("postgres_names.txt").split_ascii_whitespace().any(|known| known == name)
 }
 
 #[cfg(test)]
@@ -94,7 +89,7 @@ mod tests {
         -9223372036854775808|1e308|1e-300|NaN|infinity|-infinity||é%_\\|(a|b)*|%2$s %L|year|week|epoch|\
         utc|hex|base64|FMDay YYYY-MM-DD HH24|S99,990.9|t|\\x00ff|4714-11-24 BC|294276-12-31 23:59:59|\
         5874897-12-31|2031-03-30 02:30|24:00|178000000 years|-2147483648 days|9223372036854775807 us|\
-        {}|{1,NULL,-1}|{{1,2},{3,4}}|[-3:-2]={0,1}|[1, {\"a\": null}]|{\"a\": {\"0\": []}}|$.**[last].size() + 1|strict $.a ? (@ > $b)|10.0.0.0/8|::1|[1,5)|(,)|empty|0190a6d2-3c4e-7abc-8def-0123456789ab";
+        {}|{1,NULL,-1}|{{1,2},{3,4}}|[-3:-2]={0,1}|[1, {\"a\": null}]|{\"a\": {\"0\": []}}|$.**[last].size() + 1|strict $.a ? (@ > $b)|10.0.0.0/8|::1|[1,5)|(,)|empty|0101|12:00+05|08:00:2b:01:02:03|(1,2)|0/1|{[1,2),[4,)}|0190a6d2-3c4e-7abc-8def-0123456789ab";
 
     fn samples(ty: Type) -> Vec<Value> {
         SAMPLES

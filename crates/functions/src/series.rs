@@ -31,6 +31,8 @@ pub(crate) use table_functions;
 pub fn all() -> Vec<TableFunction> {
     let mut all = general();
     all.extend(crate::scalar::catalog::table_functions());
+    all.extend(crate::scalar::range::table_functions());
+    all.extend(crate::scalar::zones::table_functions());
     all
 }
 
@@ -48,19 +50,21 @@ fn general() -> Vec<TableFunction> {
             timestamps(start.0, stop.0, step, None);
         "generate_series"(start: TimestampTz, stop: TimestampTz, step: Interval) [context] -> TimestampTz =
             timestamps(start.0, stop.0, step, Some(datetime::zone(context).clone()));
+        "generate_series"(start: TimestampTz, stop: TimestampTz, step: Interval, zone: &str) -> TimestampTz =
+            timestamps(start.0, stop.0, step, Some(twill_types::datetime::zone_in_value(zone)?));
         "unnest"(array: &List) -> Element = listed(array.items.iter().cloned());
         "generate_subscripts"(array: &List, n: i32) -> i32 = subscripts(array, n, false);
         "generate_subscripts"(array: &List, n: i32, reverse: bool) -> i32 = subscripts(array, n, reverse);
         "string_to_table"(text: &str, separator: Option<&str>) -> String = listed(array::split(text, separator, None));
         "string_to_table"(text: &str, separator: Option<&str>, null: Option<&str>) -> String =
             listed(array::split(text, separator, null));
-        "regexp_matches"(text: &str, pattern: &str) -> Vec<Option<&str>> = listed(regex::groups(text, pattern, "", true)?);
-        "regexp_matches"(text: &str, pattern: &str, flags: &str) -> Vec<Option<&str>> =
-            listed(regex::groups(text, pattern, flags, true)?);
-        "regexp_split_to_table"(text: &str, pattern: &str) -> String =
-            listed(regex::split(text, pattern, "")?);
-        "regexp_split_to_table"(text: &str, pattern: &str, flags: &str) -> String =
-            listed(regex::split(text, pattern, flags)?);
+        "regexp_matches"(text: &str, pattern: &str) [context] -> Vec<Option<&str>> = listed(regex::groups(context, text, pattern, "", true)?);
+        "regexp_matches"(text: &str, pattern: &str, flags: &str) [context] -> Vec<Option<&str>> =
+            listed(regex::groups(context, text, pattern, flags, true)?);
+        "regexp_split_to_table"(text: &str, pattern: &str) [context] -> String =
+            listed(regex::split(context, text, pattern, "")?);
+        "regexp_split_to_table"(text: &str, pattern: &str, flags: &str) [context] -> String =
+            listed(regex::split(context, text, pattern, flags)?);
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use twill_catalog::{Object, Privileges, Sequence};
 use twill_functions::Host;
+use twill_syntax::ast;
 use twill_txn::TableLock;
 use twill_types::{Error, Reg, Result, Type, Value, bail, error};
 
@@ -136,6 +137,26 @@ impl Host for State {
         Ok(self.name_of_id(kind, id.cast_unsigned()))
     }
 
+    fn input_fault(&self, text: &str, type_name: &str) -> Result<Option<Error>> {
+        let name = twill_syntax::parse_type_name(type_name, self.dialect).map_err(Error::without_position)?;
+        let ty = self.with_binder(|binder| match binder.namespace.domain(&name) {
+            Some(domain) => Ok(if name.is_array { domain.ty.array() } else { domain.ty }),
+            None => binder.namespace.resolve_type(&name).map_err(Error::without_position),
+        })?;
+        // A cast tests a domain's checks and finds a `reg*` name, but would cut a string that is too long.
+        let literal = Box::new(ast::Expr { kind: ast::ExprKind::String(text.to_owned()), offset: 0 });
+        let outcome = self
+            .constant(&ast::Expr { kind: ast::ExprKind::Cast(literal, name), offset: 0 }, ty)
+            .and_then(|value| {
+                let is_named = ty.contains(&|ty| matches!(ty, Type::Reg(_)));
+                if is_named { Ok(value) } else { twill_types::text::parse(text, ty, &self.settings().style) }
+            });
+        match outcome {
+            Err(error) if ["22", "23", "3F", "42", "54"].contains(&&error.state.0[..2]) => Ok(Some(error)),
+            other => other.map(|_| None),
+        }
+    }
+
     fn describe_object(&self, function: &str, arguments: &[Value]) -> Result<Value> {
         self.with_scope(None, |scope| scope.call(function, arguments))
     }
@@ -214,10 +235,6 @@ impl Host for State {
     fn cursor_key(&self, cursor: &str, table: u64, place: usize) -> Result<Value> {
         let _ = (cursor, table, place);
         Err(Error::unsupported("WHERE CURRENT OF"))
-    }
-
-    fn check_interrupt(&self) -> Result<()> {
-        self.handle.interrupt.check()
     }
 
     fn system_view(

@@ -399,7 +399,12 @@ impl State {
     pub fn environment(&self) -> Environment {
         let statement_start = self.statement_start.get();
         let transaction_start = self.open.borrow().as_ref().map_or(statement_start, |open| open.start);
-        Environment { style: self.settings.borrow().style.clone(), transaction_start, statement_start }
+        Environment {
+            style: self.settings.borrow().style.clone(),
+            transaction_start,
+            statement_start,
+            interrupt: Some(self.handle.interrupt.clone()),
+        }
     }
 
     pub fn settings(&self) -> Rc<Settings> {

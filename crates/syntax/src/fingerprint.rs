@@ -56,8 +56,10 @@ pub fn fingerprint(sql: &str, dialect: Dialect, key: &mut Vec<u8>, literals: &mu
             (Kind::Integer, _) => Some(integer_class(&sql[token.start..token.end])),
             (Kind::Decimal, _) => Some(LiteralClass::Number),
             (Kind::String, _) => {
-                // This prefix gives the string a type.
-                key.extend(text[0].eq_ignore_ascii_case(&b'n').then_some(b'n'));
+                // These prefixes give the string a type.
+                key.extend(
+                    Some(text[0].to_ascii_lowercase()).filter(|prefix| matches!(prefix, b'n' | b'b' | b'x')),
+                );
                 Some(LiteralClass::String)
             }
             _ => None,

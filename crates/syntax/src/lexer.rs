@@ -108,10 +108,10 @@ impl<'a> Lexer<'a> {
                 (Kind::String, self.string_end(start + 2, false)?)
             }
             (b'u' | b'U', b'&') if self.at(start + 2) == b'\'' => {
-                (Kind::String, self.string_end(start + 3, false)?)
+                (Kind::String, self.with_escape_clause(self.string_end(start + 3, false)?)?)
             }
             (b'u' | b'U', b'&') if self.at(start + 2) == b'"' => {
-                (Kind::QuotedName, self.name_end(start + 3)?)
+                (Kind::QuotedName, self.with_escape_clause(self.name_end(start + 3)?)?)
             }
             (b'"', _) => (Kind::QuotedName, self.name_end(start + 1)?),
             (first, _) if starts_word(first) => (Kind::Word, self.word_end(start)),
@@ -184,6 +184,23 @@ impl<'a> Lexer<'a> {
                     None => return Ok(index + 1),
                 },
             };
+        }
+    }
+
+    /// A `UESCAPE 'c'` after `U&` quotes is part of their token.
+    fn with_escape_clause(&self, end: usize) -> Result<usize> {
+        let word = self.run(end, is_space);
+        if !self.sql[word..self.word_end(word)].eq_ignore_ascii_case("uescape") {
+            return Ok(end);
+        }
+        let quote = self.run(self.word_end(word), is_space);
+        match self.sql.as_bytes()[quote..] {
+            [b'\'', mark, b'\'', ..]
+                if mark.is_ascii_graphic() && !mark.is_ascii_hexdigit() && !b"+'\"".contains(&mark) =>
+            {
+                Ok(quote + 3)
+            }
+            _ => Err(self.fault("invalid Unicode escape character", quote)),
         }
     }
 

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use twill_types::{Decimal, Error, Result, SqlState, error, text};
+use twill_types::text::unicode::{Escapes, digits, lettered_code, standard_code};
+use twill_types::{Decimal, Result, SqlState, text};
 
 use crate::lexer::continuation;
 
@@ -16,9 +17,10 @@ pub fn number(token: &str) -> Result<Cow<'_, str>> {
 }
 
 pub fn quoted_name(token: &str) -> Result<String> {
+    let (token, escapes) = unicode_escapes(token);
     let (prefix, body) = token[..token.len() - 1].split_once('"').unwrap_or_default();
     let name = body.replace("\"\"", "\"");
-    if prefix.is_empty() { Ok(name) } else { unicode_escapes(&name) }
+    if prefix.is_empty() { Ok(name) } else { escapes.expand(&name) }
 }
 
 pub fn string(token: &str) -> Result<Cow<'_, str>> {
@@ -29,8 +31,11 @@ pub fn string(token: &str) -> Result<Cow<'_, str>> {
     let (prefix, body) = token[..token.len() - 1].split_once('\'').unwrap_or_default();
     match prefix {
         "e" | "E" => unquote(body, true),
-        "u&" | "U&" => Ok(unicode_escapes(&unquote(body, false)?)?.into()),
-        "b" | "B" | "x" | "X" => Err(Error::unsupported("a bit string")),
+        "u&" | "U&" => {
+            let (token, escapes) = unicode_escapes(token);
+            Ok(escapes.expand(&unquote(&token[3..token.len() - 1], false)?)?.into())
+        }
+        "b" | "B" | "x" | "X" => Ok(format!("{prefix}{}", unquote(body, false)?).into()),
         _ => unquote(body, false),
     }
 }
@@ -54,12 +59,6 @@ fn unquote(body: &str, backslashes: bool) -> Result<Cow<'_, str>> {
     Ok(text::from_utf8(&bytes)?.to_owned().into())
 }
 
-/// The value and count of up to `limit` leading digits.
-fn digits(text: &[u8], radix: u32, limit: usize) -> (u32, usize) {
-    let values = text.iter().take(limit).map_while(|&byte| char::from(byte).to_digit(radix));
-    values.fold((0, 0), |(value, count), digit| (value * radix + digit, count + 1))
-}
-
 fn backslash_escape<'a>(rest: &'a [u8], out: &mut Vec<u8>) -> Result<&'a [u8]> {
     let (byte, length) = match (rest[0], digits(&rest[1..], 16, 2)) {
         (b'b', _) => (8, 1),
@@ -71,12 +70,9 @@ fn backslash_escape<'a>(rest: &'a [u8], out: &mut Vec<u8>) -> Result<&'a [u8]> {
         (b'0'..=b'7', _) => digits(rest, 8, 3),
         (b'x', (value, count @ 1..)) => (value, count + 1),
         (b'u' | b'U', _) => {
+            let (malformed, out_of_range) = (SqlState::INVALID_ESCAPE_SEQUENCE, SqlState::SYNTAX_ERROR);
             let (character, after) =
-                code_point(rest, SqlState::INVALID_ESCAPE_SEQUENCE, |text| match text {
-                    [b'u', hex @ ..] => exact_hex(hex, 4),
-                    [b'U', hex @ ..] => exact_hex(hex, 8),
-                    _ => None,
-                })?;
+                Escapes { mark: b'\\', read: lettered_code, malformed, out_of_range }.code_point(rest)?;
             out.extend(character.encode_utf8(&mut [0; 4]).bytes());
             return Ok(after);
         }
@@ -86,38 +82,23 @@ fn backslash_escape<'a>(rest: &'a [u8], out: &mut Vec<u8>) -> Result<&'a [u8]> {
     Ok(&rest[length..])
 }
 
-fn exact_hex(text: &[u8], width: usize) -> Option<(u32, &[u8])> {
-    let (value, count) = digits(text, 16, width);
-    (count == width).then(|| (value, &text[width..]))
-}
-
-/// Gives the number in one escape, and the text after it.
-type ReadCode = fn(&[u8]) -> Option<(u32, &[u8])>;
-
-/// Reads one escape after its backslash, or two if they are a surrogate pair.
-fn code_point(text: &[u8], malformed: SqlState, read: ReadCode) -> Result<(char, &[u8])> {
-    let (mut code, mut rest) = read(text).ok_or_else(|| Error::new(malformed, "invalid Unicode escape"))?;
-    if (0xD800..0xDC00).contains(&code)
-        && let Some((low @ 0xDC00..0xE000, after)) = rest.strip_prefix(b"\\").and_then(read)
-    {
-        (code, rest) = (0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00), after);
-    }
-    let character = char::from_u32(code).filter(|&character| character != '\0');
-    Ok((character.ok_or_else(|| error!(SYNTAX_ERROR, "invalid Unicode escape value"))?, rest))
-}
-
-/// The `\XXXX` and `\+XXXXXX` of `U&` quotes.
-fn unicode_escapes(mut body: &str) -> Result<String> {
-    let mut result = String::new();
-    while let Some((plain, escape)) = body.split_once('\\') {
-        let (character, rest) = code_point(escape.as_bytes(), SqlState::SYNTAX_ERROR, |text| match text {
-            [b'\\', rest @ ..] => Some((b'\\'.into(), rest)),
-            [b'+', hex @ ..] => exact_hex(hex, 6),
-            hex => exact_hex(hex, 4),
-        })?;
-        result.push_str(plain);
-        result.push(character);
-        body = &escape[escape.len() - rest.len()..];
-    }
-    Ok(result + body)
+/// A token in `U&` quotes without its UESCAPE clause, and the escapes that it uses.
+fn unicode_escapes(token: &str) -> (&str, Escapes) {
+    let clause = || {
+        let [.., b'\'', mark, b'\''] = *token.as_bytes() else { return None };
+        let before = token[..token.len() - 3].trim_end();
+        let (quoted, word) = before.split_at_checked(before.len().checked_sub("uescape".len())?)?;
+        (word.eq_ignore_ascii_case("uescape") && token.starts_with(['u', 'U']))
+            .then(|| (quoted.trim_end(), mark))
+    };
+    let (quoted, mark) = clause().unwrap_or((token, b'\\'));
+    (
+        quoted,
+        Escapes {
+            mark,
+            read: standard_code,
+            malformed: SqlState::SYNTAX_ERROR,
+            out_of_range: SqlState::SYNTAX_ERROR,
+        },
+    )
 }

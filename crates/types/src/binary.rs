@@ -2,7 +2,7 @@
 
 use num_bigint::BigInt;
 
-use crate::datetime::{self, MICROS_PER_DAY};
+use crate::datetime::{self, MICROS_PER_DAY, ZonedTime};
 use crate::{Decimal, Dimension, Error, Interval, List, Result, Style, Type, Value, bail, error, fit, text};
 
 const JSONB_VERSION: u8 = 1;
@@ -42,6 +42,22 @@ pub fn parse(mut bytes: &[u8], ty: Type, style: &Style) -> Result<Value> {
             days: i32::from_be_bytes(take(input)?),
             months: i32::from_be_bytes(take(input)?),
         }),
+        Type::TimeTz(_) => {
+            Value::Int(ZonedTime::new(i64::from_be_bytes(take(input)?), -i64::from(take_int(input)?))?.pack())
+        }
+        Type::Bit(_) | Type::Varbit(_) => crate::bits::parse_binary(take_int(input)?, input)?,
+        Type::Money => Value::Int(i64::from_be_bytes(take(input)?)),
+        Type::Lsn => Value::Int(i64::from_be_bytes(take(input)?) ^ i64::MIN),
+        Type::MacAddr => Value::Bytes(take::<6>(input)?.into()),
+        Type::MacAddr8 => return crate::resize_mac_address(bytes, ty),
+        Type::Point => Value::Bytes(take::<16>(input)?.into()),
+        Type::Multirange(kind) => {
+            let ranges = (0..take_int(input)?).map(|_| match parse_item(input, Type::Range(kind), style)? {
+                Value::Null => bail!(INVALID_BINARY, "multirange values cannot contain null members"),
+                range => Ok(range),
+            });
+            crate::range::union(&ranges.collect::<Result<Vec<_>>>()?)
+        }
         Type::Bytea => return Ok(Value::Bytes(bytes.into())),
         Type::Jsonb | Type::JsonPath if take(input)? != [JSONB_VERSION] => {
             bail!(INVALID_BINARY, "unsupported {ty} version number")
@@ -71,6 +87,11 @@ pub fn format(value: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
         &Value::Bool(truth) => out.push(truth.into()),
         &Value::Int(number) => match ty {
             Type::Int2 => out.extend((number as i16).to_be_bytes()),
+            Type::TimeTz(_) => {
+                let ZonedTime { time, offset } = ZonedTime::unpack(number);
+                out.extend(time.to_be_bytes().into_iter().chain((-offset as i32).to_be_bytes()));
+            }
+            Type::Lsn => out.extend((number ^ i64::MIN).to_be_bytes()),
             Type::Enum(_) => text::format(value, ty, style, out),
             Type::Int4 | Type::Date | Type::Oid | Type::Xid | Type::Reg(_) => {
                 out.extend((number as i32).to_be_bytes())
@@ -84,6 +105,11 @@ pub fn format(value: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
         Value::Bytes(_) if matches!(ty, Type::Inet | Type::Cidr) => {
             crate::Network::of(value).write_binary(ty, out)
         }
+        Value::List(_) if let Type::Multirange(kind) = ty => {
+            out.extend((crate::range::parts(value).len() as u32).to_be_bytes());
+            crate::range::ranges(value).for_each(|range| write_item(&range, Type::Range(kind), style, out));
+        }
+        Value::Text(bits) if ty.is_bits() => crate::bits::write_binary(bits, out),
         Value::List(list) => write_list(list, ty, style, out),
         Value::Text(text) if ty == Type::SingleChar => out.push(text::single_char_byte(text)),
         Value::Text(_) | Value::Jsonb(_) => {

@@ -38,7 +38,21 @@ pub enum Type {
     /// Microseconds since 2000-01-01. The ends of `i64` are the infinities.
     Timestamp(Option<u8>),
     TimestampTz(Option<u8>),
+    /// Held as a [`crate::datetime::ZonedTime`] packs it.
+    TimeTz(Option<u8>),
     Interval(Qualifier),
+    /// Both are held as text of `0` and `1`, which sorts as they do.
+    Bit(Option<u32>),
+    Varbit(Option<u32>),
+    /// In cents.
+    Money,
+    /// Held as 6 and 8 bytes.
+    MacAddr,
+    MacAddr8,
+    /// A position in PostgreSQL's log, held with its top bit flipped so that it sorts.
+    Lsn,
+    /// Held as its binary form.
+    Point,
     Jsonb,
     /// Held as the text that was given.
     Json,
@@ -63,6 +77,7 @@ pub enum Type {
     Inet,
     Cidr,
     Range(crate::RangeKind),
+    Multirange(crate::RangeKind),
     Int2Vector,
     OidVector,
     Enum(DefinitionHandle),
@@ -108,6 +123,9 @@ impl Type {
     pub const NUMERIC: Self = Self::Numeric(None);
     pub const INTERVAL: Self = Self::Interval(Qualifier::NONE);
     pub const TIME: Self = Self::Time(None);
+    pub const TIMETZ: Self = Self::TimeTz(None);
+    pub const BIT: Self = Self::Bit(None);
+    pub const VARBIT: Self = Self::Varbit(None);
     pub const TIMESTAMP: Self = Self::Timestamp(None);
     pub const TIMESTAMPTZ: Self = Self::TimestampTz(None);
 
@@ -128,6 +146,10 @@ impl Type {
             Self::Range(_) | Self::AnyElement | Self::AnyArray | Self::AnyRecord => Repr::Nested,
             Self::Bytea | Self::Uuid | Self::Inet | Self::Cidr => Repr::Bytes,
             Self::Interval(_) => Repr::Interval,
+            Self::TimeTz(_) | Self::Money | Self::Lsn => Repr::Int,
+            Self::Bit(_) | Self::Varbit(_) => Repr::Text,
+            Self::MacAddr | Self::MacAddr8 | Self::Point => Repr::Bytes,
+            Self::Multirange(_) => Repr::Nested,
         }
     }
 
@@ -140,6 +162,9 @@ impl Type {
             Self::Char(_) => Self::Char(None),
             Self::Interval(_) => Self::INTERVAL,
             Self::Time(_) => Self::TIME,
+            Self::TimeTz(_) => Self::TIMETZ,
+            Self::Bit(_) => Self::BIT,
+            Self::Varbit(_) => Self::VARBIT,
             Self::Timestamp(_) => Self::TIMESTAMP,
             Self::TimestampTz(_) => Self::TIMESTAMPTZ,
             Self::Array(element) if element.get().modifier() >= 0 => element.get().base().array(),
@@ -170,9 +195,13 @@ impl Type {
         self.element().unwrap_or(self).is_string()
     }
 
+    pub fn is_bits(self) -> bool {
+        matches!(self, Self::Bit(_) | Self::Varbit(_))
+    }
+
     /// Whether its values can be compared, and so sorted, grouped and used as keys.
     pub fn has_equality(self) -> bool {
-        !self.contains(&|ty| matches!(ty, Self::Json | Self::JsonPath))
+        !self.contains(&|ty| matches!(ty, Self::Json | Self::JsonPath | Self::Point))
     }
 
     pub fn is_oid(self) -> bool {
@@ -252,6 +281,10 @@ impl fmt::Display for Type {
             Self::Bytea => f.write_str("bytea"),
             Self::Date => f.write_str("date"),
             Self::Time(n) => write!(f, "time{} without time zone", digits(n)),
+            Self::TimeTz(n) => write!(f, "time{} with time zone", digits(n)),
+            Self::Bit(Some(length)) => write!(f, "bit({length})"),
+            Self::Varbit(None) => f.write_str("bit varying"),
+            Self::Varbit(Some(length)) => write!(f, "bit varying({length})"),
             Self::Timestamp(n) => write!(f, "timestamp{} without time zone", digits(n)),
             Self::TimestampTz(n) => write!(f, "timestamp{} with time zone", digits(n)),
             Self::Interval(qualifier) => write!(f, "interval{qualifier}"),

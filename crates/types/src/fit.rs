@@ -1,6 +1,6 @@
 //! Makes a value respect its type's declared length or precision.
 
-use crate::datetime::{check_timestamp, is_finite_timestamp, round_micros};
+use crate::datetime::{ZonedTime, check_timestamp, is_finite_timestamp, round_micros};
 use crate::{Result, Type, Value, bail};
 
 /// The largest text or byte string.
@@ -32,6 +32,13 @@ pub fn fit(value: Value, ty: Type, explicit: bool) -> Result<Value> {
         }
         (Type::Interval(qualifier), &Value::Interval(interval)) if ty != Type::INTERVAL => {
             Value::Interval(qualifier.fit(interval)?)
+        }
+        (Type::TimeTz(Some(digits)), &Value::Int(packed)) => {
+            let own = ZonedTime::unpack(packed);
+            Value::Int(ZonedTime { time: round_micros(own.time, digits), ..own }.pack())
+        }
+        (Type::Bit(Some(_)) | Type::Varbit(Some(_)), Value::Text(_)) => {
+            crate::bits::fit(value, ty, explicit)?
         }
         _ => value,
     })

@@ -2,6 +2,10 @@
 //!
 //! A cut is three items: -1 or 1 for an open end and otherwise 0, a value, and whether the cut falls just
 //! after that value rather than just before. So cuts, and ranges, sort as plain lists. The empty range has none.
+//! A multirange is the cuts of its ranges in order, so a range is also a multirange.
+
+use std::iter::Peekable;
+use std::str::Chars;
 
 use serde::{Deserialize, Serialize};
 
@@ -62,9 +66,31 @@ pub fn between(lower: &Cut, upper: &Cut) -> Value {
     Value::record(if lower < upper { [lower.clone(), upper.clone()].concat() } else { Vec::new() })
 }
 
-/// `None` for the empty range.
+/// The outermost cuts, unless it is empty.
 pub fn cuts(range: &Value) -> Option<(&Cut, &Cut)> {
-    if let [lower, upper] = range.as_list().items.as_chunks().0 { Some((lower, upper)) } else { None }
+    let all = parts(range);
+    Some((&all.first()?[0], &all.last()?[1]))
+}
+
+/// The lower and upper cut of each range in a multirange.
+pub fn parts(value: &Value) -> &[[Cut; 2]] {
+    value.as_list().items.as_chunks().0.as_chunks().0
+}
+
+pub fn ranges(value: &Value) -> impl Iterator<Item = Value> {
+    parts(value).iter().map(|[lower, upper]| between(lower, upper))
+}
+
+/// The multirange that covers these ranges or multiranges.
+pub fn union(values: &[Value]) -> Value {
+    let mut all: Vec<_> = values.iter().flat_map(parts).map(<[Cut; 2]>::each_ref).collect();
+    all.sort();
+    all.dedup_by(|next, kept| {
+        let touches = next[0] <= kept[1];
+        kept[1] = if touches { kept[1].max(next[1]) } else { kept[1] };
+        touches
+    });
+    Value::record(all.into_iter().flatten().flatten().cloned().collect())
 }
 
 /// Whether the lower and the upper bound are included.
@@ -77,19 +103,64 @@ pub(crate) fn parse(text: &str, kind: RangeKind, element: &dyn Fn(&str) -> Resul
         return Ok(Value::record(Vec::new()));
     }
     let mut rest = trim_space(text).chars().peekable();
-    let mut read = || {
-        let open = rest.next().filter(|c| "[(".contains(*c))?;
-        let lower = field(&mut rest, &[',', ')', ']'])?;
-        rest.next_if_eq(&',')?;
-        let upper = field(&mut rest, &[',', ')', ']'])?;
-        let close = rest.next().filter(|c| *c != ',')?;
-        rest.next().is_none().then_some([(lower, open == '['), (upper, close == ']')])
-    };
-    let bounds = read().ok_or_else(|| error!(INVALID_TEXT, "malformed range literal: \"{text}\""))?;
+    let bounds = read_bounds(&mut rest).filter(|_| rest.next().is_none());
+    of_bounds(
+        bounds.ok_or_else(|| error!(INVALID_TEXT, "malformed range literal: \"{text}\""))?,
+        kind,
+        element,
+    )
+}
+
+pub(crate) fn parse_many(
+    text: &str,
+    kind: RangeKind,
+    element: &dyn Fn(&str) -> Result<Value>,
+) -> Result<Value> {
+    let malformed = || error!(INVALID_TEXT, "malformed multirange literal: \"{text}\"");
+    let inner =
+        trim_space(text).strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).ok_or_else(malformed)?;
+    let (mut rest, mut all) = (trim_space(inner).chars().peekable(), Vec::new());
+    let skip_space = |rest: &mut Peekable<Chars>| while rest.next_if(char::is_ascii_whitespace).is_some() {};
+    let mut wants_more = rest.peek().is_some();
+    while wants_more {
+        skip_space(&mut rest);
+        let word: String = std::iter::from_fn(|| rest.next_if(char::is_ascii_alphabetic)).collect();
+        if !word.eq_ignore_ascii_case("empty") {
+            let bounds = read_bounds(&mut rest).filter(|_| word.is_empty());
+            all.push(of_bounds(bounds.ok_or_else(malformed)?, kind, element)?);
+        }
+        skip_space(&mut rest);
+        wants_more = rest.next_if_eq(&',').is_some();
+    }
+    if rest.next().is_some() { Err(malformed()) } else { Ok(union(&all)) }
+}
+
+/// Each one's text unless it is open, and whether it is included.
+type Bounds = [(Option<String>, bool); 2];
+
+fn read_bounds(rest: &mut Peekable<Chars>) -> Option<Bounds> {
+    let open = rest.next().filter(|c| "[(".contains(*c))?;
+    let lower = field(rest, &[',', ')', ']'])?;
+    rest.next_if_eq(&',')?;
+    let upper = field(rest, &[',', ')', ']'])?;
+    let close = rest.next().filter(|c| *c != ',')?;
+    Some([(lower, open == '['), (upper, close == ']')])
+}
+
+fn of_bounds(bounds: Bounds, kind: RangeKind, element: &dyn Fn(&str) -> Result<Value>) -> Result<Value> {
     let [lower, upper] = bounds.map(|(text, included)| {
         text.map_or(Ok(Value::Null), |text| element(&text)).map(|value| (value, included))
     });
     kind.make(lower?, upper?)
+}
+
+pub(crate) fn write_many(value: &Value, kind: RangeKind, style: &Style, out: &mut Vec<u8>) {
+    out.push(b'{');
+    for (place, range) in ranges(value).enumerate() {
+        out.extend((place > 0).then_some(b','));
+        write(&range, kind, style, out);
+    }
+    out.push(b'}');
 }
 
 pub(crate) fn write(range: &Value, kind: RangeKind, style: &Style, out: &mut Vec<u8>) {

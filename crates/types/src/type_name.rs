@@ -74,6 +74,20 @@ pub static BUILT_IN_TYPES: &[BuiltInType] = &[
     built_in(Type::Range(RangeKind::Date), 3912, "daterange", -1, 'R', 3913),
     built_in(Type::Range(RangeKind::Timestamp), 3908, "tsrange", -1, 'R', 3909),
     built_in(Type::Range(RangeKind::TimestampTz), 3910, "tstzrange", -1, 'R', 3911),
+    built_in(Type::Multirange(RangeKind::Int4), 4451, "int4multirange", -1, 'R', 6150),
+    built_in(Type::Multirange(RangeKind::Int8), 4536, "int8multirange", -1, 'R', 6157),
+    built_in(Type::Multirange(RangeKind::Numeric), 4532, "nummultirange", -1, 'R', 6151),
+    built_in(Type::Multirange(RangeKind::Date), 4535, "datemultirange", -1, 'R', 6155),
+    built_in(Type::Multirange(RangeKind::Timestamp), 4533, "tsmultirange", -1, 'R', 6152),
+    built_in(Type::Multirange(RangeKind::TimestampTz), 4534, "tstzmultirange", -1, 'R', 6153),
+    built_in(Type::TIMETZ, 1266, "timetz", 12, 'D', 1270),
+    built_in(Type::BIT, 1560, "bit", -1, 'V', 1561),
+    built_in(Type::VARBIT, 1562, "varbit", -1, 'V', 1563),
+    built_in(Type::Money, 790, "money", 8, 'N', 791),
+    built_in(Type::MacAddr, 829, "macaddr", 6, 'U', 1040),
+    built_in(Type::MacAddr8, 774, "macaddr8", 8, 'U', 775),
+    built_in(Type::Lsn, 3220, "pg_lsn", 8, 'U', 3221),
+    built_in(Type::Point, 600, "point", 16, 'G', 1017),
     built_in(Type::Void, 2278, "void", 4, 'P', 0),
     built_in(Type::Unknown, 705, "unknown", -2, 'X', 0),
     built_in(Type::AnyRecord, 2249, "record", -1, 'P', 2287),
@@ -82,11 +96,8 @@ pub static BUILT_IN_TYPES: &[BuiltInType] = &[
 ];
 
 /// PostgreSQL's other built-in types.
-const UNSUPPORTED: &str = "bit box cid circle cstring datemultirange \
-    int4multirange int8multirange line lseg macaddr macaddr8 \
-    money nummultirange path pg_lsn pg_snapshot point polygon refcursor \
-    tid timetz tsmultirange tsquery tstzmultirange tsvector \
-    txid_snapshot varbit xid8 xml";
+const UNSUPPORTED: &str = "box cid circle cstring line lseg path pg_snapshot polygon refcursor \
+    tid tsquery tsvector txid_snapshot xid8 xml";
 
 const MAX_LENGTH: i32 = 10_485_760;
 const MAX_PRECISION: i32 = 1000;
@@ -152,6 +163,8 @@ impl Type {
             Self::Time(Some(digits)) | Self::Timestamp(Some(digits)) | Self::TimestampTz(Some(digits)) => {
                 digits.into()
             }
+            Self::TimeTz(Some(digits)) => digits.into(),
+            Self::Bit(Some(length)) | Self::Varbit(Some(length)) => length as i32,
             Self::Interval(qualifier) => qualifier.modifier(),
             Self::Array(element) => element.get().modifier(),
             _ => -1,
@@ -188,8 +201,11 @@ impl Type {
         };
         Ok(match (base, modifiers) {
             (_, []) => base,
-            (Self::Varchar(_), &[n]) => Self::Varchar(Some(length("varchar", n)?)),
-            (Self::Char(_), &[n]) => Self::Char(Some(length("char", n)?)),
+            (Self::Varchar(_), &[n]) => Self::Varchar(Some(length("varchar", n, MAX_LENGTH)?)),
+            (Self::Char(_), &[n]) => Self::Char(Some(length("char", n, MAX_LENGTH)?)),
+            (Self::Bit(_), &[n]) => Self::Bit(Some(length(name, n, MAX_LENGTH * 8)?)),
+            (Self::Varbit(_), &[n]) => Self::Varbit(Some(length(name, n, MAX_LENGTH * 8)?)),
+            (Self::TimeTz(_), &[n]) => Self::TimeTz(Some(fraction(name, n)?)),
             (Self::Numeric(_), &[precision]) => Self::Numeric(Some(digits(precision, 0)?)),
             (Self::Numeric(_), &[precision, scale]) => Self::Numeric(Some(digits(precision, scale)?)),
             (Self::Time(_), &[n]) => Self::Time(Some(fraction(name, n)?)),
@@ -203,10 +219,7 @@ impl Type {
                 }
             }
             (Self::Numeric(_), _) => bail!(INVALID_PARAMETER_VALUE, "invalid NUMERIC type modifier"),
-            (
-                Self::Varchar(_) | Self::Char(_) | Self::Time(_) | Self::Timestamp(_) | Self::TimestampTz(_),
-                _,
-            ) => {
+            (_, [first, _, ..]) if Self::from_name(name, &[*first]).is_ok() => {
                 bail!(INVALID_PARAMETER_VALUE, "invalid type modifier")
             }
             _ => bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{name}\""),
@@ -214,11 +227,11 @@ impl Type {
     }
 }
 
-fn length(name: &str, length: i32) -> Result<u32> {
+fn length(name: &str, length: i32, most: i32) -> Result<u32> {
     match length {
         ..=0 => bail!(INVALID_PARAMETER_VALUE, "length for type {name} must be at least 1"),
-        1..=MAX_LENGTH => Ok(length as u32),
-        _ => bail!(INVALID_PARAMETER_VALUE, "length for type {name} cannot exceed {MAX_LENGTH}"),
+        _ if length <= most => Ok(length as u32),
+        _ => bail!(INVALID_PARAMETER_VALUE, "length for type {name} cannot exceed {most}"),
     }
 }
 

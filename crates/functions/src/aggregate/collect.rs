@@ -1,27 +1,37 @@
 //! Aggregates that keep all of their input.
 
-use twill_types::{Interval, List, Result, Value, bail};
+use twill_types::{List, RangeKind, Result, Type, Value, bail, range};
 
-use super::{State, aggregates};
-use crate::Aggregate;
-use crate::define::{Array, Element, Elements};
+use super::{Fold, Intersection, State, aggregates};
+use crate::define::{Array, Element};
 use crate::scalar::subscript::stack;
+use crate::{Aggregate, Param};
 
 pub fn all() -> Vec<Aggregate> {
-    aggregates! {
+    let mut all = aggregates! {
         "array_agg"(Option<Element>) -> Array = |all: Kept| all.values().map(|items| Array(Value::array(items.to_vec())));
         "array_agg"(Option<&List>) -> Array = |all: Kept| all.values().map(arrays).transpose()?;
 
-        // These get their rows sorted, with what WITHIN GROUP orders by as the first argument.
+        // These get their rows in the order of WITHIN GROUP. The other ordered-set aggregates read the second's list.
         "mode"(Element) -> Element = |all: Kept| all.0.chunk_by(Value::eq).rev().max_by_key(|run| run.len()).map(|run| Element(&run[0]));
-        "percentile_disc"(Element, f64) -> Element = |all: Kept| all.percentiles(discrete)?.as_ref().map(Element);
-        "percentile_disc"(Element, Elements<f64>) -> Array = |all: Kept| all.percentiles(discrete)?.map(Array);
-        "percentile_cont"(f64, f64) -> f64 = |all: Kept| all.percentiles(continuous)?.map(|value| value.as_float());
-        "percentile_cont"(Interval, f64) -> Interval = |all: Kept| all.percentiles(continuous)?.map(|value| value.as_interval());
-        "percentile_cont"(f64, Elements<f64>) -> Vec<Option<f64>> = |all: Kept| all.percentiles(continuous)?.map(|list| {
-            list.as_list().items.iter().map(|item| (!item.is_null()).then(|| item.as_float())).collect()
-        });
-    }
+        "(within group)"(&Value) -> Value = |all: Kept| Some(Value::array(all.0.clone()));
+    };
+    all.extend(RangeKind::ALL.into_iter().flat_map(of_ranges));
+    all
+}
+
+fn of_ranges(kind: RangeKind) -> impl Iterator<Item = Aggregate> {
+    [Type::Range(kind), Type::Multirange(kind)].into_iter().flat_map(move |input| {
+        let mut pair = aggregates! {
+            "range_agg"(&Value) -> Value = |all: Kept| all.values().map(range::union);
+            "range_intersect_agg"(&Value) -> Value = |fold: Fold<Intersection>| fold.value().cloned();
+        };
+        for (aggregate, output) in pair.iter_mut().zip([Type::Multirange(kind), input]) {
+            (aggregate.signature.params, aggregate.signature.returns) =
+                (vec![Param::Exact(input)], Some(output));
+        }
+        pair
+    })
 }
 
 /// Every row's arguments, one after another.
@@ -29,23 +39,6 @@ pub fn all() -> Vec<Aggregate> {
 pub(super) struct Kept(Vec<Value>);
 
 impl Kept {
-    /// Each row is a value, and the fraction or array of fractions that is asked for.
-    fn percentiles(&self, find: fn(&[[Value; 2]], f64) -> Result<Value>) -> Result<Option<Value>> {
-        let rows = self.0.as_chunks().0;
-        let one = |fraction: &Value| match *fraction {
-            Value::Float(fraction @ 0.0..=1.0) => find(rows, fraction),
-            Value::Float(other) => {
-                bail!(NUMERIC_OUT_OF_RANGE, "percentile value {other} is not between 0 and 1")
-            }
-            _ => Ok(Value::Null),
-        };
-        match rows.first() {
-            None | Some([_, Value::Null]) => Ok(None),
-            Some([_, Value::List(fractions)]) => fractions.map(one).map(Some),
-            Some([_, fraction]) => one(fraction).map(Some),
-        }
-    }
-
     pub(super) fn values(&self) -> Option<&[Value]> {
         (!self.0.is_empty()).then_some(&self.0)
     }
@@ -71,20 +64,4 @@ fn arrays(arrays: &[Value]) -> Result<Array> {
         bail!(ARRAY_SUBSCRIPT_ERROR, "cannot accumulate empty arrays");
     }
     stack(arrays).map(Array)
-}
-
-fn discrete(rows: &[[Value; 2]], fraction: f64) -> Result<Value> {
-    Ok(rows[((fraction * rows.len() as f64).ceil() as usize).saturating_sub(1)][0].clone())
-}
-
-fn continuous(rows: &[[Value; 2]], fraction: f64) -> Result<Value> {
-    let position = fraction * (rows.len() - 1) as f64;
-    Ok(match (&rows[position.floor() as usize][0], &rows[position.ceil() as usize][0]) {
-        (low, _) if position.fract() == 0.0 => low.clone(),
-        (Value::Float(low), Value::Float(high)) => Value::Float(low + position.fract() * (high - low)),
-        (low, high) => {
-            let low = low.as_interval();
-            Value::Interval(low.add(high.as_interval().sub(low)?.mul(position.fract())?)?)
-        }
-    })
 }

@@ -7,9 +7,11 @@ mod statistics;
 
 use std::any::Any;
 
-use twill_types::{Decimal, Error, Interval, Result, Type, Value, check_size};
+use twill_types::{Decimal, Error, Interval, Result, Text, Type, Value, check_size};
 
+use crate::define::{Bits, Money};
 use crate::scalar::arithmetic::{float_add, narrow_float};
+use crate::scalar::{bits, money, range};
 use crate::{Accumulator, Aggregate};
 
 trait State: Clone + Default + Send + 'static {
@@ -92,6 +94,10 @@ pub fn all() -> Vec<Aggregate> {
         "sum"(f32) -> f32 = |sum: Sum<f32>| sum.total;
         "sum"(f64) -> f64 = |sum: Sum<f64>| sum.total;
         "sum"(Interval) -> Interval = |sum: Sum<Interval>| sum.total;
+        "sum"(Money) -> Money = |sum: Sum<i128>| sum.then(|&total, _| money::checked(total.try_into().ok()))?;
+        "bit_and"(Bits<&str>) -> Bits<Text> = |fold: Fold<BitsAnd>| fold.value().map(|bits| Bits(bits.as_str().into()));
+        "bit_or"(Bits<&str>) -> Bits<Text> = |fold: Fold<BitsOr>| fold.value().map(|bits| Bits(bits.as_str().into()));
+        "bit_xor"(Bits<&str>) -> Bits<Text> = |fold: Fold<BitsXor>| fold.value().map(|bits| Bits(bits.as_str().into()));
         "avg"(&Decimal) -> Decimal = |sum: Sum<Decimal>| sum.then(average)?;
         "avg"(f32) -> f64 = |sum: Sum<f64>| sum.total.map(|total| total / sum.count as f64);
         "avg"(f64) -> f64 = |sum: Sum<f64>| sum.total.map(|total| total / sum.count as f64);
@@ -202,7 +208,7 @@ impl<T: Addend> State for Sum<T> {
 
 trait Combine: Clone + Default + Send + 'static {
     /// The new value, unless the old one stays.
-    fn combine(old: &Value, next: &Value) -> Option<Value>;
+    fn combine(old: &Value, next: &Value) -> Result<Option<Value>>;
 }
 
 macro_rules! combiners {
@@ -211,8 +217,8 @@ macro_rules! combiners {
         struct $name;
 
         impl Combine for $name {
-            fn combine($old: &Value, $next: &Value) -> Option<Value> {
-                $result
+            fn combine($old: &Value, $next: &Value) -> Result<Option<Value>> {
+                Ok($result)
             }
         })*
     };
@@ -222,6 +228,10 @@ combiners! {
     Least: |old, next| (next <= old).then(|| next.clone());
     Greatest: |old, next| (next >= old).then(|| next.clone());
     First: |_, _| None;
+    BitsAnd: |old, next| Some(Value::Text(bits::and(old.as_str(), next.as_str())?));
+    BitsOr: |old, next| Some(Value::Text(bits::or(old.as_str(), next.as_str())?));
+    BitsXor: |old, next| Some(Value::Text(bits::xor(old.as_str(), next.as_str())?));
+    Intersection: |old, next| Some(range::intersection(old, next));
     And: |old, next| Some(Value::Int(old.as_int() & next.as_int()));
     Or: |old, next| Some(Value::Int(old.as_int() | next.as_int()));
     Xor: |old, next| Some(Value::Int(old.as_int() ^ next.as_int()));
@@ -240,7 +250,9 @@ impl<C> Fold<C> {
 impl<C: Combine> State for Fold<C> {
     fn update(&mut self, arguments: &[Value]) -> Result<()> {
         let next = &arguments[0];
-        if let Some(value) = self.value().map_or_else(|| Some(next.clone()), |old| C::combine(old, next)) {
+        if let Some(value) =
+            self.value().map_or_else(|| Ok(Some(next.clone())), |old| C::combine(old, next))?
+        {
             self.0 = value;
         }
         Ok(())
@@ -304,16 +316,23 @@ mod tests {
     #[test]
     fn merging_halves_equals_one_pass() {
         let mut rng = fastrand::Rng::with_seed(6);
-        // A percentile takes a fraction, and is otherwise like `mode`.
-        for aggregate in all().into_iter().filter(|own| !own.signature.name.starts_with("percentile")) {
+        for aggregate in all() {
             let mut value = |param: &Param| {
                 let ty = match *param {
                     Param::Exact(Type::AnyArray) => return Value::array(vec![Value::Int(rng.i64(..))]),
                     Param::Exact(ty) if ty != Type::AnyElement => ty,
                     _ => Type::Text,
                 };
-                let limit = if ty == Type::Bool { 2 } else { 100 };
-                text::parse(&rng.u8(..limit).to_string(), ty, &Style::DEFAULT).unwrap()
+                let number = rng.u8(..if matches!(ty, Type::Bool | Type::BIT) { 2 } else { 100 });
+                let bounds = format!("[{number}0001111,)");
+                let forms = [
+                    number.to_string(),
+                    format!("{{{bounds}}}"),
+                    bounds,
+                    "empty".to_owned(),
+                    "{}".to_owned(),
+                ];
+                forms.iter().find_map(|form| text::parse(form, ty, &Style::DEFAULT).ok()).unwrap()
             };
             let rows: Vec<Vec<_>> =
                 (0..8).map(|_| aggregate.signature.params.iter().map(&mut value).collect()).collect();

@@ -72,13 +72,16 @@ impl State for ExactSums {
             &Value::Int(number) => number.into(),
             other => other.as_decimal().clone(),
         };
-        self.merge(Self { count: 1, squares: sum.mul(&sum)?, sum })
+        self.count += 1;
+        self.squares = sum.mul_add_exact(&sum, &self.squares)?;
+        self.sum = sum.mul_add_exact(&Decimal::ONE, &self.sum)?;
+        Ok(())
     }
 
     fn merge(&mut self, later: Self) -> Result<()> {
         self.count += later.count;
-        self.sum = self.sum.add(&later.sum)?;
-        self.squares = self.squares.add(&later.squares)?;
+        self.sum = later.sum.mul_add_exact(&Decimal::ONE, &self.sum)?;
+        self.squares = later.squares.mul_add_exact(&Decimal::ONE, &self.squares)?;
         Ok(())
     }
 }
@@ -89,7 +92,8 @@ impl ExactSums {
             return Ok(None);
         }
         let count = Decimal::from(self.count);
-        let spread = count.mul(&self.squares)?.sub(&self.sum.mul(&self.sum)?)?;
+        let spread =
+            self.sum.neg().mul_add_exact(&self.sum, &count.mul_add_exact(&self.squares, &Decimal::ZERO)?)?;
         if spread <= Decimal::ZERO {
             return Ok(Some(Decimal::ZERO));
         }

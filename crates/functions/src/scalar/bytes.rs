@@ -2,14 +2,17 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use crc::Crc;
 use md5::{Digest, Md5};
-use twill_types::{Error, Result, Type, bail, check_size, error, text};
+use twill_types::{Encoding, Error, Result, Type, bail, check_size, error, text};
 
 use super::string::{overlay_end, substring_range};
 use crate::Function;
 use crate::define::define;
 
 const BASE64_LINE_BYTES: usize = 57;
+static CRC32: Crc<u32> = Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
+static CRC32C: Crc<u32> = Crc::<u32>::new(&crc::CRC_32_ISCSI);
 
 pub fn functions() -> Vec<Function> {
     define! {
@@ -40,10 +43,17 @@ pub fn functions() -> Vec<Function> {
         };
         "encode"(bytes: &[u8], encoding: &str) -> String = encode(bytes, encoding)?;
         "decode"(encoded: &str, encoding: &str) -> Vec<u8> = decode(encoded, encoding)?;
-        "convert_to"(string: &str, encoding: &str) -> &[u8] =
-            require_utf8(encoding).map(|()| string.as_bytes())?;
-        "convert_from"(bytes: &[u8], encoding: &str) -> &str =
-            require_utf8(encoding).and_then(|()| text::from_utf8(bytes))?;
+        "convert_to"(string: &str, encoding: &str) -> &[u8] = &Encoding::named(encoding)?.encode(string)?;
+        "convert_from"(bytes: &[u8], encoding: &str) -> &str = &Encoding::named(encoding)?.decode(bytes)?;
+        "convert"(bytes: &[u8], from: &str, to: &str) -> &[u8] =
+            &Encoding::named(to)?.encode(&Encoding::named(from)?.decode(bytes)?)?;
+        "crc32"(bytes: &[u8]) -> i64 = CRC32.checksum(bytes).into();
+        "crc32c"(bytes: &[u8]) -> i64 = CRC32C.checksum(bytes).into();
+        "set_bit"(bytes: &[u8], at: i64, bit: i32) -> Vec<u8> = {
+            let (mut changed, at) = (bytes.to_vec(), index(at, bytes.len() * 8)?);
+            changed[at / 8] = changed[at / 8] & !(1 << (at % 8)) | new_bit(bit)? << (at % 8);
+            changed
+        };
         "md5"(string: &str) -> String = encode(&Md5::digest(string), "hex")?;
         "md5"(bytes: &[u8]) -> String = encode(&Md5::digest(bytes), "hex")?;
         "sha224"(bytes: &[u8]) -> &[u8] = &sha2::Sha224::digest(bytes);
@@ -80,18 +90,19 @@ fn trim_end<'a>(bytes: &'a [u8], set: &[u8]) -> &'a [u8] {
     &bytes[..bytes.iter().rposition(|byte| !set.contains(byte)).map_or(0, |last| last + 1)]
 }
 
-fn index(at: i64, length: usize) -> Result<usize> {
+pub fn new_bit(bit: i32) -> Result<u8> {
+    if matches!(bit, 0 | 1) {
+        Ok(bit as u8)
+    } else {
+        bail!(INVALID_PARAMETER_VALUE, "new bit must be 0 or 1")
+    }
+}
+
+pub fn index(at: i64, length: usize) -> Result<usize> {
     let index = usize::try_from(at).ok().filter(|&index| index < length);
     index.ok_or_else(|| {
         error!(ARRAY_SUBSCRIPT_ERROR, "index {at} out of valid range, 0..{}", length as i64 - 1)
     })
-}
-
-fn require_utf8(encoding: &str) -> Result<()> {
-    match encoding.to_ascii_lowercase().as_str() {
-        "utf8" | "utf-8" | "unicode" => Ok(()),
-        _ => Err(Error::unsupported(format_args!("encoding \"{encoding}\""))),
-    }
 }
 
 fn encode(bytes: &[u8], encoding: &str) -> Result<String> {

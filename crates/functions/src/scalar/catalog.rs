@@ -71,22 +71,8 @@ pub fn functions() -> Vec<Function> {
         });
         "pg_is_in_recovery"() -> bool = false;
         "pg_tablespace_location"(_id: crate::define::Oid) -> &str = "";
-        "pg_size_pretty"(bytes: i64) -> String = size_text(bytes);
     });
     all
-}
-
-fn size_text(bytes: i64) -> String {
-    let units = ["kB", "MB", "GB", "TB", "PB"];
-    if bytes.unsigned_abs() < 10 * 1024 {
-        return format!("{bytes} bytes");
-    }
-    // In halves of the unit, for rounding.
-    let (mut halves, mut unit) = (bytes / 512, 0);
-    while halves.abs() >= 20 * 1024 - 1 && unit + 1 < units.len() {
-        (halves, unit) = (halves / 1024, unit + 1);
-    }
-    format!("{} {}", (halves + halves.signum()) / 2, units[unit])
 }
 
 pub fn table_functions() -> Vec<TableFunction> {

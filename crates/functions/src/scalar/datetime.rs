@@ -17,6 +17,10 @@ pub fn functions() -> Vec<Function> {
         "statement_timestamp"() [Stable context] -> TimestampTz =
             TimestampTz(context.environment.statement_start);
         "clock_timestamp"() [Volatile _] -> TimestampTz = TimestampTz(now());
+        "timeofday"() [Volatile context] -> Option<String> =
+            crate::template::moment_text(now(), Some(zone(context)), "Dy Mon DD HH24:MI:SS.US YYYY TZ")?;
+        "timestamptz"(date: Date, time: Time) [Stable context] -> TimestampTz =
+            TimestampTz(to_utc(zone(context), add(date_to_timestamp(date.0)?, elapsed(time.0), None)?)?);
         "localtimestamp"() [Stable context] -> Timestamp = Timestamp(local_now(context));
         "localtime"() [Stable context] -> Time = Time(split_timestamp(local_now(context)).1);
         "current_date"() [Stable context] -> Date = Date(timestamp_to_date(local_now(context)));
@@ -94,7 +98,7 @@ fn operators() -> Vec<Function> {
             Timestamp(add(date_to_timestamp(date.0)?, span, None)?);
         "-"(date: Date, span: Interval) -> Timestamp =
             Timestamp(add(date_to_timestamp(date.0)?, span.neg()?, None)?);
-        "+"(date: Date, time: Time) -> Timestamp =
+        "+" | "timestamp"(date: Date, time: Time) -> Timestamp =
             Timestamp(add(date_to_timestamp(date.0)?, elapsed(time.0), None)?);
         "+"(time: Time, date: Date) -> Timestamp =
             Timestamp(add(date_to_timestamp(date.0)?, elapsed(time.0), None)?);
@@ -142,7 +146,7 @@ fn in_zone(zone: &TimeZone, at: TimestampTz) -> Result<Timestamp> {
     Ok(Timestamp(if is_finite_timestamp(local) { check_timestamp(local.into())? } else { local }))
 }
 
-fn zone_offset(offset: Interval) -> Result<Interval> {
+pub fn zone_offset(offset: Interval) -> Result<Interval> {
     if offset.months != 0 || offset.days != 0 {
         bail!(
             INVALID_PARAMETER_VALUE,
@@ -171,7 +175,7 @@ fn add_days(date: Date, days: i64) -> Result<Date> {
     Ok(if is_finite_date(date.0) { Date(check_date(date.0 + days)?) } else { date })
 }
 
-fn add_to_time(time: Time, span: Interval) -> Result<Time> {
+pub fn add_to_time(time: Time, span: Interval) -> Result<Time> {
     if span.infinite_sign() != 0 {
         bail!(DATETIME_OVERFLOW, "cannot add infinite interval to time");
     }

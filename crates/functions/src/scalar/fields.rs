@@ -17,6 +17,8 @@ pub fn functions() -> Vec<Function> {
         "extract"(name: &str, at: TimestampTz) [Stable context] -> Option<Decimal> =
             of_timestamp(name, at.0, Some(zone(context)))?;
         "extract"(name: &str, interval: Interval) -> Option<Decimal> = of_interval(name, interval)?;
+        "extract"(name: &str, time: ZonedTime) -> Option<Decimal> = of_zoned_time(name, time)?;
+        "date_part"(name: &str, time: ZonedTime) -> Option<f64> = float(of_zoned_time(name, time)?);
         "date_part"(name: &str, date: Date) -> Option<f64> =
             float(of_timestamp(name, date_to_timestamp(date.0)?, None)?);
         "date_part"(name: &str, time: Time) -> Option<f64> = float(of_time(name, time.0)?);
@@ -145,6 +147,22 @@ fn of_time(name: &str, micros: i64) -> Result<Option<Decimal>> {
     clock_field(field(name, Type::TIME)?, micros).map(Some).ok_or_else(|| unsupported(name, Type::TIME))
 }
 
+fn zone_field(field: Field, seconds: i64) -> Option<Decimal> {
+    match field {
+        Field::Zone => Some(seconds.into()),
+        Field::ZoneHour => Some((seconds / 3600).into()),
+        Field::ZoneMinute => Some((seconds / 60 % 60).into()),
+        _ => None,
+    }
+}
+
+fn of_zoned_time(name: &str, own: ZonedTime) -> Result<Option<Decimal>> {
+    let field = field(name, Type::TIMETZ)?;
+    let micros = if field == Field::Epoch { own.utc() } else { own.time };
+    let value = zone_field(field, own.offset).or_else(|| clock_field(field, micros));
+    value.map(Some).ok_or_else(|| unsupported(name, Type::TIMETZ))
+}
+
 fn of_timestamp(name: &str, at: i64, zone: Option<&TimeZone>) -> Result<Option<Decimal>> {
     let ty = if zone.is_some() { Type::TIMESTAMPTZ } else { Type::TIMESTAMP };
     let field = field(name, ty)?;
@@ -158,9 +176,9 @@ fn of_timestamp(name: &str, at: i64, zone: Option<&TimeZone>) -> Result<Option<D
         Field::Julian => {
             Some(Decimal::from(time).div(&MICROS_PER_DAY.into())?.add(&(days - MIN_DATE).into())?)
         }
-        Field::Zone => offset.map(Decimal::from),
-        Field::ZoneHour => offset.map(|seconds| (seconds / 3600).into()),
-        Field::ZoneMinute => offset.map(|seconds| (seconds / 60 % 60).into()),
+        Field::Zone | Field::ZoneHour | Field::ZoneMinute => {
+            offset.and_then(|seconds| zone_field(field, seconds))
+        }
         _ => clock_field(field, time).or_else(|| calendar_field(field, days).map(Decimal::from)),
     };
     value.map(Some).ok_or_else(|| unsupported(name, ty))

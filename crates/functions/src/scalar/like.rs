@@ -17,7 +17,7 @@ pub fn functions() -> Vec<Function> {
         "~~" | "like"(text: &str, pattern: &str) -> bool = like(text, pattern)?;
         "~~"(text: Padded, pattern: &str) -> bool = like(text.0, pattern)?;
         "~~"(bytes: &[u8], pattern: &[u8]) -> bool = LikePattern::compile(pattern, false)?.matches(bytes);
-        "!~~"(text: &str, pattern: &str) -> bool = !like(text, pattern)?;
+        "!~~" | "notlike"(text: &str, pattern: &str) -> bool = !like(text, pattern)?;
         "!~~"(text: Padded, pattern: &str) -> bool = !like(text.0, pattern)?;
         "!~~"(bytes: &[u8], pattern: &[u8]) -> bool = !LikePattern::compile(pattern, false)?.matches(bytes);
         "~~*"(text: &str, pattern: &str) -> bool = like(&lower(text), &lower(pattern))?;
@@ -26,6 +26,10 @@ pub fn functions() -> Vec<Function> {
         "!~~*"(text: Padded, pattern: &str) -> bool = !like(&lower(text.0), &lower(pattern))?;
         "like_escape"(pattern: &str, escape: &str) -> String =
             with_backslash_escapes(pattern, escape_character(escape)?);
+        "like_escape"(pattern: &[u8], escape: &[u8]) -> Vec<u8> = {
+            let widened = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>();
+            with_backslash_escapes(&widened(pattern), escape_character(&widened(escape))?).chars().map(|c| c as u8).collect()
+        };
     }
 }
 

@@ -36,8 +36,13 @@ pub fn functions() -> Vec<Function> {
         "acos"(x: f64) -> f64 = within_domain(x, f64::acos)?;
         "atan"(x: f64) -> f64 = x.atan();
         "atan2"(y: f64, x: f64) -> f64 = y.atan2(x);
-        "sind"(x: f64) -> f64 = within_domain(x, sine_of_degrees)?;
-        "cosd"(x: f64) -> f64 = within_domain(x, cosine_of_degrees)?;
+        "erf"(x: f64) -> f64 = libm::erf(x);
+        "erfc"(x: f64) -> f64 = libm::erfc(x);
+        "gamma"(x: f64) -> f64 = match libm::tgamma(x) {
+            result if result.is_nan() && !x.is_nan() => return Err(Error::out_of_range(Type::Float8)),
+            result => check_float(result, x.is_infinite(), false)?,
+        };
+        "lgamma"(x: f64) -> f64 = check_float(libm::lgamma(x), x.is_infinite(), true)?;
         "sinh"(x: f64) -> f64 = x.sinh();
         "cosh"(x: f64) -> f64 = x.cosh();
         "tanh"(x: f64) -> f64 = x.tanh();
@@ -87,10 +92,6 @@ pub fn functions() -> Vec<Function> {
                 let index = x.sub(low)?.mul(&i64::from(count).into())?.div_whole(&high.sub(low)?)?;
                 index.to_i64().ok_or_else(|| Error::out_of_range(Type::Int4))
             })?;
-
-        "random"() [Volatile _] -> f64 = fastrand::f64();
-        "random"(low: i32, high: i32) [Volatile _] -> i32 = random(low.into(), high.into())? as i32;
-        "random"(low: i64, high: i64) [Volatile _] -> i64 = random(low, high)?;
     }
 }
 
@@ -126,7 +127,7 @@ fn power(x: f64, y: f64) -> Result<f64> {
     check_float(x.powf(y), infinite, infinite || x == 0.0)
 }
 
-fn within_domain(x: f64, function: fn(f64) -> f64) -> Result<f64> {
+pub fn within_domain(x: f64, function: fn(f64) -> f64) -> Result<f64> {
     let result = function(x);
     if result.is_nan() && !x.is_nan() {
         bail!(NUMERIC_OUT_OF_RANGE, "input is out of range");
@@ -172,35 +173,4 @@ fn width_bucket([x, low, high]: [&Decimal; 3], count: i32, index: impl Fn() -> R
         () => return narrow(count as u128 + 1, Type::Int4),
     };
     bail!(INVALID_WIDTH_BUCKET_ARGUMENT, "{fault}")
-}
-
-fn random(low: i64, high: i64) -> Result<i64> {
-    if low > high {
-        bail!(INVALID_PARAMETER_VALUE, "lower bound must be less than or equal to upper bound");
-    }
-    Ok(fastrand::i64(low..=high))
-}
-
-/// Exact at 0, 30 and 90 degrees and their mirror images, since each half of a quadrant is scaled to meet them.
-fn sine_of_degrees(angle: f64) -> f64 {
-    let turned = angle.abs() % 360.0;
-    let sign = angle.signum() * if turned > 180.0 { -1.0 } else { 1.0 };
-    let half = if turned > 180.0 { 360.0 - turned } else { turned };
-    let quarter = if half > 90.0 { 180.0 - half } else { half };
-    sign * if quarter <= 30.0 { sine_up_to_30(quarter) } else { cosine_up_to_60(90.0 - quarter) }
-}
-
-fn cosine_of_degrees(angle: f64) -> f64 {
-    let turned = angle.abs() % 360.0;
-    let half = if turned > 180.0 { 360.0 - turned } else { turned };
-    let (sign, quarter) = if half > 90.0 { (-1.0, 180.0 - half) } else { (1.0, half) };
-    sign * if quarter <= 60.0 { cosine_up_to_60(quarter) } else { sine_up_to_30(90.0 - quarter) }
-}
-
-fn sine_up_to_30(angle: f64) -> f64 {
-    angle.to_radians().sin() / 30_f64.to_radians().sin() / 2.0
-}
-
-fn cosine_up_to_60(angle: f64) -> f64 {
-    1.0 - (1.0 - angle.to_radians().cos()) / (1.0 - 60_f64.to_radians().cos()) / 2.0
 }

@@ -2,24 +2,37 @@
 //! which one a call resolves to.
 
 mod access;
+mod angles;
 pub mod arithmetic;
 pub mod array;
+pub mod bits;
 mod bytes;
 pub mod catalog;
 pub mod datetime;
 mod enums;
 mod fields;
 mod general;
+mod input;
 pub mod like;
+mod mac_address;
 mod math;
+pub mod money;
 mod network;
-mod range;
+pub mod ordered_set;
+mod overlaps;
+mod point;
+mod random;
+pub mod range;
 pub mod regex;
 mod session;
 mod signals;
+mod sizes;
 pub mod string;
 pub mod subscript;
+mod unicode;
 pub mod uuid;
+pub mod zoned_time;
+pub mod zones;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -35,6 +48,17 @@ pub fn all() -> Vec<Function> {
         array::functions,
         uuid::functions,
         bytes::functions,
+        overlaps::functions,
+        zoned_time::functions,
+        unicode::functions,
+        sizes::functions,
+        random::functions,
+        point::functions,
+        money::functions,
+        mac_address::functions,
+        input::functions,
+        bits::functions,
+        angles::functions,
         catalog::functions,
         datetime::functions,
         enums::functions,

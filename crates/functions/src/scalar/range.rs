@@ -1,9 +1,9 @@
-//! Functions and operators on ranges. Each body serves every range type.
+//! Functions and operators on ranges and multiranges. Each body serves every element type.
 
-use twill_types::range::{Cut, between, cuts, inclusion};
+use twill_types::range::{self, Cut, between, cuts, inclusion, parts};
 use twill_types::{RangeKind, Result, Type, Value, bail};
 
-use crate::{Context, Function, Param, Signature, Volatility};
+use crate::{Context, Function, Param, Signature, TableFunction, Volatility};
 
 type Body = fn(&[Value], Context) -> Result<Value>;
 type Cuts<'a> = (&'a Cut, &'a Cut);
@@ -12,46 +12,76 @@ pub fn functions() -> Vec<Function> {
     let constructors: [Body; 6] = [make::<0>, make::<1>, make::<2>, make::<3>, make::<4>, make::<5>];
     let mut all = Vec::new();
     for (kind, constructor) in RangeKind::ALL.into_iter().zip(constructors) {
-        let (range, element) = (Type::Range(kind), kind.element());
-        let mut add = |name, params: &[Type], returns, body: Body| {
+        let (range, many, element) = (Type::Range(kind), Type::Multirange(kind), kind.element());
+        let mut add = |name, params: &[Type], returns: Type, body: Body| {
+            let builds = name == returns.internal_name();
+            let variadic = builds && params == [range];
             let params = params.iter().copied().map(Param::Exact).collect();
-            let signature = Signature { name, params, variadic: false, returns: Some(returns) };
-            all.push(Function {
-                signature,
-                volatility: Volatility::Immutable,
-                strict: name != range.internal_name(),
-                body,
-            });
+            let signature = Signature { name, params, variadic, returns: Some(returns) };
+            all.push(Function { signature, volatility: Volatility::Immutable, strict: !builds, body });
         };
         add(range.internal_name(), &[element, element], range, constructor);
         add(range.internal_name(), &[element, element, Type::Text], range, constructor);
-        add("lower", &[range], element, |v, _| Ok(cuts(&v[0]).map_or(Value::Null, |own| own.0[1].clone())));
-        add("upper", &[range], element, |v, _| Ok(cuts(&v[0]).map_or(Value::Null, |own| own.1[1].clone())));
-        add("isempty", &[range], Type::Bool, |v, _| Ok(Value::Bool(cuts(&v[0]).is_none())));
-        add("lower_inc", &[range], Type::Bool, |v, _| test(&v[0], |own| inclusion(own)[0]));
-        add("upper_inc", &[range], Type::Bool, |v, _| test(&v[0], |own| inclusion(own)[1]));
-        add("lower_inf", &[range], Type::Bool, |v, _| test(&v[0], |own| own.0[1].is_null()));
-        add("upper_inf", &[range], Type::Bool, |v, _| test(&v[0], |own| own.1[1].is_null()));
-        add("@>", &[range, element], Type::Bool, |v, _| has(&v[0], &v[1]));
-        add("<@", &[element, range], Type::Bool, |v, _| has(&v[1], &v[0]));
-        let pair = &[range, range];
-        add("@>", pair, Type::Bool, |v, _| covers(&v[0], &v[1]));
-        add("<@", pair, Type::Bool, |v, _| covers(&v[1], &v[0]));
-        add("&&", pair, Type::Bool, |v, _| relate(v, |a, b| a.0 < b.1 && b.0 < a.1));
-        add("<<", pair, Type::Bool, |v, _| relate(v, |a, b| a.1 <= b.0));
-        add(">>", pair, Type::Bool, |v, _| relate(v, |a, b| a.0 >= b.1));
-        add("&<", pair, Type::Bool, |v, _| relate(v, |a, b| a.1 <= b.1));
-        add("&>", pair, Type::Bool, |v, _| relate(v, |a, b| a.0 >= b.0));
-        add("-|-", pair, Type::Bool, |v, _| relate(v, |a, b| a.1 == b.0 || b.1 == a.0));
-        add("range_merge", pair, range, |v, _| union(v, true));
-        add("+", pair, range, |v, _| union(v, false));
-        add("-", pair, range, |v, _| difference(v));
-        add("*", pair, range, |v, _| {
-            Ok(both(v)
-                .map_or_else(|| Value::record(Vec::new()), |(a, b)| between(a.0.max(b.0), a.1.min(b.1))))
-        });
+        add(many.internal_name(), &[], many, gather);
+        add(many.internal_name(), &[range], many, gather);
+        add("multirange", &[range], many, gather);
+        for own in [range, many] {
+            add("lower", &[own], element, |v, _| Ok(cuts(&v[0]).map_or(Value::Null, |own| own.0[1].clone())));
+            add("upper", &[own], element, |v, _| Ok(cuts(&v[0]).map_or(Value::Null, |own| own.1[1].clone())));
+            add("isempty", &[own], Type::Bool, |v, _| Ok(Value::Bool(cuts(&v[0]).is_none())));
+            add("lower_inc", &[own], Type::Bool, |v, _| test(&v[0], |own| inclusion(own)[0]));
+            add("upper_inc", &[own], Type::Bool, |v, _| test(&v[0], |own| inclusion(own)[1]));
+            add("lower_inf", &[own], Type::Bool, |v, _| test(&v[0], |own| own.0[1].is_null()));
+            add("upper_inf", &[own], Type::Bool, |v, _| test(&v[0], |own| own.1[1].is_null()));
+            add("@>", &[own, element], Type::Bool, |v, _| has(&v[0], &v[1]));
+            add("<@", &[element, own], Type::Bool, |v, _| has(&v[1], &v[0]));
+            for pair in &[[own, range], [own, many]] {
+                add("@>", pair, Type::Bool, |v, _| covers(&v[0], &v[1]));
+                add("<@", pair, Type::Bool, |v, _| covers(&v[1], &v[0]));
+                add("&&", pair, Type::Bool, |v, _| {
+                    Ok(Value::Bool(shared(parts(&v[0]), parts(&v[1])).next().is_some()))
+                });
+                add("<<", pair, Type::Bool, |v, _| relate(v, |a, b| a.1 <= b.0));
+                add(">>", pair, Type::Bool, |v, _| relate(v, |a, b| a.0 >= b.1));
+                add("&<", pair, Type::Bool, |v, _| relate(v, |a, b| a.1 <= b.1));
+                add("&>", pair, Type::Bool, |v, _| relate(v, |a, b| a.0 >= b.0));
+                add("-|-", pair, Type::Bool, |v, _| relate(v, |a, b| a.1 == b.0 || b.1 == a.0));
+            }
+            add("*", &[own, own], own, |v, _| Ok(intersection(&v[0], &v[1])));
+        }
+        add("range_merge", &[range, range], range, |v, _| Ok(hull(&range::union(v))));
+        add("range_merge", &[many], range, |v, _| Ok(hull(&v[0])));
+        add("+", &[range, range], range, |v, _| contiguous(range::union(v), "union"));
+        add("-", &[range, range], range, |v, _| contiguous(difference(&v[0], &v[1]), "difference"));
+        add("+", &[many, many], many, |v, _| Ok(range::union(v)));
+        add("-", &[many, many], many, |v, _| Ok(difference(&v[0], &v[1])));
     }
     all
+}
+
+pub fn table_functions() -> Vec<TableFunction> {
+    let unnest = |kind| TableFunction {
+        signature: Signature {
+            name: "unnest",
+            params: vec![Param::Exact(Type::Multirange(kind))],
+            variadic: false,
+            returns: Some(Type::Range(kind)),
+        },
+        body: |values, _| {
+            crate::series::listed(values.iter().filter(|value| !value.is_null()).flat_map(range::ranges))
+        },
+    };
+    RangeKind::ALL.map(unnest).into()
+}
+
+fn gather(ranges: &[Value], _: Context) -> Result<Value> {
+    match ranges {
+        [Value::Null] => Ok(Value::Null),
+        _ if ranges.iter().any(Value::is_null) => {
+            bail!(NULL_NOT_ALLOWED, "multirange values cannot contain null members")
+        }
+        _ => Ok(range::union(ranges)),
+    }
 }
 
 fn make<const KIND: usize>(values: &[Value], _: Context) -> Result<Value> {
@@ -77,30 +107,48 @@ fn relate(values: &[Value], holds: fn(Cuts, Cuts) -> bool) -> Result<Value> {
     Ok(Value::Bool(both(values).is_some_and(|(a, b)| holds(a, b))))
 }
 
-fn has(range: &Value, item: &Value) -> Result<Value> {
-    let before = &[Value::Int(0), item.clone(), Value::Bool(false)];
-    test(range, |own| own.0 <= before && before < own.1)
+fn has(value: &Value, item: &Value) -> Result<Value> {
+    let (before, all) = ([Value::Int(0), item.clone(), Value::Bool(false)], parts(value));
+    let next = all.get(all.partition_point(|[_, upper]| *upper <= before));
+    Ok(Value::Bool(next.is_some_and(|[lower, _]| *lower <= before)))
+}
+
+/// The stretches that lie in both lists, in order.
+fn shared<'a>(mut a: &'a [[Cut; 2]], mut b: &'a [[Cut; 2]]) -> impl Iterator<Item = [&'a Cut; 2]> {
+    let candidates = std::iter::from_fn(move || {
+        let ([a_lower, a_upper], [b_lower, b_upper]) = (a.first()?, b.first()?);
+        if a_upper < b_upper { &mut a } else { &mut b }.split_off_first();
+        Some([a_lower.max(b_lower), a_upper.min(b_upper)])
+    });
+    candidates.filter(|[lower, upper]| lower < upper)
 }
 
 fn covers(outer: &Value, inner: &Value) -> Result<Value> {
-    cuts(inner).map_or(Ok(Value::Bool(true)), |inner| test(outer, |own| own.0 <= inner.0 && inner.1 <= own.1))
+    Ok(Value::Bool(shared(parts(outer), parts(inner)).eq(parts(inner).iter().map(<[Cut; 2]>::each_ref))))
 }
 
-fn union(values: &[Value], fills_gap: bool) -> Result<Value> {
-    let Some((a, b)) = both(values) else { return Ok((&values[0]).max(&values[1]).clone()) };
-    if !fills_gap && (a.1 < b.0 || b.1 < a.0) {
-        bail!(DATA_EXCEPTION, "result of range union would not be contiguous");
+fn joined<'a>(parts: impl Iterator<Item = [&'a Cut; 2]>) -> Value {
+    Value::record(parts.flatten().flatten().cloned().collect())
+}
+
+pub fn intersection(a: &Value, b: &Value) -> Value {
+    joined(shared(parts(a), parts(b)))
+}
+
+/// The cuts of `b`, between the two open ends, bound its gaps.
+fn difference(a: &Value, b: &Value) -> Value {
+    let [first, last] = [-1, 1].map(|end| [[Value::Int(end), Value::Null, Value::Bool(false)]]);
+    let gaps = [&first, parts(b).as_flattened(), &last].concat();
+    joined(shared(parts(a), gaps.as_chunks().0))
+}
+
+fn hull(value: &Value) -> Value {
+    cuts(value).map_or_else(|| value.clone(), |(lower, upper)| between(lower, upper))
+}
+
+fn contiguous(result: Value, operation: &str) -> Result<Value> {
+    if parts(&result).len() > 1 {
+        bail!(DATA_EXCEPTION, "result of range {operation} would not be contiguous");
     }
-    Ok(between(a.0.min(b.0), a.1.max(b.1)))
-}
-
-fn difference(values: &[Value]) -> Result<Value> {
-    Ok(match both(values) {
-        None => values[0].clone(),
-        Some((a, b)) if a.0 < b.0 && b.1 < a.1 => {
-            bail!(DATA_EXCEPTION, "result of range difference would not be contiguous")
-        }
-        Some((a, b)) if a.0 < b.0 => between(a.0, a.1.min(b.0)),
-        Some((a, b)) => between(a.0.max(b.1), a.1),
-    })
+    Ok(result)
 }

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use twill_types::{Result, error};
+use twill_types::{Interval, Result, datetime, error};
 
-use crate::define::define;
+use crate::define::{TimestampTz, define};
 use crate::{Context, Function};
 
 /// How long a sleeper may take to notice a cancel.
@@ -34,6 +34,11 @@ pub fn functions() -> Vec<Function> {
         "current_schema"() [Volatile context] -> Option<String> = context.host()?.setting("current_schema");
         "version"() [Volatile context] -> String = setting("version", context)?;
         "pg_backend_pid"() [Volatile context] -> Option<i32> = setting("backend_pid", context)?.parse().ok();
+        "pg_client_encoding"() [Volatile context] -> String = setting("client_encoding", context)?;
+        "getdatabaseencoding"() -> &str = "UTF8";
+        "pg_sleep_for"(span: Interval) [Volatile context] -> () = sleep(span.span() as f64 / 1e6, context)?;
+        "pg_sleep_until"(at: TimestampTz) [Volatile context] -> () =
+            sleep(at.0.saturating_sub(datetime::now()) as f64 / 1e6, context)?;
         "pg_sleep"(seconds: f64) [Volatile context] -> () = sleep(seconds, context)?;
     }
 }
@@ -47,7 +52,7 @@ fn sleep(seconds: f64, context: Context) -> Result<()> {
     let start = Instant::now();
     let total = Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
     loop {
-        context.host()?.check_interrupt()?;
+        context.check_interrupt()?;
         let Some(left) = total.checked_sub(start.elapsed()) else { return Ok(()) };
         std::thread::sleep(left.min(NAP));
     }

@@ -77,11 +77,11 @@ fn single(original: char, mut mapped: impl ExactSizeIterator<Item = char>) -> ch
     if mapped.len() == 1 { mapped.next().unwrap_or(original) } else { original }
 }
 
-fn upper_char(c: char) -> char {
+pub fn upper_char(c: char) -> char {
     single(c, c.to_uppercase())
 }
 
-fn lower_char(c: char) -> char {
+pub fn lower_char(c: char) -> char {
     c.to_lowercase().next().unwrap_or(c)
 }
 
@@ -135,7 +135,7 @@ pub fn overlay_end(start: i32, count: i32) -> Result<i32> {
     start.checked_add(count).ok_or_else(|| twill_types::Error::out_of_range(twill_types::Type::Int4))
 }
 
-fn overlay(text: &str, part: &str, start: i32, count: i32) -> Result<Text> {
+pub fn overlay(text: &str, part: &str, start: i32, count: i32) -> Result<Text> {
     let head = substring(text, 1, Some(start.saturating_sub(1)))?;
     join(&[head, part, substring(text, overlay_end(start, count)?, None)?])
 }

@@ -11,6 +11,7 @@ use twill_types::datetime::{check_date, check_timestamp, join_timestamp, to_utc}
 use twill_types::{Decimal, Interval, Result};
 
 pub use self::moment_input::read_exactly;
+pub use self::moment_output::timestamp as moment_text;
 use self::number_output::Number;
 use crate::Function;
 use crate::define::{Date, Timestamp, TimestampTz, define};

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use twill_types::{Decimal, Result, bail};
+use twill_types::{Decimal, Result, bail, error};
 
-use super::{Piece, pieces};
+use super::{Piece, pieces, roman};
 
 const PATTERNS: &str = "9 0 . , B C D EEEE FM G L MI PL PR RN SG SP S TH V";
 
@@ -94,8 +94,16 @@ impl Layout {
 
 pub fn read(text: &str, template: &str) -> Result<Option<Decimal>> {
     let layout = Layout::new(template)?;
-    if layout.has("RN") || layout.has("EEEE") {
-        return Err(twill_types::Error::unsupported("RN or EEEE in to_number"));
+    if layout.has("EEEE") {
+        bail!(FEATURE_NOT_SUPPORTED, "\"EEEE\" not supported for input");
+    }
+    if layout.has("RN") {
+        let upper = text.trim_start().to_ascii_uppercase();
+        let letters = &upper[..upper.find(|c| !"MDCLXVI".contains(c)).unwrap_or(upper.len())];
+        let number = (1..4000).find(|number| roman(*number) == letters);
+        return number
+            .map(|number| Some(number.into()))
+            .ok_or_else(|| error!(INVALID_TEXT, "invalid Roman numeral"));
     }
     let (mut rest, mut digits, mut negative) = (text.chars().peekable(), String::new(), false);
     let (has_point, mut fraction_places) = (layout.has_point(), layout.fraction_places);

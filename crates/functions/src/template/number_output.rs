@@ -193,9 +193,10 @@ fn scientific(number: Number, layout: &Layout) -> Result<String> {
 
 /// The significand and the exponent.
 fn normalize(number: &Decimal, places: usize) -> Result<(String, i64)> {
-    let text = number.abs().to_string();
-    let point = text.find('.').unwrap_or(text.len()) as i64;
-    let first = text.find(|c| matches!(c, '1'..='9')).unwrap_or(0) as i64;
-    let exponent = point - first - i64::from(first < point);
-    Ok((Decimal::parse(&format!("{number}e{}", -exponent))?.round(places as i32)?.to_string(), exponent))
+    number.with_significand(|digits, exponent| {
+        let (sign, kept) =
+            (if number.is_negative() { "-" } else { "" }, &digits[..digits.len().min(places + 2)]);
+        let significand = Decimal::parse(&format!("{sign}0.{kept}e1"))?.round(places as i32)?;
+        Ok((significand.to_string(), if digits.is_empty() { 0 } else { exponent - 1 }))
+    })
 }

@@ -78,6 +78,10 @@ impl Session<'_> {
             let (path, _) = self.json_subscripts(subscripts)?;
             return self.operator("#>", vec![input, path]);
         }
+        if let (Type::Point, [Subscript::Index(at)]) = (input.ty, subscripts) {
+            let at = self.argument_of("a subscript", Type::Int4, at)?;
+            return self.scalar("point_subscript", vec![input, at]);
+        }
         if let (Type::Name, [Subscript::Index(at)]) = (input.ty, subscripts) {
             let at = self.argument_of("a subscript", Type::Int4, at)?;
             let function = &twill_functions::functions("name_subscript")[0];

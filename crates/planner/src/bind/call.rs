@@ -39,11 +39,14 @@ impl Session<'_> {
             }
             return Err(Mismatch::None.of_function(&call.name.to_string(), &self.exprs(&call.arguments)?));
         }
+        if call.within_group || matches!(name, "mode" | "percentile_cont" | "percentile_disc") {
+            return self.ordered_set_call(call);
+        }
         if let Some(over) = &call.over {
             return self.window_call(call, over);
         }
         if !twill_functions::aggregates(name).is_empty() {
-            return self.aggregate(call);
+            return self.aggregate(|this| this.aggregate_call(call));
         }
         if twill_plan::WindowFunction::NAMED.iter().any(|(known, _)| *known == name) {
             bail!(WRONG_OBJECT_TYPE, "window function {name} requires an OVER clause");
@@ -138,9 +141,6 @@ impl Session<'_> {
                 _ if let Some((extension, _)) = twill_functions::extension_functions(name) => Err(mismatch
                     .of_function(name, &arguments)
                     .hint(format!("Extension \"{}\" has a function of that name.", extension.name))),
-                _ if twill_functions::is_unsupported(name) => {
-                    Err(Error::unsupported(format!("function {name}")))
-                }
                 _ => Err(mismatch.of_function(name, &arguments)),
             },
         }
@@ -196,10 +196,11 @@ impl Session<'_> {
             bail!(WRONG_OBJECT_TYPE, "{name}(*) must be used to call a parameterless aggregate function");
         }
         if let ("min" | "max", [argument]) = (name.as_str(), &arguments[..])
-            && matches!(
+            && (matches!(
                 argument.ty,
-                Type::Bool | Type::Json | Type::Jsonb | Type::JsonPath | Type::Uuid | Type::Void
-            )
+                Type::Bool | Type::Jsonb | Type::Uuid | Type::Void | Type::MacAddr | Type::MacAddr8
+            ) || matches!(argument.ty.category(), 'V' | 'R')
+                || !argument.ty.has_equality())
         {
             return Err(Mismatch::None.of_function(name, arguments));
         }
@@ -247,8 +248,12 @@ impl Session<'_> {
         Ok((depth, inputs))
     }
 
-    fn aggregate(&mut self, call: &ast::Call) -> Result<Expr> {
-        let (depth, mut bound) = self.owned_by("aggregate functions", |this| this.aggregate_call(call))?;
+    /// Gives the column that will hold an aggregate's result.
+    pub(super) fn aggregate(
+        &mut self,
+        bind: impl FnOnce(&mut Self) -> Result<AggregateCall>,
+    ) -> Result<Expr> {
+        let (depth, mut bound) = self.owned_by("aggregate functions", bind)?;
         let aggregates = &mut self.levels[depth].aggregates;
         let is_same = |known: &&AggregateCall| {
             std::ptr::eq(known.function, bound.function)
@@ -264,13 +269,10 @@ impl Session<'_> {
         Ok(self.columns.expr(self.columns.0.len() - 1))
     }
 
-    fn aggregate_call(&mut self, call: &ast::Call) -> Result<AggregateCall> {
+    pub(super) fn aggregate_call(&mut self, call: &ast::Call) -> Result<AggregateCall> {
         let written = self.exprs(&call.arguments)?;
         let mut arguments = written.clone();
         let (function, ty) = self.resolve_aggregate(call, &mut arguments)?;
-        if function.signature.name.starts_with("percentile") && !arguments[1].columns().is_empty() {
-            return Err(Error::unsupported("a percentile whose fraction comes from a column"));
-        }
         let mut order = Vec::new();
         for item in &call.order_by {
             let key = self.expr(&item.expr)?;

@@ -25,9 +25,13 @@ pub(super) enum Category {
 pub(super) fn category(ty: Type) -> Category {
     match ty {
         Type::Bool => Category::Boolean,
-        Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => Category::DateTime,
+        Type::Date | Type::Time(_) | Type::TimeTz(_) | Type::Timestamp(_) | Type::TimestampTz(_) => {
+            Category::DateTime
+        }
         Type::Array(_) | Type::AnyArray => Category::Array,
         Type::Record(_) => Category::Row,
+        Type::Bit(_) => Category::Other(Type::VARBIT),
+        Type::MacAddr => Category::Other(Type::MacAddr8),
         Type::Cidr => Category::Other(Type::Inet),
         _ if ty.is_number() || ty.is_oid() => Category::Number,
         _ if ty.is_string() => Category::String,
@@ -43,6 +47,7 @@ pub(super) fn is_preferred(ty: Type) -> bool {
             | Type::Float8
             | Type::Oid
             | Type::Inet
+            | Type::Varbit(_)
             | Type::Text
             | Type::TimestampTz(_)
             | Type::Interval(_)
@@ -166,7 +171,7 @@ impl<'a> Session<'a> {
         let (formats, ty) = (self.binder.environment.style.formats, expr.ty);
         let is_stored = |level: &Level| matches!(level.clause, Clause::PartitionKey | Clause::RowExpression);
         if formats == formats.of_times_only()
-            || !ty.contains(&|ty| matches!(ty, Type::Float4 | Type::Float8 | Type::Bytea))
+            || !ty.contains(&|ty| matches!(ty, Type::Float4 | Type::Float8 | Type::Point | Type::Bytea))
             || self.levels.last().is_some_and(is_stored)
         {
             return expr;

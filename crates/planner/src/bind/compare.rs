@@ -61,7 +61,7 @@ impl Session<'_> {
     pub(super) fn align_types(&mut self, symbol: &str, left: Expr, right: Expr) -> Result<[Expr; 2]> {
         let types = [left.ty, right.ty];
         let ty = comparison_type(left.ty, right.ty)
-            .filter(|ty| *ty != Type::Json)
+            .filter(|ty| !matches!(ty, Type::Json | Type::Point))
             .ok_or_else(|| Mismatch::None.of_operator(symbol, &types))?;
         let mut side = |expr: Expr| {
             // This is already held without padding.

@@ -160,7 +160,7 @@ impl Session<'_> {
             {
                 return Err(Error::unsupported("a recursive UNION under a nondeterministic collation"));
             }
-            if !all && matches!(own, Type::Json | Type::Char(None)) {
+            if !all && (!own.has_equality() || own == Type::Char(None)) {
                 return Err(Error::unsupported(format!("a recursive UNION over {own}")));
             }
         }

@@ -20,6 +20,7 @@ pub(super) fn column_name(expr: &ast::Expr) -> Text {
         match &expr.kind {
             Ast::Column(names) => Some((&names.last()?.text, true)),
             Ast::Call(call) => Some((&call.name.name, true)),
+            Ast::Cast(input, ty) if ty.name == "bit" && ty.offset == input.offset => None,
             Ast::Cast(input, ty) => name(input).filter(|(_, strong)| *strong).or(Some((&ty.name, false))),
             Ast::Case { otherwise, .. } => {
                 otherwise.as_deref().and_then(name).filter(|(_, strong)| *strong).or(Some(("case", false)))
@@ -223,7 +224,7 @@ impl Session<'_> {
     pub(super) fn plain_operator(&mut self, symbol: &str, mut operands: Vec<Expr>) -> Result<Expr> {
         let types: Vec<_> = operands.iter().map(|operand| operand.ty).collect();
         let overloads = twill_functions::functions(symbol);
-        if symbol == "<->"
+        if (symbol == "<->" && !types.contains(&Type::Point))
             || (symbol == "@@" && types.iter().any(|ty| ty.is_string()) && !types.contains(&Type::Jsonb))
         {
             return Err(Error::unsupported(format_args!("operator {symbol}")));

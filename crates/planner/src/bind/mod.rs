@@ -21,6 +21,7 @@ mod json;
 mod json_table;
 mod merge;
 mod named;
+mod ordered_set;
 mod overload;
 mod part;
 mod partition_key;

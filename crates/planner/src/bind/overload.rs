@@ -19,6 +19,7 @@ impl Mismatch {
         let call = format!("function {name}({})", types.join(", "));
         let hint = "You might need to add explicit type casts.";
         match self {
+            Self::None if twill_functions::is_unsupported(name) => Error::unsupported(call),
             Self::None => error!(UNDEFINED_FUNCTION, "{call} does not exist").hint(hint),
             Self::Several => error!(AMBIGUOUS_FUNCTION, "{call} is not unique").hint(hint),
         }

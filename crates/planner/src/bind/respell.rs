@@ -109,6 +109,8 @@ impl<'a> Binder<'a> {
             (Type::Enum(_) | Type::Record(_), Some(object)) if !self.is_in_path(object) => {
                 self.qualified(object.schema(), object.name())
             }
+            // Without quotes it would mean `bit(1)`.
+            (Type::BIT, _) => "\"bit\"".to_owned(),
             _ => ty.to_string(),
         }
     }

@@ -178,8 +178,12 @@ impl<'a> Session<'a> {
             zone: twill_types::datetime::time_zone(&sql.time_zone)?,
             formats: sql.formats,
         };
-        let written =
-            Environment { style, transaction_start: sql.written_at, statement_start: sql.written_at };
+        let written = Environment {
+            style,
+            transaction_start: sql.written_at,
+            statement_start: sql.written_at,
+            interrupt: None,
+        };
         let outer = (std::mem::take(&mut self.levels), std::mem::take(&mut self.ctes));
         let bindings = std::mem::replace(&mut self.bindings, sql.bindings.clone());
         let written = self.written.replace(written);

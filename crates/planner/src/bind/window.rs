@@ -1,18 +1,19 @@
 //! Binds window functions, and stacks their sorts and operators on a plan.
 
 use twill_plan::{
-    ColumnId, Expr, FrameBound, FrameExclusion, FrameUnit, Op, Plan, SortKey, Window, WindowCall,
-    WindowFrame, WindowFunction,
+    ColumnId, CompareOp, Expr, ExprKind, FrameBound, FrameExclusion, FrameUnit, Op, Plan, SortKey, Window,
+    WindowCall, WindowFrame, WindowFunction,
 };
 use twill_syntax::ast;
 use twill_types::key::Order;
-use twill_types::{Decimal, Error, Repr, Result, Type, Value, bail, error};
+use twill_types::{Error, Repr, Result, Style, Type, Value, bail, error};
 
 use super::call::order_of;
-use super::coerce::converts;
+use super::coerce::{converts, type_constant};
 use super::overload::Mismatch;
 use super::scope::Clause;
 use super::{Projection, Session};
+use crate::columns::internal;
 use crate::rewrite::Simplifier;
 
 const MAX_CALLS: usize = 1664;
@@ -150,8 +151,10 @@ impl Session<'_> {
             if unit == FrameUnit::Groups && order.is_empty() {
                 bail!(WINDOWING_ERROR, "GROUPS mode requires an ORDER BY clause");
             }
-            bounds =
-                [self.frame_bound(&frame.start, unit, &order)?, self.frame_bound(&frame.end, unit, &order)?];
+            bounds = [
+                self.frame_bound(&frame.start, false, unit, &order)?,
+                self.frame_bound(&frame.end, true, unit, &order)?,
+            ];
         }
         let output = self.columns.add_from(&call.name.name, ty, &arguments);
         Ok(PendingWindowCall {
@@ -221,6 +224,7 @@ impl Session<'_> {
     fn frame_bound(
         &mut self,
         bound: &ast::FrameBound,
+        is_end: bool,
         unit: FrameUnit,
         order: &[(Expr, Order)],
     ) -> Result<PendingBound> {
@@ -249,6 +253,7 @@ impl Session<'_> {
             Type::Date | Type::Timestamp(_) => (Type::TIMESTAMP, Type::INTERVAL),
             Type::TimestampTz(_) => (Type::TIMESTAMPTZ, Type::INTERVAL),
             Type::Time(_) | Type::INTERVAL => (Type::INTERVAL, Type::INTERVAL),
+            Type::TimeTz(_) => (Type::NUMERIC, Type::INTERVAL),
             ty if ty.is_integer() => (Type::NUMERIC, Type::Int8),
             ty if ty.repr() == Repr::Float => (Type::Float8, Type::Float8),
             Type::Numeric(_) => (Type::NUMERIC, Type::NUMERIC),
@@ -258,37 +263,47 @@ impl Session<'_> {
                 )));
             }
         };
-        let offset = self.range_offset(source, offset_type)?;
-        let key = self.convert(key.clone(), key_type, false)?;
-        let limit =
-            self.operator(if preceding == order.descending { "+" } else { "-" }, vec![key.clone(), offset])?;
+        let offset = self.range_offset(source, offset_type, key.ty)?;
+        let key = match key.ty {
+            Type::TimeTz(_) => internal("AS HELD", vec![key.clone()], Type::Int8),
+            _ => key.clone(),
+        };
+        let (key, adds) = (self.convert(key, key_type, false)?, preceding == order.descending);
+        let mut limit = self.operator(if adds { "+" } else { "-" }, vec![key.clone(), offset.clone()])?;
+        let infinity = |is_positive, ty| {
+            let text = if is_positive { "infinity" } else { "-infinity" };
+            twill_types::text::parse(text, ty, &Style::DEFAULT).map(|value| Expr::constant(value, ty))
+        };
+        // Where two infinities would cancel, the bound excludes nothing.
+        if offset_type != Type::Int8 {
+            let cancels = Expr::and(vec![
+                Expr::compare(CompareOp::Eq, offset.clone(), infinity(true, offset.ty)?),
+                Expr::compare(CompareOp::Eq, key.clone(), infinity(!adds, key_type)?),
+            ]);
+            limit = Expr::new(
+                ExprKind::Case(vec![cancels, infinity(is_end != order.descending, key_type)?, limit]),
+                key_type,
+            );
+        }
         Ok(PendingBound::Value([key, limit]))
     }
 
-    fn range_offset(&mut self, source: &ast::Expr, ty: Type) -> Result<Expr> {
+    fn range_offset(&mut self, source: &ast::Expr, ty: Type, key: Type) -> Result<Expr> {
         let offset = self.expr(source)?;
         if !converts(offset.ty, ty, twill_functions::Coercion::Implicit) {
             return Err(Error::unsupported(format!("an offset of type {} in this RANGE", offset.ty)));
         }
-        let mut offset = self.convert(offset, ty, false)?;
-        Simplifier { environment: self.binder.environment, params: None }.expr(&mut offset)?;
-        let (is_valid, is_finite) = match offset.as_constant() {
-            None if !offset.columns().is_empty() => {
-                bail!(INVALID_COLUMN_REFERENCE, "argument of RANGE must not contain variables")
-            }
-            None => return Err(Error::unsupported("a RANGE offset that is not a constant")),
-            Some(Value::Null) => bail!(NULL_NOT_ALLOWED, "frame offset must not be null"),
-            Some(Value::Float(value)) => (*value >= 0.0, value.is_finite()),
-            Some(Value::Decimal(value)) => {
-                (*value >= Decimal::from(0) && !value.is_nan(), *value != Decimal::INFINITY)
-            }
-            Some(Value::Interval(value)) => (value.span() >= 0, value.months != i32::MAX),
-            Some(value) => (value.as_int() >= 0, true),
-        };
-        if !is_valid {
-            bail!(INVALID_FRAME_OFFSET, "invalid preceding or following size in window function");
+        if !offset.columns().is_empty() {
+            bail!(INVALID_COLUMN_REFERENCE, "argument of RANGE must not contain variables");
         }
-        if is_finite { Ok(offset) } else { Err(Error::unsupported("an infinite RANGE offset")) }
+        if offset.is_volatile() {
+            return Err(Error::unsupported("a volatile RANGE offset"));
+        }
+        let arguments = vec![self.convert(offset, ty, false)?, type_constant(key)];
+        let mut offset =
+            internal("FRAME OFFSET", arguments, if key.base() == Type::TIMETZ { Type::NUMERIC } else { ty });
+        Simplifier { environment: self.binder.environment, params: None }.expr(&mut offset)?;
+        Ok(offset)
     }
 
     /// Calls that sort alike share an operator.

@@ -105,6 +105,7 @@ impl Scope<'_> {
         let own =
             || self.user_types().flat_map(|(_, ty)| [ty, ty.array()]).find(|ty| u64::from(ty.oid()) == id);
         match Type::from_oid(id as u32).or_else(own) {
+            Some(ty) if ty.internal_name() == "bit" => Some(ty.with_modifier(modifier).to_string()),
             Some(ty) => Some(self.binder.type_text(ty.with_modifier(modifier))),
             None => self.holder(id).filter(|object| object.id() == id).map(|object| self.spelled(object)),
         }
@@ -203,6 +204,7 @@ impl Scope<'_> {
                 (0, _) => "-".value(),
                 // Without its length, the usual spelling would mean a length of one.
                 (id, Value::Int(-1)) if id == u64::from(Type::Char(None).oid()) => "bpchar".value(),
+                (id, Value::Int(-1)) if id == u64::from(Type::BIT.oid()) => "\"bit\"".value(),
                 (id, modifier) => self
                     .type_name(id, if modifier.is_null() { -1 } else { modifier.as_int() as i32 })
                     .as_deref()

@@ -6,6 +6,12 @@ SELECT n.nspname AS schemaname, c.relname AS tablename, pg_get_userbyid(c.relown
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p')
 
+--- pg_catalog.pg_timezone_names
+SELECT * FROM pg_timezone_names()
+
+--- pg_catalog.pg_timezone_abbrevs
+SELECT * FROM pg_timezone_abbrevs()
+
 --- pg_catalog.pg_views
 SELECT n.nspname AS schemaname, c.relname AS viewname, pg_get_userbyid(c.relowner) AS viewowner, pg_get_viewdef(c.oid) AS definition
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace

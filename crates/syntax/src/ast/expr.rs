@@ -129,6 +129,8 @@ pub struct Call {
     pub variadic: bool,
     pub distinct: bool,
     pub order_by: Vec<OrderItem>,
+    /// The order came from WITHIN GROUP.
+    pub within_group: bool,
     pub filter: Option<Expr>,
     pub over: Option<Over>,
 }

@@ -6,6 +6,9 @@ use super::Parser;
 use crate::ast::*;
 use crate::lexer::Kind;
 
+pub(super) const NORMAL_FORMS: [(&str, &str); 4] =
+    [("nfc", "NFC"), ("nfd", "NFD"), ("nfkc", "NFKC"), ("nfkd", "NFKD")];
+
 pub(super) fn plain_call(name: ObjectName, arguments: Vec<Expr>) -> Box<Call> {
     Box::new(Call {
         name,
@@ -16,6 +19,7 @@ pub(super) fn plain_call(name: ObjectName, arguments: Vec<Expr>) -> Box<Call> {
         variadic: false,
         distinct: false,
         order_by: Vec::new(),
+        within_group: false,
         filter: None,
         over: None,
     })
@@ -80,44 +84,35 @@ impl Parser<'_> {
         Ok(call)
     }
 
-    /// What an ordered-set aggregate sorts becomes its first argument.
     fn within_group(&mut self, call: &mut Call) -> Result<()> {
-        let name = call.name.name.as_str();
-        match (matches!(name, "mode" | "percentile_cont" | "percentile_disc"), self.at("within group")) {
-            (false, false) => return Ok(()),
-            (true, true) => self.expect("within group")?,
-            (false, true) => return Err(self.unsupported(format_args!("WITHIN GROUP for {name}"))),
-            (true, false) => {
-                return Err(error!(
-                    WRONG_OBJECT_TYPE,
-                    "WITHIN GROUP is required for ordered-set aggregate {name}"
-                ));
+        call.within_group = self.eat("within group");
+        if call.within_group {
+            if call.distinct || call.variadic || !call.order_by.is_empty() || self.peek_at(1) != "order" {
+                return Err(self.unexpected());
             }
+            call.order_by = self.parenthesized(Self::order_by)?;
         }
-        if call.distinct || !call.order_by.is_empty() || self.peek_at(1) != "order" {
-            return Err(self.unexpected());
-        }
-        call.order_by = self.parenthesized(Self::order_by)?;
-        call.arguments.splice(..0, call.order_by.iter().map(|item| item.expr.clone()));
-        self.refuse(&["over"])
+        Ok(())
     }
 
     pub(super) fn special_call(&mut self) -> Result<Option<ExprKind>> {
         let (offset, mut name, has_parentheses) = (self.offset(), self.peek(), self.peek_at(1) == "(");
         let arguments: fn(&mut Self, usize) -> Result<Vec<Expr>> = match (name, has_parentheses) {
-            ("current_timestamp" | "localtimestamp" | "localtime", true) => {
+            ("current_timestamp" | "current_time" | "localtimestamp" | "localtime", true) => {
                 return self.rounded_clock().map(Some);
             }
-            ("current_timestamp" | "localtimestamp" | "localtime" | "current_schema", false)
+            (
+                "current_timestamp" | "current_time" | "localtimestamp" | "localtime" | "current_schema",
+                false,
+            )
             | (
                 "current_date" | "current_user" | "current_role" | "session_user" | "user"
-                | "current_catalog",
+                | "current_catalog" | "system_user",
                 _,
             ) => {
                 self.advance();
                 return Ok(Some(call(name, Vec::new(), offset)));
             }
-            ("current_time" | "system_user", _) => return Err(self.unsupported(name.to_uppercase())),
             (_, false) => return Ok(None),
             ("cast", _) => return self.cast().map(Some),
             ("coalesce" | "greatest" | "least" | "grouping", _) => |parser, _| parser.list(Self::expr),
@@ -125,6 +120,7 @@ impl Parser<'_> {
             ("extract", _) => Self::extract_arguments,
             ("position", _) => Self::position_arguments,
             ("substring", _) => Self::substring_arguments,
+            ("normalize", _) => Self::normalize_arguments,
             ("overlay", _) => Self::overlay_arguments,
             _ if super::json::KEYWORDS.contains(&name) => return self.nested(Self::json_call).map(Some),
             ("trim", _) => {
@@ -135,7 +131,7 @@ impl Parser<'_> {
                 };
                 Self::trim_arguments
             }
-            ("collation" | "normalize" | "treat", _)
+            ("collation" | "treat", _)
             | (
                 "xmlelement" | "xmlforest" | "xmlparse" | "xmlpi" | "xmlroot" | "xmlserialize" | "xmltable",
                 _,
@@ -162,7 +158,9 @@ impl Parser<'_> {
         self.advance();
         let modifiers = vec![self.parenthesized(Self::modifier)?];
         let type_name = TypeName {
-            name: name.strip_prefix("local").unwrap_or("timestamptz").into(),
+            name: name
+                .strip_prefix("current_")
+                .map_or_else(|| name.replace("local", ""), |name| format!("{name}tz")),
             modifiers,
             is_array: false,
             offset,
@@ -211,6 +209,12 @@ impl Parser<'_> {
         arguments.extend(start.or_else(|| count.is_some().then(|| number("1", offset))));
         arguments.extend(count);
         Ok(arguments)
+    }
+
+    fn normalize_arguments(&mut self, offset: usize) -> Result<Vec<Expr>> {
+        let text = self.expr()?;
+        let form = self.after(",", |parser| parser.expect_one(&NORMAL_FORMS))?;
+        Ok(vec![text, constant(form.unwrap_or("NFC"), offset)])
     }
 
     fn overlay_arguments(&mut self, _: usize) -> Result<Vec<Expr>> {
@@ -275,7 +279,11 @@ impl Parser<'_> {
         if self.eat("current row") {
             return Ok(FrameBound::CurrentRow);
         }
-        let distance = if self.eat("unbounded") { None } else { Some(self.expr()?) };
+        let distance = if matches!(self.peek_at(1), "preceding" | "following") && self.eat("unbounded") {
+            None
+        } else {
+            Some(self.expr()?)
+        };
         Ok(match self.expect_one(&[("preceding", true), ("following", false)])? {
             true => distance.map_or(FrameBound::UnboundedPreceding, FrameBound::Preceding),
             false => distance.map_or(FrameBound::UnboundedFollowing, FrameBound::Following),

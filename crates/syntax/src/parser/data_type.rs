@@ -34,12 +34,13 @@ const SPELLINGS: [(&str, &str); 23] = [
 ];
 
 impl Parser<'_> {
-    /// Here `char` alone means `char(1)`, which it does not in a literal.
+    /// Here `char` and `bit` alone have a length of 1, which they do not in a literal.
     pub fn type_name(&mut self) -> Result<TypeName> {
-        let spelled_bpchar = matches!(self.peek(), "bpchar" | "\"bpchar\"" | "pg_catalog" | "\"pg_catalog\"");
+        let is_internal =
+            matches!(self.peek(), "bpchar" | "\"bpchar\"" | "\"bit\"" | "pg_catalog" | "\"pg_catalog\"");
         self.refuse(&["setof"])?;
         let mut type_name = self.plain_type()?;
-        if type_name.name == "bpchar" && type_name.modifiers.is_empty() && !spelled_bpchar {
+        if matches!(&*type_name.name, "bpchar" | "bit") && type_name.modifiers.is_empty() && !is_internal {
             type_name.modifiers.push(1);
         }
         self.interval_fields(&mut type_name)?;
@@ -116,7 +117,7 @@ impl Parser<'_> {
     pub(super) fn typed_literal(&mut self) -> Result<Option<ExprKind>> {
         let start = self.index;
         let may_be_type = self.token_at(1).kind == Kind::String
-            || matches!(self.peek(), "double" | "timestamptz")
+            || matches!(self.peek(), "double" | "timestamptz" | "timetz" | "varbit")
             || Reservation::of(self.peek()) == Reservation::ColumnName;
         if may_be_type
             && let Ok(mut type_name) = self.plain_type()

@@ -3,7 +3,7 @@
 use twill_types::Result;
 
 use super::Parser;
-use super::call::call;
+use super::call::{NORMAL_FORMS, call, constant};
 use super::primary::Group;
 use crate::ast::{Expr, ExprKind, IsTest, ObjectName};
 use crate::lexer::Kind;
@@ -179,7 +179,16 @@ impl Parser<'_> {
             let offset = input.offset;
             return Ok(negate_if(negated, self.is_json(*input), offset));
         }
-        self.refuse(&["document", "normalized", "nfc", "nfd", "nfkc", "nfkd"])?;
+        if let Some(form) = self.choose(&NORMAL_FORMS).or(self.at("normalized").then_some("NFC")) {
+            let offset = self.offset();
+            self.expect("normalized")?;
+            return Ok(negate_if(
+                negated,
+                call("is_normalized", vec![*input, constant(form, offset)], offset),
+                offset,
+            ));
+        }
+        self.refuse(&["document"])?;
         let tests = [
             ("null", IsTest::Null),
             ("true", IsTest::True),

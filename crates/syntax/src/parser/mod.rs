@@ -280,11 +280,10 @@ impl<'a> Parser<'a> {
 
     fn string(&mut self) -> Result<String> {
         let offset = self.offset();
-        if self.kind() != Kind::String {
+        if self.kind() != Kind::String || self.peek().starts_with(['b', 'x']) {
             return Err(self.unexpected());
         }
         let text = literal::string(self.advance()).map_err(|error| error.at(offset))?;
-        self.refuse(&["uescape"])?;
         Ok(text.into_owned())
     }
 

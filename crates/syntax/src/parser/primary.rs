@@ -31,6 +31,12 @@ impl Parser<'_> {
                     TypeName { name: "bpchar".into(), modifiers: Vec::new(), is_array: false, offset };
                 ExprKind::Cast(Box::new(self.string_expr()?), type_name)
             }
+            Kind::String if self.peek().starts_with(['b', 'x']) => {
+                let digits = ExprKind::String(literal::string(self.advance())?.into_owned());
+                let type_name =
+                    TypeName { name: "bit".into(), modifiers: Vec::new(), is_array: false, offset };
+                ExprKind::Cast(Box::new(Expr { kind: digits, offset }), type_name)
+            }
             Kind::String => ExprKind::String(self.string()?),
             Kind::Param => match self.advance() {
                 text if let Ok(number @ 1..=MAX_PARAMS) = text[1..].parse() => ExprKind::Param(number),
@@ -93,13 +99,26 @@ impl Parser<'_> {
     fn grouped(&mut self) -> Result<Expr> {
         let offset = self.offset();
         let group = self.group()?;
-        self.refuse(&["overlaps"])?;
         let kind = match group {
             Group::Query(query) => ExprKind::Subquery(query),
             Group::List(mut list) if list.len() == 1 => return Ok(list.remove(0)),
-            Group::List(list) => ExprKind::Row(list),
+            Group::List(list) => self.row_or_overlaps(list)?,
         };
         Ok(Expr { kind, offset })
+    }
+
+    fn row_or_overlaps(&mut self, mut fields: Vec<Expr>) -> Result<ExprKind> {
+        let offset = self.offset();
+        if !self.eat("overlaps") {
+            return Ok(ExprKind::Row(fields));
+        }
+        self.eat("row");
+        let others = self.parenthesized_list(Self::expr)?;
+        if fields.len() != 2 || others.len() != 2 {
+            return Err(error!(SYNTAX_ERROR, "wrong number of parameters in OVERLAPS expression").at(offset));
+        }
+        fields.extend(others);
+        Ok(super::call::call("overlaps", fields, offset))
     }
 
     /// `((SELECT 1) + 1)` and `((SELECT 1) LIMIT 1)` differ only after the inner query, so it is read
@@ -146,7 +165,7 @@ impl Parser<'_> {
         if self.eat("row (") {
             let fields = if self.at(")") { Vec::new() } else { self.list(Self::expr)? };
             self.expect(")")?;
-            return Ok(ExprKind::Row(fields));
+            return self.row_or_overlaps(fields);
         }
         if let Some(special) = self.special_call()? {
             return Ok(special);

@@ -11,6 +11,7 @@ mod tokens;
 mod unit;
 mod write;
 mod zone;
+mod zoned_time;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -23,6 +24,7 @@ pub(crate) use write::{write_date, write_padded, write_time, write_timestamp};
 pub use zone::{
     abbreviation_at, is_summer_at, offset_at, time_zone, time_zone_name, to_local, to_utc, zone_names,
 };
+pub use zoned_time::ZonedTime;
 
 use crate::{Error, Result, Type};
 

@@ -11,8 +11,8 @@ use super::tokens::{
 };
 use super::{
     DAY_NAMES, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, MIN_DATE, MONTH_NAMES,
-    UNIX_EPOCH_TIMESTAMP, check_date, check_timestamp, civil_from_days, days_from_civil, join_timestamp,
-    split_timestamp, timestamp_to_date, to_local, to_utc, valid_date, zone,
+    UNIX_EPOCH_TIMESTAMP, ZonedTime, check_date, check_timestamp, civil_from_days, days_from_civil,
+    join_timestamp, split_timestamp, timestamp_to_date, to_local, to_utc, valid_date, zone,
 };
 use crate::{DateOrder, Error, Result, Style, TimeZone, Type, error};
 
@@ -24,7 +24,7 @@ struct Local {
 }
 
 pub(crate) fn parse(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) -> Result<i64> {
-    let result = match parse_iso(text.as_bytes()).filter(|_| !matches!(ty, Type::Time(_))) {
+    let result = match parse_iso(text.as_bytes()).filter(|_| !matches!(ty, Type::Time(_) | Type::TimeTz(_))) {
         Some(local) => local.to_value(ty, &style.zone),
         None => parse_any(&text.to_ascii_lowercase(), ty, style, now),
     };
@@ -33,7 +33,8 @@ pub(crate) fn parse(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) 
 
 #[cold]
 fn explain(fault: Fault, ty: Type, text: &str) -> Error {
-    let name = if ty.base() == Type::TIMESTAMPTZ { "timestamp with time zone" } else { ty.internal_name() };
+    let is_zoned = matches!(ty, Type::TimestampTz(_) | Type::TimeTz(_));
+    let name = if is_zoned { ty.base().to_string() } else { ty.internal_name().to_owned() };
     match fault {
         Fault::Syntax => error!(INVALID_DATETIME_FORMAT, "invalid input syntax for type {name}: \"{text}\""),
         Fault::FieldOverflow => error!(DATETIME_OVERFLOW, "date/time field value out of range: \"{text}\""),
@@ -57,6 +58,11 @@ impl Local {
         match ty {
             Type::Date => check_date(self.days),
             Type::Time(_) => Ok(self.time),
+            Type::TimeTz(_) => {
+                let local = local_micros(self.days, self.time);
+                let utc = to_utc(self.zone.as_ref().unwrap_or(session_zone), local);
+                utc.map(|utc| ZonedTime { time: self.time, offset: (local - utc) / MICROS_PER_SECOND }.pack())
+            }
             Type::Timestamp(_) => check_timestamp(join_timestamp(self.days, self.time)),
             _ => to_utc(self.zone.as_ref().unwrap_or(session_zone), local_micros(self.days, self.time)),
         }
@@ -109,7 +115,7 @@ fn parse_any(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) -> Pars
     let tokens = tokenize(text, |word| {
         matches!(word, "t" | "j" | "jd" | "am" | "pm" | "bc" | "ad") || month(word).is_some()
     })?;
-    let time_only = matches!(ty, Type::Time(_));
+    let time_only = matches!(ty, Type::Time(_) | Type::TimeTz(_));
     let special = match tokens[..] {
         [Token::Word("infinity") | Token::Signed(false, "infinity")] => Some(i64::MAX),
         [Token::Signed(true, "infinity")] => Some(i64::MIN),
@@ -131,6 +137,13 @@ fn parse_any(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) -> Pars
             Token::Number(text) => fields.number(text)?,
             Token::Joined(text) => fields.joined(text, index == 0 && tokens.len() > 1)?,
         }
+    }
+    if time_only && !fields.has_date() {
+        // Without a date, a zone whose offset changes does not say which it means.
+        if fields.zone.as_ref().is_some_and(|zone| zone.preceding(jiff::Timestamp::MAX).next().is_some()) {
+            return Err(Fault::Syntax);
+        }
+        fields.today = timestamp_to_date(to_local(zone, now()));
     }
     fields.finish(zone)?.to_value(ty, zone)
 }
@@ -160,6 +173,7 @@ enum Prefix {
 struct Fields<'a> {
     order: DateOrder,
     time_only: bool,
+    today: i64,
     year: Option<i64>,
     month: Option<i64>,
     day: Option<i64>,
@@ -366,7 +380,7 @@ impl<'a> Fields<'a> {
                 (year, Some(day_of_year)) => days_from_civil(year, 1, day_of_year),
                 (year, None) => valid_date(year, month, day).ok_or(Fault::FieldOverflow)?,
             },
-            (None, None, None) if self.time_only => 0,
+            (None, None, None) if self.time_only => self.today,
             (_, Some(0 | 13..), _) | (_, _, Some(0 | 32..)) => return Err(Fault::FieldOverflow),
             _ => return Err(Fault::Syntax),
         };

@@ -152,6 +152,17 @@ impl Decimal {
         self.mul_slowly(other)
     }
 
+    /// `self * factor + addend` with no limit on its digits, for a step on the way to a result.
+    pub fn mul_add_exact(&self, factor: &Self, addend: &Self) -> Result<Self> {
+        let ordinary = self.mul(factor).and_then(|product| product.add(addend));
+        if ordinary.is_ok() && i64::from(self.scale() + factor.scale()) <= MAX_SCALE {
+            return ordinary;
+        }
+        let (Some((a, a_scale)), Some((b, b_scale))) = (self.big(), factor.big()) else { return ordinary };
+        let aligned = Self::from_big(a * b, a_scale + b_scale).aligned_big(addend);
+        Ok(aligned.map_or_else(|| addend.clone(), |(a, b, scale)| Self::from_big(a + b, scale)))
+    }
+
     fn mul_slowly(&self, other: &Self) -> Result<Self> {
         match (self.big(), other.big()) {
             (Some((a, a_scale)), Some((b, b_scale))) => {

@@ -1,4 +1,4 @@
-//! The text of the types that identify things: `oid`, `uuid`, `"char"` and enums.
+//! The text of the types that identify things: `oid`, `uuid`, `"char"`, `pg_lsn` and enums.
 
 use super::{invalid_syntax, parse_hex, parse_integer, write_hex};
 use crate::{Result, SqlState, Type, Value, bail};
@@ -58,4 +58,18 @@ pub(super) fn parse_label(text: &str, ty: Type) -> Result<Value> {
 pub(super) fn label(number: i64, ty: Type) -> &'static str {
     let labels = ty.labels();
     labels.binary_search_by_key(&number, |(own, _)| *own).map_or("", |place| &labels[place].1)
+}
+
+/// Two halves in hexadecimal, as in `16/B374D848`.
+pub(super) fn parse_lsn(text: &str) -> Result<Value> {
+    let half = |digits: &str| {
+        u32::from_str_radix(digits, 16).ok().filter(|_| digits.len() <= 8 && !digits.starts_with('+'))
+    };
+    let halves = text.split_once('/').and_then(|(high, low)| half(high).zip(half(low)));
+    let (high, low) = halves.ok_or_else(|| invalid_syntax(Type::Lsn, text))?;
+    Ok(Value::Int((i64::from(high) << 32 | i64::from(low)) ^ i64::MIN))
+}
+
+pub(super) fn write_lsn(held: i64, out: &mut Vec<u8>) {
+    out.extend(format!("{:X}/{:X}", ((held ^ i64::MIN) >> 32) as u32, held as u32).bytes());
 }

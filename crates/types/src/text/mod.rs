@@ -4,6 +4,7 @@ mod bytes;
 mod identifier;
 mod list;
 mod number;
+pub mod unicode;
 
 pub use bytes::{parse_escaped, parse_hex, write_escaped, write_hex};
 pub use identifier::{single_char, single_char_byte};
@@ -33,7 +34,7 @@ pub fn parse_at(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) -> R
         Type::Numeric(Some(digits)) => Value::Decimal(Decimal::parse_declared(text, digits)?),
         Type::Float4 | Type::Float8 => Value::Float(parse_float(text, ty)?),
         Type::Bool => Value::Bool(parse_bool(text).ok_or_else(|| invalid_syntax(ty, text))?),
-        Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => {
+        Type::Date | Type::Time(_) | Type::TimeTz(_) | Type::Timestamp(_) | Type::TimestampTz(_) => {
             fit(Value::Int(datetime::parse(text, ty, style, now)?), ty, false)?
         }
         Type::Interval(qualifier) => {
@@ -64,6 +65,12 @@ fn parse_uncommon(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) ->
         Type::SingleChar => single_char(single_char_byte(text)),
         Type::Inet | Type::Cidr => crate::Network::parse(text, ty)?,
         Type::Range(kind) => crate::range::parse(text, kind, &|text| part(text, kind.element()))?,
+        Type::Multirange(kind) => crate::range::parse_many(text, kind, &|text| part(text, kind.element()))?,
+        Type::Bit(_) | Type::Varbit(_) => fit(crate::bits::parse(text)?, ty, false)?,
+        Type::Money => Value::Int(crate::money::parse(text)?),
+        Type::MacAddr | Type::MacAddr8 => crate::mac_address::parse(text, ty)?,
+        Type::Lsn => identifier::parse_lsn(text)?,
+        Type::Point => crate::Point::parse(text)?.to_value(),
         Type::Uuid => identifier::parse_uuid(text)?,
         Type::Enum(_) => identifier::parse_label(text, ty)?,
         Type::Array(element) => parse_array(text, &|text| part(text, *element.get()))?,
@@ -94,6 +101,9 @@ pub fn format(value: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
             Type::Time(_) => datetime::write_time(number, out),
             Type::Timestamp(_) => datetime::write_timestamp(number, None, style.formats, out),
             Type::TimestampTz(_) => datetime::write_timestamp(number, Some(&style.zone), style.formats, out),
+            Type::TimeTz(_) => datetime::ZonedTime::unpack(number).write(out),
+            Type::Money => crate::money::write(number, out),
+            Type::Lsn => identifier::write_lsn(number, out),
             Type::Enum(_) => out.extend_from_slice(identifier::label(number, ty).as_bytes()),
             _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
         },
@@ -110,6 +120,13 @@ pub fn format(value: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
         Value::Bytes(_) if matches!(ty, Type::Inet | Type::Cidr) => {
             out.extend(crate::Network::of(value).text(ty).bytes())
         }
+        Value::List(_) if let Type::Multirange(kind) = ty => {
+            crate::range::write_many(value, kind, style, out)
+        }
+        Value::Bytes(bytes) if matches!(ty, Type::MacAddr | Type::MacAddr8) => {
+            crate::mac_address::write(bytes, out)
+        }
+        Value::Bytes(_) if ty == Type::Point => crate::Point::of(value).write(style, out),
         Value::List(items) => list::write(items, ty, style, out),
         Value::Jsonb(text) => out.extend_from_slice(text.as_bytes()),
         Value::Bytes(bytes) if ty == Type::Uuid => identifier::write_uuid(bytes, out),
@@ -212,6 +229,21 @@ mod tests {
                         .make((Value::Int(timestamp), rng.bool()), (Value::Null, false))
                         .unwrap(),
                 ),
+                (
+                    Type::TIMETZ,
+                    Value::Int(
+                        datetime::ZonedTime {
+                            time: rng.i64(0..=datetime::MICROS_PER_DAY),
+                            offset: rng.i64(-57_599..57_600),
+                        }
+                        .pack(),
+                    ),
+                ),
+                (Type::VARBIT, Value::Text(crate::bits::of_integer(rng.i64(..), rng.usize(..70)).collect())),
+                (Type::Money, Value::Int(rng.i64(..) >> rng.u32(0..64))),
+                (Type::Lsn, Value::Int(rng.i64(..))),
+                (Type::MacAddr8, Value::Bytes(rng.u64(..).to_le_bytes().into())),
+                (Type::Point, crate::Point(rng.f64(), -rng.f64()).to_value()),
                 (Type::Uuid, Value::Bytes(rng.u128(..).to_le_bytes().into())),
                 (
                     Type::TEXT_ARRAY,
@@ -255,6 +287,12 @@ mod tests {
                 Type::Float4,
                 Type::TEXT_ARRAY,
                 Type::Uuid,
+                Type::TIMETZ,
+                Type::VARBIT,
+                Type::Money,
+                Type::MacAddr8,
+                Type::Point,
+                Type::Multirange(crate::RangeKind::Int4),
             ]) {
                 accepted += usize::from(parse(&text, ty, &Style::DEFAULT).is_ok());
                 accepted += usize::from(binary::parse(text.as_bytes(), ty, &Style::DEFAULT).is_ok());

@@ -95,12 +95,8 @@ impl<'a> Evaluator<'a> {
 
     pub fn poll(&self) -> Result<()> {
         self.steps_taken.set(self.steps_taken.get() + 1);
-        match self.query.context.host {
-            Some(host) if self.steps_taken.get().is_multiple_of(STEPS_BETWEEN_POLLS) => {
-                host.check_interrupt()
-            }
-            _ => Ok(()),
-        }
+        let is_due = self.steps_taken.get().is_multiple_of(STEPS_BETWEEN_POLLS);
+        if is_due { self.query.context.check_interrupt() } else { Ok(()) }
     }
 
     /// Strict mode goes on to the end, since any later error counts.

@@ -43,7 +43,7 @@ impl Evaluator<'_> {
                 self.any(items.iter().map(|own| {
                     own.item()
                         .of_kind(Kind::String)
-                        .map(|text| is_match(&text.text()?, pattern, &flags))
+                        .map(|text| is_match(self.query.context, &text.text()?, pattern, &flags))
                         .transpose()
                 }))?
             }

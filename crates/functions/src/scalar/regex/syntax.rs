@@ -1,21 +1,22 @@
-//! Translates PostgreSQL's regular expressions and SIMILAR TO patterns to the library's syntax.
-//!
-//! Back references and lookaround have no form that runs in linear time, and are refused.
+//! Reads PostgreSQL's advanced regular expressions.
 
-use regex_syntax::ast::Ast;
-use regex_syntax::ast::parse::ParserBuilder;
-use regex_syntax::hir::translate::TranslatorBuilder;
+use regex_syntax::hir::{Class, ClassUnicode, Hir, Look};
 use twill_types::{Error, Result, bail, error};
 
-use super::tree::{Builder, Node};
-use crate::scalar::like::escape_character;
+use super::class::{self, Escape};
+use super::scan::{self, Lookaround};
+use super::tree::Node;
+
+const MAX_COUNT: u32 = 255;
+const MAX_DEPTH: usize = 200;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Flags {
     ignore_case: bool,
-    /// Whether `.` and `[^...]` stop at a line's end, and whether `^` and `$` match there.
-    by_line: bool,
-    anchors_lines: bool,
+    /// `.` and `[^...]` do not match a line break.
+    stops_at_lines: bool,
+    /// `^` and `$` match at one.
+    anchors_at_lines: bool,
     expanded: bool,
     literal: bool,
 }
@@ -26,9 +27,9 @@ impl Flags {
         for letter in letters.chars() {
             match letter {
                 'i' | 'c' => flags.ignore_case = letter == 'i',
-                'n' | 'm' | 's' | 'p' | 'w' => {
-                    flags.by_line = !matches!(letter, 's' | 'w');
-                    flags.anchors_lines = !matches!(letter, 's' | 'p');
+                'n' | 'm' | 'p' | 'w' | 's' => {
+                    (flags.stops_at_lines, flags.anchors_at_lines) =
+                        ("nmp".contains(letter), "nmw".contains(letter))
                 }
                 'x' | 't' => flags.expanded = letter == 'x',
                 'q' => flags.literal = true,
@@ -42,30 +43,6 @@ impl Flags {
     }
 }
 
-/// The tree, and the number of groups.
-pub fn parse(mut pattern: &str, mut flags: Flags) -> Result<(Node, usize)> {
-    let options =
-        pattern.strip_prefix("(?").filter(|rest| rest.starts_with(char::is_alphabetic) && !flags.literal);
-    if let Some(options) = options {
-        let known =
-            |(letters, _): &(&str, &str)| letters.chars().all(|letter| "bceimnpqstwx".contains(letter));
-        let (letters, rest) =
-            options.split_once(')').filter(known).ok_or_else(|| invalid("invalid embedded option"))?;
-        (pattern, flags) = (rest, flags.with(letters)?);
-    }
-    let text = if flags.literal { regex_syntax::escape(pattern) } else { translate(pattern, flags.by_line)? };
-    let ast = ParserBuilder::new().ignore_whitespace(flags.expanded && !flags.literal).build().parse(&text);
-    let mut translator = TranslatorBuilder::new();
-    translator
-        .case_insensitive(flags.ignore_case)
-        .multi_line(flags.anchors_lines)
-        .dot_matches_new_line(!flags.by_line);
-    let leaf =
-        |ast: &Ast| translator.build().translate("", ast).map_err(|fault| invalid(&fault.kind().to_string()));
-    let mut builder = Builder { leaf: &leaf, groups: 0 };
-    Ok((builder.node(&ast.map_err(|fault| invalid(&fault.kind().to_string()))?)?, builder.groups))
-}
-
 pub fn too_complex() -> Error {
     invalid("regular expression is too complex")
 }
@@ -74,123 +51,249 @@ pub fn invalid(reason: &str) -> Error {
     error!(INVALID_REGULAR_EXPRESSION, "invalid regular expression: {reason}")
 }
 
-fn translate(pattern: &str, by_line: bool) -> Result<String> {
-    let mut out = String::new();
-    let mut rest = pattern.chars();
-    let mut in_brackets = false;
-    while let Some(character) = rest.next() {
-        let ahead = rest.as_str();
-        match character {
-            '\\' => out.push_str(&translate_escape(rest.next())?),
-            '[' if !in_brackets => {
-                in_brackets = true;
-                let members = ahead.strip_prefix('^');
-                out.push_str(if members.is_some() { "[^" } else { "[" });
-                let members = members.unwrap_or(ahead);
-                out.push_str(if by_line && members.len() < ahead.len() { "\\n" } else { "" });
-                out.push_str(if members.starts_with(']') { "\\]" } else { "" });
-                rest = members.strip_prefix(']').unwrap_or(members).chars();
-            }
-            '[' if ahead.starts_with(':') => {
-                let (name, after) =
-                    ahead[1..].split_once(":]").ok_or_else(|| invalid("brackets [] not balanced"))?;
-                out.push_str(&character_class(name)?);
-                rest = after.chars();
-            }
-            '[' if ahead.starts_with(['.', '=']) => {
-                return Err(Error::unsupported("a collating element in a regular expression"));
-            }
-            '[' | '&' | '~' | ' ' | '#' if in_brackets => out.extend(['\\', character]),
-            ']' if in_brackets => {
-                in_brackets = false;
-                out.push(']');
-            }
-            '{' if !ahead.starts_with(|c: char| c.is_ascii_digit()) => out.push_str("\\{"),
-            '(' if !in_brackets
-                && ["?=", "?!", "?<=", "?<!"].iter().any(|start| ahead.starts_with(start)) =>
-            {
-                return Err(Error::unsupported("lookaround in a regular expression"));
-            }
-            '(' if !in_brackets && ahead.starts_with("?#") => {
-                return Err(Error::unsupported("a comment in a regular expression"));
-            }
-            '(' if !in_brackets && ahead.starts_with('?') && !ahead.starts_with("?:") => {
-                return Err(invalid("quantifier operand invalid"));
-            }
-            _ => out.push(character),
+pub struct Parsed {
+    pub tree: Node,
+    pub groups: Vec<Group>,
+    /// Each comes after those inside it.
+    pub lookarounds: Vec<Lookaround>,
+    pub ignore_case: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Group {
+    is_closed: bool,
+    most_bytes: Option<usize>,
+    pub is_referenced: bool,
+}
+
+pub fn parse(pattern: &str, flags: Flags) -> Result<Parsed> {
+    let mut parser = Parser {
+        rest: pattern,
+        flags,
+        groups: Vec::new(),
+        lookarounds: Vec::new(),
+        depth: 0,
+        in_lookaround: false,
+    };
+    parser.options()?;
+    let tree = if parser.flags.literal {
+        Node::sequence(parser.rest.chars().map(|c| parser.one_of(class::range(c.into(), c.into()))).collect())
+    } else {
+        Some(parser.choice()?).filter(|_| parser.rest.is_empty()).ok_or_else(unbalanced)?
+    };
+    Ok(Parsed {
+        tree,
+        groups: parser.groups,
+        lookarounds: parser.lookarounds,
+        ignore_case: parser.flags.ignore_case,
+    })
+}
+
+fn unbalanced() -> Error {
+    invalid("parentheses () not balanced")
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    flags: Flags,
+    groups: Vec<Group>,
+    lookarounds: Vec<Lookaround>,
+    depth: usize,
+    in_lookaround: bool,
+}
+
+impl Parser<'_> {
+    fn eat(&mut self, text: &str) -> bool {
+        self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
+    }
+
+    /// What may lead a pattern: `***=`, `***:` and `(?flags)`.
+    fn options(&mut self) -> Result<()> {
+        self.flags.literal = self.flags.literal || self.eat("***=");
+        if self.flags.literal {
+            return Ok(());
+        }
+        self.eat("***:");
+        if let Some(options) =
+            self.rest.strip_prefix("(?").filter(|rest| rest.starts_with(char::is_alphabetic))
+        {
+            let known =
+                |(letters, _): &(&str, &str)| letters.chars().all(|letter| "bceimnpqstwx".contains(letter));
+            let (letters, rest) =
+                options.split_once(')').filter(known).ok_or_else(|| invalid("invalid embedded option"))?;
+            (self.rest, self.flags) = (rest, self.flags.with(letters)?);
+        }
+        Ok(())
+    }
+
+    fn skip_comments(&mut self) {
+        loop {
+            self.rest = if self.flags.expanded { self.rest.trim_start() } else { self.rest };
+            let end = match () {
+                () if self.eat("(?#") => ')',
+                () if self.flags.expanded && self.eat("#") => '\n',
+                () => return,
+            };
+            self.rest = self.rest.split_once(end).map_or("", |(_, rest)| rest);
         }
     }
-    Ok(out)
-}
 
-fn translate_escape(escaped: Option<char>) -> Result<String> {
-    Ok(match escaped {
-        Some('m') => "\\b{start}".into(),
-        Some('M') => "\\b{end}".into(),
-        Some('y') => "\\b".into(),
-        Some('Y') => "\\B".into(),
-        Some('Z') => "\\z".into(),
-        Some('b') => "\\x08".into(),
-        Some('B') => "\\\\".into(),
-        Some('e') => "\\x1B".into(),
-        Some('d') => "[0-9]".into(),
-        Some('D') => "[^0-9]".into(),
-        Some('0'..='9') => return Err(Error::unsupported("a back reference in a regular expression")),
-        Some(same @ ('A' | 'a' | 'f' | 'n' | 'r' | 's' | 'S' | 't' | 'u' | 'U' | 'v' | 'w' | 'W' | 'x')) => {
-            format!("\\{same}")
+    fn choice(&mut self) -> Result<Node> {
+        let mut branches = vec![self.branch()?];
+        while self.eat("|") {
+            branches.push(self.branch()?);
         }
-        Some(plain) if !plain.is_ascii_alphabetic() => format!("\\x{{{:x}}}", u32::from(plain)),
-        _ => return Err(invalid("invalid escape \\ sequence")),
-    })
-}
+        Ok(if branches.len() == 1 { branches.remove(0) } else { Node::choice(branches) })
+    }
 
-fn character_class(name: &str) -> Result<String> {
-    Ok(match name {
-        "alpha" => "\\p{Alphabetic}".into(),
-        "alnum" => "\\p{Alphabetic}0-9".into(),
-        "upper" => "\\p{Uppercase}".into(),
-        "lower" => "\\p{Lowercase}".into(),
-        "word" => "\\w".into(),
-        "ascii" | "blank" | "cntrl" | "digit" | "graph" | "print" | "punct" | "space" | "xdigit" => {
-            format!("[:{name}:]")
+    fn branch(&mut self) -> Result<Node> {
+        let mut nodes = Vec::new();
+        loop {
+            self.skip_comments();
+            if self.rest.is_empty() || self.rest.starts_with(['|', ')']) {
+                return Ok(Node::sequence(nodes));
+            }
+            nodes.push(match self.constraint()? {
+                Some(hir) => Node::plain(hir),
+                None => self.atom().and_then(|atom| self.quantified(atom))?,
+            });
         }
-        _ => return Err(invalid("invalid character class")),
-    })
-}
+    }
 
-/// The regular expression for a SIMILAR TO pattern. Escaped quotes mark the part that SUBSTRING returns.
-pub fn similar(pattern: &str, escape: &str) -> Result<String> {
-    let escape = escape_character(escape)?;
-    let (mut out, mut quotes, mut in_brackets) = (String::from("^(?:"), 0, false);
-    let mut rest = pattern.chars();
-    while let Some(character) = rest.next() {
-        match character {
-            _ if Some(character) == escape => match rest.next() {
-                Some('"') if !in_brackets => {
-                    let Some(marker) = ["){1,1}?(", "){1,1}(?:"].get(quotes) else {
-                        bail!(
-                            INVALID_USE_OF_ESCAPE,
-                            "SQL regular expression may not contain more than two \
-                             escape-double-quote separators"
-                        );
-                    };
-                    out.push_str(marker);
-                    quotes += 1;
+    fn constraint(&mut self) -> Result<Option<Hir>> {
+        let by_line = self.flags.anchors_at_lines;
+        let looks = [
+            ("^", if by_line { Look::StartLF } else { Look::Start }),
+            ("$", if by_line { Look::EndLF } else { Look::End }),
+            ("\\A", Look::Start),
+            ("\\Z", Look::End),
+            ("\\m", Look::WordStartUnicode),
+            ("[[:<:]]", Look::WordStartUnicode),
+            ("\\M", Look::WordEndUnicode),
+            ("[[:>:]]", Look::WordEndUnicode),
+            ("\\y", Look::WordUnicode),
+            ("\\Y", Look::WordUnicodeNegate),
+        ];
+        if let Some((_, look)) = looks.into_iter().find(|(text, _)| self.eat(text)) {
+            return Ok(Some(Hir::look(look)));
+        }
+        let Some(opening) = ["(?=", "(?!", "(?<=", "(?<!"].into_iter().find(|text| self.eat(text)) else {
+            return Ok(None);
+        };
+        let outer = std::mem::replace(&mut self.in_lookaround, true);
+        let inner = self.parenthesized()?;
+        self.in_lookaround = outer;
+        self.lookarounds.push(Lookaround::new(inner.hir, opening.contains('<'), opening.ends_with('!')));
+        Ok(Some(scan::lookaround(self.lookarounds.len() - 1)))
+    }
+
+    /// From after the opening.
+    fn parenthesized(&mut self) -> Result<Node> {
+        self.depth += 1;
+        let inner = if self.depth > MAX_DEPTH { Err(too_complex()) } else { self.choice() }?;
+        self.depth -= 1;
+        if self.eat(")") { Ok(inner) } else { Err(unbalanced()) }
+    }
+
+    fn one_of(&self, mut members: ClassUnicode) -> Node {
+        if self.flags.ignore_case {
+            members.case_fold_simple();
+        }
+        Node::plain(Hir::class(Class::Unicode(members)))
+    }
+
+    fn any_but(&self, mut excluded: ClassUnicode) -> Node {
+        if self.flags.ignore_case {
+            excluded.case_fold_simple();
+        }
+        if self.flags.stops_at_lines {
+            excluded.union(&class::range('\n'.into(), '\n'.into()));
+        }
+        Node::plain(Hir::class(Class::Unicode(class::complement(excluded))))
+    }
+
+    fn at_bound(&self) -> bool {
+        let after = self
+            .rest
+            .strip_prefix('{')
+            .map(|rest| if self.flags.expanded { rest.trim_start() } else { rest });
+        after.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    }
+
+    fn atom(&mut self) -> Result<Node> {
+        if self.rest.starts_with(['*', '+', '?']) || self.at_bound() {
+            return Err(invalid("quantifier operand invalid"));
+        }
+        Ok(match class::take(&mut self.rest) {
+            Some('(') if self.eat("?:") || self.in_lookaround => self.parenthesized()?,
+            Some('(') => {
+                let place = self.groups.len();
+                self.groups.push(Group::default());
+                let inner = self.parenthesized()?;
+                self.groups[place] = Group {
+                    is_closed: true,
+                    most_bytes: inner.hir.properties().maximum_len(),
+                    is_referenced: false,
+                };
+                Node::group(place + 1, inner)
+            }
+            Some('.') => self.any_but(ClassUnicode::empty()),
+            Some('[') if self.eat("^") => {
+                class::bracketed(&mut self.rest, self.flags.ignore_case).map(|set| self.any_but(set))?
+            }
+            Some('[') => {
+                class::bracketed(&mut self.rest, self.flags.ignore_case).map(|set| self.one_of(set))?
+            }
+            Some('\\') => match class::escape(&mut self.rest, self.groups.len())? {
+                Escape::Code(code) => self.one_of(class::range(code, code)),
+                Escape::Class(members) => Node::plain(Hir::class(Class::Unicode(members))),
+                Escape::Reference(index) => {
+                    let group =
+                        self.groups.get_mut(index - 1).filter(|group| group.is_closed && !self.in_lookaround);
+                    let group = group.ok_or_else(|| invalid("invalid backreference number"))?;
+                    group.is_referenced = true;
+                    Node::reference(
+                        index,
+                        group.most_bytes.and_then(|bytes| bytes.try_into().ok()).filter(|bytes| *bytes <= 16),
+                    )
                 }
-                next => out.extend(next.into_iter().flat_map(|next| ['\\', next])),
             },
-            '\\' => out.push_str("\\\\"),
-            '[' | ']' => {
-                in_brackets = character == '[';
-                out.push(character);
-            }
-            _ if in_brackets => out.push(character),
-            '%' => out.push_str(".*"),
-            '_' => out.push('.'),
-            '(' => out.push_str("(?:"),
-            '.' | '^' | '$' => out.extend(['\\', character]),
-            _ => out.push(character),
+            other => other
+                .map(u32::from)
+                .map(|code| self.one_of(class::range(code, code)))
+                .ok_or_else(unbalanced)?,
+        })
+    }
+
+    fn count(&mut self) -> Result<Option<u32>> {
+        self.skip_comments();
+        let (digits, rest) = self.rest.split_at(self.rest.bytes().take_while(u8::is_ascii_digit).count());
+        self.rest = rest;
+        self.skip_comments();
+        match digits.parse() {
+            Ok(count @ ..=MAX_COUNT) => Ok(Some(count)),
+            _ if digits.is_empty() => Ok(None),
+            _ => Err(invalid("invalid repetition count(s)")),
         }
     }
-    Ok(out + ")$")
+
+    fn quantified(&mut self, atom: Node) -> Result<Node> {
+        self.skip_comments();
+        let (min, max, has_preference) = match () {
+            () if self.eat("*") => (0, None, true),
+            () if self.eat("+") => (1, None, true),
+            () if self.eat("?") => (0, Some(1), true),
+            () if self.at_bound() && self.eat("{") => {
+                let (min, is_range) = (self.count()?.unwrap_or(0), self.eat(","));
+                let max = if is_range { self.count()? } else { Some(min) };
+                if !self.eat("}") || max.is_some_and(|max| max < min) {
+                    return Err(invalid("invalid repetition count(s)"));
+                }
+                (min, max, is_range)
+            }
+            () => return Ok(atom),
+        };
+        let is_greedy = !self.eat("?");
+        Ok(atom.repeated(min, max, has_preference.then_some(is_greedy)))
+    }
 }
