@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use twill_session::{Portal, Session, TransactionStatus};
+use twill_session::{Portal, Session, TransactionStatus, on_deep_stack};
 use twill_types::{Error, Result, SqlState, Type, Value, bail, binary, error, text};
 
 use crate::doorbell::Doorbell;
@@ -78,6 +78,7 @@ impl<'a, 'socket> Connection<'a, 'socket> {
     }
 
     fn report_settings(&mut self) {
+        self.output.encoding = self.session.encoding();
         self.session.report_settings(&mut |name, value| {
             self.output.message(b'S', |body| {
                 body.put_string(name);
@@ -87,16 +88,18 @@ impl<'a, 'socket> Connection<'a, 'socket> {
     }
 
     /// Returns when the client leaves, or with the error that ends the connection.
-    pub fn run(&mut self, input: &mut Input<'socket>) -> Result<()> {
-        self.converse(input).map_err(|error| self.session.timed_out().unwrap_or(error))
+    pub fn run(mut self, input: &mut Input<'socket>) -> Result<()> {
+        let outcome = self.converse(input).map_err(|error| self.session.timed_out().unwrap_or(error));
+        on_deep_stack(|| Ok(drop(self))).and(outcome)
     }
 
     fn send_notifications(&mut self) {
+        let encoding = self.output.encoding;
         for notification in self.session.take_notifications() {
             self.output.message(b'A', |body| {
                 body.put_i32(notification.sender as i32);
-                body.put_string(&notification.channel);
-                body.put_string(&notification.payload);
+                body.put_encoded(&notification.channel, encoding);
+                body.put_encoded(&notification.payload, encoding);
             });
         }
     }
@@ -118,16 +121,26 @@ impl<'a, 'socket> Connection<'a, 'socket> {
 
     fn converse(&mut self, input: &mut Input<'socket>) -> Result<()> {
         self.ready()?;
+        loop {
+            if self.session.awaits_notifications() {
+                self.relay_notifications(input)?;
+            }
+            input.require(1, self.output)?;
+            if !on_deep_stack(|| self.serve_request(input))? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Takes messages up to the next Sync or simple query. Returns false if the client leaves.
+    fn serve_request(&mut self, input: &mut Input<'socket>) -> Result<bool> {
         let mut skipping = false;
         loop {
             let (kind, mut fields) = input.message(self.output)?;
             self.session.end_idling();
             let outcome = match kind {
-                b'X' => return Ok(()),
-                b'S' => {
-                    skipping = false;
-                    self.session.sync()
-                }
+                b'X' => return Ok(false),
+                b'S' => self.session.sync(),
                 _ if skipping => continue,
                 b'B' => self.bind(fields),
                 b'E' => match read_execute(fields) {
@@ -151,10 +164,7 @@ impl<'a, 'socket> Connection<'a, 'socket> {
                 skipping = !ends_request;
             }
             if ends_request {
-                self.ready()?;
-                if self.session.awaits_notifications() {
-                    self.relay_notifications(input)?;
-                }
+                return self.ready().map(|()| true);
             }
         }
     }
@@ -195,7 +205,7 @@ impl<'a, 'socket> Connection<'a, 'socket> {
     }
 
     fn take_sql(&mut self, fields: &mut Fields) -> Result<()> {
-        fields.string()?.clone_into(&mut self.sql);
+        self.session.encoding().decode(fields.terminated()?)?.as_ref().clone_into(&mut self.sql);
         Ok(())
     }
 
@@ -240,11 +250,15 @@ impl<'a, 'socket> Connection<'a, 'socket> {
             );
         }
         let (style, mut params) = (self.session.style(), Vec::with_capacity(count));
+        let encoding = self.session.encoding();
         for (index, &ty) in types.iter().enumerate() {
             let value = match fields.value()? {
                 None => Ok(Value::Null),
+                Some(bytes) if formats.is_binary(index) && encoding.converts(ty)? => {
+                    encoding.decode(bytes).and_then(|text| binary::parse(text.as_bytes(), ty, &style))
+                }
                 Some(bytes) if formats.is_binary(index) => binary::parse(bytes, ty, &style),
-                Some(bytes) => text::from_utf8(bytes).and_then(|text| text::parse(text, ty, &style)),
+                Some(bytes) => encoding.decode(bytes).and_then(|text| text::parse(&text, ty, &style)),
             };
             params.push(value.map_err(|error| error.context(format!("parameter ${}", index + 1)))?);
         }

@@ -88,7 +88,7 @@ impl<'a> Input<'a> {
     }
 
     #[inline]
-    fn require(&mut self, bytes: usize, output: &mut Output) -> Result<()> {
+    pub fn require(&mut self, bytes: usize, output: &mut Output) -> Result<()> {
         if self.end - self.start >= bytes { Ok(()) } else { self.fill(bytes, output) }
     }
 
@@ -168,9 +168,14 @@ impl<'a> Fields<'a> {
 
     #[inline]
     pub fn string(&mut self) -> Result<&'a str> {
+        text::from_utf8(self.terminated()?)
+    }
+
+    #[inline]
+    pub fn terminated(&mut self) -> Result<&'a [u8]> {
         let length = memchr::memchr(0, self.0)
             .ok_or_else(|| error!(PROTOCOL_VIOLATION, "invalid string in message"))?;
-        text::from_utf8(&self.bytes(length + 1)?[..length])
+        Ok(&self.bytes(length + 1)?[..length])
     }
 
     #[inline]

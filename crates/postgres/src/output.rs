@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use twill_session::{Notice, Severity};
-use twill_types::{Error, Interrupt, Result, SqlState, bail, error};
+use twill_types::{Encoding, Error, Interrupt, Result, SqlState, bail, error};
 
 use crate::input::KEPT_BYTES;
 use crate::socket::Socket;
@@ -16,6 +16,7 @@ pub struct Output<'a> {
     buffer: Vec<u8>,
     /// The length of the whole messages. A panic may have left part of another after them.
     whole: usize,
+    pub encoding: Encoding,
 }
 
 #[cold]
@@ -27,6 +28,8 @@ pub trait Encode {
     fn put_i16(&mut self, number: i16);
     fn put_i32(&mut self, number: i32);
     fn put_string(&mut self, text: &str);
+    /// A name or a message, with `?` for what the encoding lacks.
+    fn put_encoded(&mut self, text: &str, encoding: Encoding);
     /// Writes a length and then `body`. The length is the body's plus `extra`.
     fn put_sized(&mut self, extra: usize, body: impl FnOnce(&mut Self));
 }
@@ -46,6 +49,16 @@ impl Encode for Vec<u8> {
         self.extend(text.bytes().filter(|&byte| byte != 0).chain([0]));
     }
 
+    fn put_encoded(&mut self, text: &str, encoding: Encoding) {
+        if encoding == Encoding::UTF8 {
+            return self.put_string(text);
+        }
+        for character in text.chars().filter(|character| *character != '\0') {
+            self.push(encoding.encode(character.encode_utf8(&mut [0; 4])).map_or(b'?', |bytes| bytes[0]));
+        }
+        self.push(0);
+    }
+
     #[inline]
     fn put_sized(&mut self, extra: usize, body: impl FnOnce(&mut Self)) {
         self.put_i32(0);
@@ -58,7 +71,7 @@ impl Encode for Vec<u8> {
 
 impl<'a> Output<'a> {
     pub fn new(stream: &'a Socket<'a>) -> Self {
-        Self { stream, buffer: Vec::new(), whole: 0 }
+        Self { stream, buffer: Vec::new(), whole: 0, encoding: Encoding::UTF8 }
     }
 
     /// The one reply that is not a message: the answer to a request for encryption.
@@ -167,10 +180,11 @@ impl<'a> Output<'a> {
             (b'n', error.constraint.as_deref()),
             (b'R', error.routine.as_deref()),
         ];
+        let encoding = self.encoding;
         self.message(kind, |body| {
             for (code, text) in fields.into_iter().filter_map(|(code, text)| Some((code, text?))) {
                 body.push(code);
-                body.put_string(text);
+                body.put_encoded(text, encoding);
             }
             body.push(0);
         });

@@ -1,7 +1,7 @@
 //! What a running statement sends and receives: rows, its command tag, and COPY data.
 
 use twill_session::{Client, Completion, OutputColumn, Row, Session};
-use twill_types::{Error, Result, Type, bail, binary, error, text};
+use twill_types::{Encoding, Error, Result, Type, bail, binary, error, text};
 
 use crate::input::{Fields, Input};
 use crate::output::{Encode, Output};
@@ -39,11 +39,12 @@ pub fn announced(ty: Type) -> Type {
 
 pub fn describe_rows(output: &mut Output, columns: Option<&[OutputColumn]>, formats: Formats) {
     let Some(columns) = columns else { return output.empty_message(b'n') };
+    let encoding = output.encoding;
     output.message(b'T', |body| {
         body.put_i16(columns.len() as i16);
         for (index, column) in columns.iter().enumerate() {
             let ty = announced(column.ty);
-            body.put_string(&column.name);
+            body.put_encoded(&column.name, encoding);
             let (table, number) = column.origin.map_or((0, 0), |(table, position)| (table, position + 1));
             body.put_i32(table as i32);
             body.put_i16(number as i16);
@@ -65,6 +66,26 @@ pub struct Results<'a, 'socket> {
 }
 
 impl Results<'_, '_> {
+    #[cold]
+    fn converted_row(&mut self, row: Row) -> Result<()> {
+        let (encoding, mut body, mut bytes) = (self.output.encoding, Vec::new(), Vec::new());
+        body.put_i16(row.values().len() as i16);
+        for (index, (value, ty)) in row.values().enumerate() {
+            if value.is_null() {
+                body.put_i32(-1);
+                continue;
+            }
+            let is_binary = self.formats.is_binary(index);
+            bytes.clear();
+            (if is_binary { binary::format } else { text::format })(value, ty, row.style, &mut bytes);
+            if !is_binary || encoding.converts(ty)? {
+                bytes = encoding.encode(text::from_utf8(&bytes)?)?.into_owned();
+            }
+            body.put_sized(0, |body| body.extend_from_slice(&bytes));
+        }
+        self.output.stream_message(b'D', self.session.interrupt(), |own| own.extend(body))
+    }
+
     fn start_copy(&mut self, kind: u8, columns: usize, binary: bool) -> Result<()> {
         self.output.message(kind, |body| {
             body.push(binary.into());
@@ -77,11 +98,16 @@ impl Results<'_, '_> {
 
 impl Client for Results<'_, '_> {
     fn columns(&mut self, columns: &[OutputColumn]) -> Result<()> {
+        // An earlier statement of this request may have set it.
+        self.output.encoding = self.session.encoding();
         describe_rows(self.output, Some(columns), self.formats);
         Ok(())
     }
 
     fn row(&mut self, row: Row) -> Result<()> {
+        if self.output.encoding != Encoding::UTF8 {
+            return self.converted_row(row);
+        }
         self.output.stream_message(b'D', self.session.interrupt(), |body| {
             body.put_i16(row.values().len() as i16);
             for (index, (value, ty)) in row.values().enumerate() {

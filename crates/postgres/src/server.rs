@@ -24,8 +24,8 @@ use twill_session::scram::{random_bytes, secrets_equal};
 const MAX_LOGINS: usize = 1000;
 /// So that one other machine cannot take all of those by staying silent.
 const MAX_REMOTE_LOGINS: usize = 250;
-/// Enough for the deepest statement that the parser accepts. Untouched pages take no memory.
-const STACK_BYTES: usize = 64 << 20;
+/// For logging in and waiting. Statements run on a deeper one.
+const STACK_BYTES: usize = 512 << 10;
 const LOGIN_TIME: Duration = Duration::from_secs(60);
 /// How often a statement whose client is not reading looks for a cancel.
 const WRITE_POLL: Duration = Duration::from_millis(200);

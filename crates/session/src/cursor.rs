@@ -156,7 +156,7 @@ impl State {
         } else {
             let statement = self.start_statement(&planned.query, Visibility::Snapshot)?;
             let state = self.this.upgrade().expect("the session is running");
-            rows.run = Some(Coroutine::with_stack(self.portal_stack()?, move |yielder, ()| {
+            rows.run = Some(Coroutine::with_stack(crate::stacks::borrow()?, move |yielder, ()| {
                 let sink = &mut |frame: &mut Frame| {
                     yielder.suspend(values(frame));
                     Ok(Flow::More)

@@ -6,16 +6,12 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use twill_syntax::ast::StatementKind;
-use twill_types::{Error, Result, Value, bail, error};
+use twill_types::{Error, Result, Value, bail};
 
 use crate::session::State;
 use crate::{Client, Completion, OutputColumn, Prepared, Row};
-
-/// As deep as a connection's own stack. Only the pages that are touched take memory.
-const STACK_BYTES: usize = 64 << 20;
 
 pub struct Portal {
     prepared: Rc<Prepared>,
@@ -81,7 +77,7 @@ impl Portal {
                     client.row(Row { columns: &columns, frame: &frame, style: &settings.style })?
                 }
                 CoroutineResult::Return(completion) => {
-                    state.spare_stack.replace(Some(run.into_stack()));
+                    crate::stacks::give_back(run.into_stack());
                     let completion = completion?;
                     let is_query = self
                         .prepared
@@ -107,7 +103,7 @@ impl Portal {
     }
 
     fn start(&self, state: &Rc<State>, params: Vec<Value>) -> Result<Rc<Suspended>> {
-        let stack = state.portal_stack()?;
+        let stack = crate::stacks::borrow()?;
         let (own, prepared) = (state.clone(), self.prepared.clone());
         let run = Coroutine::with_stack(stack, move |yielder, ()| {
             own.run_prepared(&prepared, params, &mut Pausing(yielder), false)
@@ -115,13 +111,6 @@ impl Portal {
         let suspended = Rc::new(Suspended(RefCell::new(Some(run))));
         state.transaction().portals.push(Rc::downgrade(&suspended));
         Ok(suspended)
-    }
-}
-
-impl State {
-    pub fn portal_stack(&self) -> Result<DefaultStack> {
-        let stack = self.spare_stack.take().map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
-        stack.map_err(|cause| error!(OUT_OF_MEMORY, "could not open another portal: {cause}"))
     }
 }
 

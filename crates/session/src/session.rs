@@ -60,7 +60,7 @@ pub(crate) struct State {
     /// By index, with the stamp that they were written under.
     pub exclusion_queries: RefCell<(u64, HashMap<ObjectId, Rc<crate::exclusion::Queries>>)>,
     pub spare_frames: RefCell<Vec<Frame>>,
-    pub spare_stack: RefCell<Option<corosensei::stack::DefaultStack>>,
+
     /// What `currval` and `lastval` return.
     pub sequence_values: RefCell<HashMap<ObjectId, i64>>,
     pub last_sequence: Cell<Option<ObjectId>>,
@@ -112,7 +112,6 @@ impl Session {
             by_text: RefCell::default(),
             exclusion_queries: RefCell::default(),
             spare_frames: RefCell::default(),
-            spare_stack: RefCell::default(),
             sequence_values: RefCell::default(),
             last_sequence: Cell::default(),
             cursors: RefCell::default(),
@@ -165,6 +164,11 @@ impl Session {
 
     pub fn status(&self) -> TransactionStatus {
         self.state.block.get().status()
+    }
+
+    #[inline]
+    pub fn encoding(&self) -> twill_types::Encoding {
+        self.state.settings().encoding
     }
 
     pub fn style(&self) -> Style {

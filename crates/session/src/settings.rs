@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use twill_planner::EngineChoice;
 use twill_txn::Isolation;
-use twill_types::{Error, Result, Style, bail, error};
+use twill_types::{Encoding, Error, Result, Style, bail, error};
 
 use crate::Severity;
 
@@ -24,6 +24,7 @@ pub(crate) enum Kind {
     Text,
     Bool,
     Milliseconds,
+    Encoding,
     Choice(&'static [&'static str]),
     /// PostgreSQL has other values. These spellings, without punctuation, mean the one that Twill has.
     Only(&'static [&'static str]),
@@ -53,7 +54,7 @@ pub(crate) const DEFINITIONS: &[Definition] = &[
     setting("block_size", "8192", Kind::Fixed),
     setting("bytea_output", "hex", Kind::Choice(&["escape", "hex"])),
     setting("check_function_bodies", "on", Kind::Bool),
-    reported("client_encoding", "UTF8", Kind::Only(&["utf8", "unicode", "sqlascii"])),
+    reported("client_encoding", "UTF8", Kind::Encoding),
     setting(
         "client_min_messages",
         "notice",
@@ -142,6 +143,7 @@ pub(crate) struct Settings {
     changed: BTreeMap<String, String>,
     pub identity: crate::access::Identity,
     pub row_security: bool,
+    pub encoding: Encoding,
     pub style: Style,
     pub search_path: Vec<String>,
     pub engine: EngineChoice,
@@ -208,6 +210,8 @@ fn canonical(definition: &Definition, value: &str) -> Result<String> {
     Ok(match definition.kind {
         Kind::Fixed => bail!(CANNOT_CHANGE_SETTING, "parameter \"{name}\" cannot be changed"),
         Kind::Text => value.to_owned(),
+        Kind::Encoding if Encoding::named(value)? == Encoding::UTF8 => "UTF8".to_owned(),
+        Kind::Encoding => value.to_uppercase().replace("WINDOWS", "WIN").replace('-', ""),
         Kind::Bool => on_or_off(parse_bool(name, value)?).to_owned(),
         Kind::Milliseconds => match parse_milliseconds(value).ok_or_else(|| invalid(name, value))? {
             0 => "0".to_owned(),
@@ -256,6 +260,7 @@ impl Settings {
             changed: BTreeMap::new(),
             identity: crate::access::Identity::default(),
             row_security: true,
+            encoding: Encoding::UTF8,
             style: Style::DEFAULT,
             search_path: vec![user.to_owned(), "public".to_owned()],
             engine: EngineChoice::Auto,
@@ -298,6 +303,7 @@ impl Settings {
                     .map(|name| if name == "$user" { user.to_owned() } else { name })
                     .collect();
             }
+            ("client_encoding", name) => self.encoding = Encoding::named(name)?,
             ("row_security", value) => self.row_security = value == "on",
             ("engine", "row") => self.engine = EngineChoice::Row,
             ("engine", "column") => self.engine = EngineChoice::Column,

@@ -4,12 +4,14 @@
 //! proportion to the text. No tree is deeper than [`MAX_DEPTH`], so its readers may recurse freely.
 
 pub mod ast;
+mod copied_file;
 mod fingerprint;
 mod lexer;
 mod literal;
 mod parser;
 mod split;
 
+pub use copied_file::{CopiedFile, copied_file};
 pub use fingerprint::{Literal, LiteralClass, fingerprint};
 use parser::Parser;
 pub use split::Splitter;

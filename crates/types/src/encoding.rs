@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Error, Result, bail, error, text};
+use crate::{Error, Repr, Result, Type, bail, error, text};
 
 /// PostgreSQL's names, without punctuation, each with the library's label.
 const SINGLE_BYTE: &str = "latin1:l1 latin2:l2 latin3:l3 latin4:l4 latin5:l5 latin6:l6 latin7:iso-8859-13 \
@@ -41,6 +41,19 @@ impl Encoding {
         }
     }
 
+    /// Whether a value's binary form is text that must be converted.
+    #[inline]
+    pub fn converts(self, ty: Type) -> Result<bool> {
+        let is_text = |ty: Type| ty.repr() == Repr::Text || matches!(ty, Type::Jsonb | Type::Enum(_));
+        match self.table {
+            Some(_) if is_text(ty) => Ok(true),
+            Some(_) if ty.contains(&is_text) => Err(Error::unsupported(format_args!(
+                "the binary form of {ty} in an encoding other than UTF8"
+            ))),
+            _ => Ok(false),
+        }
+    }
+
     /// The characters of the bytes from 128 on.
     fn upper_half(self, table: &'static encoding_rs::Encoding) -> [Option<char>; 128] {
         let bytes: [u8; 128] = std::array::from_fn(|place| place as u8 + 128);
@@ -52,6 +65,7 @@ impl Encoding {
         })
     }
 
+    #[inline]
     pub fn decode(self, bytes: &[u8]) -> Result<Cow<'_, str>> {
         let Some(table) = self.table.filter(|_| !bytes.is_ascii()) else {
             return text::from_utf8(bytes).map(Cow::Borrowed);

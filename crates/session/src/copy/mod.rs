@@ -5,6 +5,7 @@ mod options;
 mod reader;
 mod writer;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use twill_catalog::Table;
@@ -14,7 +15,7 @@ use twill_plan::{Flow, Frame};
 use twill_planner::{Parameters, target_positions};
 use twill_syntax::ast::{self, CopyDirection, CopyStatement, RowStatement};
 use twill_txn::TableLock;
-use twill_types::{Error, Result, Value, bail, error, text};
+use twill_types::{Encoding, Error, Result, Value, bail, error, text};
 
 use crate::session::State;
 use crate::{Client, Completion};
@@ -28,6 +29,15 @@ const CHECKED_TOGETHER: usize = 10_000;
 fn shown(text: &str) -> String {
     let cut = text.floor_char_boundary(SHOWN_BYTES);
     format!("\"{}{}\"", &text[..cut], if cut < text.len() { "..." } else { "" })
+}
+
+#[inline]
+fn encoded<'a>(line: &'a [u8], format: &Format) -> Result<Cow<'a, [u8]>> {
+    if format.encoding == Encoding::UTF8 {
+        Ok(line.into())
+    } else {
+        format.encoding.encode(text::from_utf8(line)?)
+    }
 }
 
 impl State {
@@ -65,19 +75,21 @@ impl State {
             .filter(|column| !(copy.is_whole_table && column.origin.is_some_and(is_generated)))
             .collect();
         let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
-        let format = Format::new(&copy.options, &names, false)?;
+        let format = Format::new(&copy.options, &names, false, self.settings().encoding)?;
         client.start_copy_out(columns.len(), format.binary)?;
         // The header goes out with what follows it, as clients that read row by row expect.
         let mut bytes = binary::header();
         let mut line = writer::Line::new(&format, columns.len());
         if format.header != Header::None {
-            client.write_copy(line.header(&names))?;
+            client.write_copy(&encoded(line.header(&names), &format)?)?;
         }
         let settings = self.settings();
         let rows = self.run_query(&planned.query, compiled.command, Vec::new(), None, &mut |frame| {
             let values = columns.iter().map(|column| (&frame.columns[column.id], column.ty));
             if !format.binary {
-                return client.write_copy(line.row(values, &settings.style)).map(|()| Flow::More);
+                return client
+                    .write_copy(&encoded(line.row(values, &settings.style), &format)?)
+                    .map(|()| Flow::More);
             }
             binary::append_row(values, &settings.style, &mut bytes);
             client.write_copy(&bytes)?;
@@ -128,7 +140,7 @@ impl State {
             bail!(INVALID_COLUMN_REFERENCE, "column \"{}\" is a generated column", column.name);
         }
         let names: Vec<_> = positions.iter().map(|position| table.columns[*position].name.as_str()).collect();
-        let format = Format::new(options, &names, true)?;
+        let format = Format::new(options, &names, true, self.settings().encoding)?;
         client.start_copy_in(positions.len(), format.binary)?;
         let mut records = Records::new(&format);
         let rows =
@@ -203,7 +215,8 @@ impl State {
             fields.split(record, format)?;
             check_header(table, positions, &fields, record)?;
         }
-        while let Some((line, record)) = records.next(client)? {
+        let mut skipped = 0;
+        'lines: while let Some((line, record)) = records.next(client)? {
             self.handle.interrupt.check()?;
             let in_line =
                 |error: Error| error.context(format!("COPY {}, line {line}: {}", table.name, shown(record)));
@@ -214,24 +227,46 @@ impl State {
             for (place, position) in positions.iter().enumerate() {
                 let column = &table.columns[*position];
                 if place == fields.count() {
-                    return Err(in_line(error!(
-                        BAD_COPY_FORMAT,
-                        "missing data for column \"{}\"", column.name
-                    )));
+                    let error = error!(BAD_COPY_FORMAT, "missing data for column \"{}\"", column.name);
+                    return Err(in_line(with_shape_hint(error, record)));
                 }
                 frame.columns[*position] = match fields.get(place, record) {
                     None => Value::Null,
-                    Some(field) => text::parse(field, column.ty, &environment.style).map_err(|error| {
-                        error.context(format!(
-                            "COPY {}, line {line}, column {}: {}",
-                            table.name,
-                            column.name,
-                            shown(field)
-                        ))
-                    })?,
+                    _ if format
+                        .default
+                        .as_ref()
+                        .is_some_and(|marker| fields.is_marker(place, record, marker)) =>
+                    {
+                        exprs.defaults[*position].eval(&mut frame, &context)?
+                    }
+                    Some(field) => match text::parse(field, column.ty, &environment.style) {
+                        Ok(value) => value,
+                        Err(_) if skipped < format.most_skipped => {
+                            skipped += 1;
+                            continue 'lines;
+                        }
+                        Err(error) => {
+                            let (table, column) = (&table.name, &column.name);
+                            let error = if fields.count() < positions.len() {
+                                with_shape_hint(error, record)
+                            } else {
+                                error
+                            };
+                            return Err(error.context(format!(
+                                "COPY {table}, line {line}, column {column}: {}",
+                                shown(field)
+                            )));
+                        }
+                    },
                 };
             }
             store(&mut frame, &in_line)?;
+        }
+        if skipped > 0 {
+            self.notify(
+                crate::Severity::Notice,
+                error!(SUCCESS, "rows skipped due to data type incompatibility: {skipped}"),
+            );
         }
         self.check_loaded(table, changes).map(|()| count)
     }
@@ -239,6 +274,14 @@ impl State {
     fn check_loaded(&self, table: &Table, changes: Vec<RowChange>) -> Result<()> {
         self.enforce_foreign_keys(changes).map_err(|error| error.context(format!("COPY {}", table.name)))
     }
+}
+
+/// For a line with too few fields.
+fn with_shape_hint(error: Error, record: &str) -> Error {
+    error.hint(match record.is_empty() {
+        true => "The line is empty, and COPY takes every line as a row.",
+        false => "The line has fewer fields than there are columns. If another character separates them, name it with DELIMITER.",
+    })
 }
 
 fn check_header(table: &Table, positions: &[usize], fields: &Fields, record: &str) -> Result<()> {

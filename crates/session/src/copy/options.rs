@@ -1,7 +1,7 @@
 //! COPY's options.
 
 use twill_syntax::ast::{NamedOption, OptionValue};
-use twill_types::{Error, Result, bail, error};
+use twill_types::{Encoding, Error, Result, bail, error};
 
 use crate::command::option_flag;
 
@@ -20,7 +20,12 @@ pub(super) struct Format {
     pub quote: u8,
     pub escape: u8,
     pub null: String,
+    /// What stands for a column's default.
+    pub default: Option<String>,
     pub header: Header,
+    pub encoding: Encoding,
+    /// How many lines may be skipped for a value that is not of its column's type.
+    pub most_skipped: u64,
     /// By place among the copied columns.
     pub force_quote: Vec<bool>,
     pub force_not_null: Vec<bool>,
@@ -64,7 +69,7 @@ fn chosen_columns(option: &NamedOption, columns: &[&str]) -> Result<Vec<bool>> {
 }
 
 impl Format {
-    pub fn new(options: &[NamedOption], columns: &[&str], reading: bool) -> Result<Self> {
+    pub fn new(options: &[NamedOption], columns: &[&str], reading: bool, encoding: Encoding) -> Result<Self> {
         let named = |name: &str| options.iter().find(|option| option.name.text == name);
         let csv = match named("format").map(text_of).transpose()? {
             None | Some("text" | "binary") => false,
@@ -80,7 +85,10 @@ impl Format {
             quote,
             escape: quote,
             null: if csv { "" } else { "\\N" }.to_owned(),
+            default: None,
             header: Header::None,
+            encoding,
+            most_skipped: 0,
             force_quote: Vec::new(),
             force_not_null: Vec::new(),
             force_null: Vec::new(),
@@ -90,6 +98,18 @@ impl Format {
                 return Err(error!(SYNTAX_ERROR, "conflicting or redundant options").at(option.name.offset));
             }
             format.apply(option, columns, reading)?;
+        }
+        if let Some(limit) = named("reject_limit") {
+            let most = text_of(limit)?.parse().ok().filter(|most| *most > 0 && format.most_skipped > 0);
+            format.most_skipped = most.ok_or_else(|| {
+                error!(
+                    INVALID_PARAMETER_VALUE,
+                    "COPY REJECT_LIMIT must be above zero, and needs ON_ERROR ignore"
+                )
+            })?;
+        }
+        if format.binary && format.encoding != Encoding::UTF8 {
+            return Err(Error::unsupported("binary COPY in an encoding other than UTF8"));
         }
         format.check().map(|()| format)
     }
@@ -102,7 +122,7 @@ impl Format {
             "quote" | "escape" | "force_quote" | "force_not_null" | "force_null" if !self.csv => {
                 bail!(FEATURE_NOT_SUPPORTED, "COPY {} requires CSV mode", name.to_uppercase())
             }
-            "delimiter" | "null" if self.binary => {
+            "delimiter" | "null" | "default" if self.binary => {
                 bail!(SYNTAX_ERROR, "cannot specify {} in BINARY mode", name.to_uppercase())
             }
             "header" if self.binary && !is("false") && !is("off") => {
@@ -119,10 +139,13 @@ impl Format {
             "force_null" if reading => self.force_null = chosen_columns(option, columns)?,
             // Rows never need freezing here.
             "freeze" => drop(option_flag(option)?),
-            "encoding" if is("utf8") => {}
+            "encoding" => self.encoding = Encoding::named(text_of(option)?)?,
+            "default" if reading => self.default = Some(text_of(option)?.to_owned()),
             "on_error" if is("stop") => {}
-            "force_quote" | "force_not_null" | "force_null" | "encoding" | "on_error" | "default"
-            | "reject_limit" | "log_verbosity" => {
+            "on_error" if is("ignore") && reading && !self.binary => self.most_skipped = u64::MAX,
+            "log_verbosity" if is("default") || is("silent") || is("verbose") => {}
+            "reject_limit" => {}
+            "force_quote" | "force_not_null" | "force_null" | "on_error" | "default" | "log_verbosity" => {
                 return Err(Error::unsupported(format!("this use of COPY's {name} option")));
             }
             _ => return Err(error!(SYNTAX_ERROR, "option \"{name}\" not recognized").at(option.name.offset)),

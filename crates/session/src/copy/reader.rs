@@ -35,7 +35,7 @@ pub(super) struct Records<'a> {
 fn decode(bytes: &[u8]) -> Result<&str> {
     let invalid = |at: usize| {
         error!(INVALID_ENCODING, "invalid byte sequence for encoding \"UTF8\": 0x{:02x}", bytes[at])
-            .hint("Save the file as UTF-8.")
+            .hint("Save the file as UTF-8, or name its encoding, as in COPY ... (ENCODING 'WIN1252').")
     };
     let text = str::from_utf8(bytes).map_err(|cause| invalid(cause.valid_up_to()))?;
     memchr(0, bytes).map_or(Ok(text), |at| Err(invalid(at)))
@@ -74,7 +74,13 @@ impl<'a> Records<'a> {
             if self.buffer.len() > MAX_RECORD_BYTES {
                 bail!(PROGRAM_LIMIT_EXCEEDED, "a COPY line cannot be longer than 1 GiB");
             }
+            let arrived = self.buffer.len();
             self.exhausted = !client.read_copy(&mut self.buffer)?;
+            // The other encodings have one byte for each character, so no piece ends inside one.
+            if self.format.encoding != twill_types::Encoding::UTF8 {
+                let bytes = self.buffer.split_off(arrived);
+                self.buffer.extend(self.format.encoding.decode(&bytes)?.as_bytes());
+            }
         };
         if !self.format.csv && self.buffer[record.clone()] == *b"\\." {
             while !self.exhausted {
@@ -181,7 +187,12 @@ impl Fields {
         while start <= bytes.len() {
             let mut end =
                 memchr2(format.delimiter, special, &bytes[start..]).map_or(bytes.len(), |at| start + at);
-            if bytes.get(end) != Some(&special) {
+            let marked = format.default.as_ref().map(|marker| start + marker.len()).filter(|marked| {
+                record.get(start..*marked) == format.default.as_deref()
+                    && bytes.get(*marked).is_none_or(|next| *next == format.delimiter)
+            });
+            if marked.is_some() || bytes.get(end) != Some(&special) {
+                end = marked.unwrap_or(end);
                 self.push_plain(bytes, start..end, format);
             } else {
                 self.scratch.clear();
@@ -203,6 +214,11 @@ impl Fields {
             start = end + 1;
         }
         Ok(())
+    }
+
+    /// Whether a field is this text, without quotes.
+    pub fn is_marker(&self, place: usize, record: &str, marker: &str) -> bool {
+        matches!(&self.fields[place], Field::InRecord(range) if record[range.clone()] == *marker)
     }
 
     /// Whether an option names the next field's column.

@@ -25,7 +25,8 @@ SELECT current_database()::name AS table_catalog, n.nspname AS table_schema, c.r
     a.attnum::int AS ordinal_position, (CASE WHEN a.attgenerated = '' THEN d.adbin::text END)::varchar AS column_default,
     (CASE WHEN a.attnotnull THEN 'NO' ELSE 'YES' END)::varchar AS is_nullable,
     (CASE WHEN t.typcategory = 'A' THEN 'ARRAY' WHEN tn.nspname = 'pg_catalog' THEN format_type(t.oid, NULL) ELSE 'USER-DEFINED' END)::varchar AS data_type,
-    CASE WHEN t.typname IN ('bpchar', 'varchar') THEN nullif(a.atttypmod, -1) - 4 END AS character_maximum_length,
+    CASE WHEN t.typname IN ('bpchar', 'varchar') THEN nullif(a.atttypmod, -1) - 4
+        WHEN t.typname IN ('bit', 'varbit') THEN nullif(a.atttypmod, -1) END AS character_maximum_length,
     CASE WHEN t.typname IN ('bpchar', 'varchar', 'text') THEN coalesce((nullif(a.atttypmod, -1) - 4) * 4, 1 << 30) END AS character_octet_length,
     CASE t.typname WHEN 'int2' THEN 16 WHEN 'int4' THEN 32 WHEN 'int8' THEN 64 WHEN 'float4' THEN 24 WHEN 'float8' THEN 53
         WHEN 'numeric' THEN (nullif(a.atttypmod, -1) - 4) >> 16 END AS numeric_precision,
@@ -33,7 +34,8 @@ SELECT current_database()::name AS table_catalog, n.nspname AS table_schema, c.r
     CASE WHEN t.typname IN ('int2', 'int4', 'int8') THEN 0 WHEN t.typname = 'numeric' THEN (nullif(a.atttypmod, -1) - 4) & 65535 END AS numeric_scale,
     CASE WHEN t.typname = 'date' THEN 0 WHEN t.typname IN ('time', 'timetz', 'timestamp', 'timestamptz', 'interval')
         THEN coalesce(nullif(a.atttypmod, -1) & 65535, 6) END AS datetime_precision,
-    NULL::varchar AS interval_type, NULL::int AS interval_precision, NULL::name AS character_set_catalog, NULL::name AS character_set_schema,
+    CASE WHEN t.typname = 'interval' THEN upper(nullif(substring(format_type(t.oid, a.atttypmod) FROM '^interval (.*)'), ''))::varchar END AS interval_type,
+    NULL::int AS interval_precision, NULL::name AS character_set_catalog, NULL::name AS character_set_schema,
     NULL::name AS character_set_name, NULL::name AS collation_catalog, NULL::name AS collation_schema,
     (SELECT collname FROM pg_collation WHERE oid = a.attcollation AND oid <> 100) AS collation_name,
     CASE WHEN own.typtype = 'd' THEN current_database()::name END AS domain_catalog,

@@ -116,6 +116,7 @@ fn fill(scope: &Scope, name: &str, out: &mut Output) -> Result<()> {
         "pg_settings" => scope.settings(out),
         "pg_extension" => scope.extensions(out),
         "pg_available_extensions" => scope.available_extensions(out),
+        "pg_range" => scope.ranges(out),
         "pg_cast" => scope.casts(out),
         "pg_enum" => scope.enum_labels(out),
         "pg_proc" => scope.functions(out),

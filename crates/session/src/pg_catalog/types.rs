@@ -55,7 +55,7 @@ impl Scope<'_> {
             typowner: owner,
             typlen: size_of(ty),
             typbyval: (1..=8).contains(&ty.size()),
-            typtype: match ty.category() { 'E' => "e", 'C' => "c", 'P' | 'X' => "p", _ => "b" },
+            typtype: match ty.category() { 'R' if matches!(ty, Type::Range(_)) => "r", 'R' => "m", 'E' => "e", 'C' => "c", 'P' | 'X' => "p", _ => "b" },
             typcategory: ty.category().to_string(),
             typisdefined: true,
             typdelim: ",",
@@ -89,6 +89,15 @@ impl Scope<'_> {
             typalign: "d",
             typstorage: "x",
             typtypmod: -1,
+        });
+        Ok(())
+    }
+
+    pub fn ranges(&self, out: &mut Output) -> Result<()> {
+        rows!(out, kind in twill_types::RangeKind::ALL => {
+            rngtypid: Type::Range(kind).oid(),
+            rngsubtype: kind.element().oid(),
+            rngmultitypid: Type::Multirange(kind).oid(),
         });
         Ok(())
     }

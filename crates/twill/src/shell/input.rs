@@ -1,9 +1,10 @@
 //! Where the shell's lines come from.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
@@ -13,6 +14,11 @@ pub enum Input {
     Keyboard { editor: Box<DefaultEditor>, history: Option<PathBuf> },
     Script { reader: Box<dyn BufRead>, name: Option<String>, line_number: usize },
     Commands(Cursor<String>),
+}
+
+/// Reads UTF-8 or UTF-16 by its byte order mark, and passes anything else through.
+pub fn without_mark(reader: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
 }
 
 impl Input {
@@ -30,12 +36,16 @@ impl Input {
         if path == "-" {
             return Ok(Self::standard());
         }
-        let reader = Box::new(BufReader::new(File::open(path)?));
+        let reader = Box::new(BufReader::new(without_mark(File::open(path)?)));
         Ok(Self::Script { reader, name: Some(path.display().to_string()), line_number: 0 })
     }
 
     pub fn standard() -> Self {
-        Self::Script { reader: Box::new(io::stdin().lock()), name: None, line_number: 0 }
+        Self::Script {
+            reader: Box::new(BufReader::new(without_mark(io::stdin()))),
+            name: None,
+            line_number: 0,
+        }
     }
 
     pub fn commands(commands: &[String]) -> Self {
@@ -56,11 +66,6 @@ impl Input {
                 Err(error) => Err(io::Error::other(error)),
             },
             Self::Script { reader, line_number, .. } => {
-                // Some editors start a file with a byte order mark.
-                const MARK: &[u8] = "\u{FEFF}".as_bytes();
-                if *line_number == 0 && reader.fill_buf()?.starts_with(MARK) {
-                    reader.consume(MARK.len());
-                }
                 *line_number += 1;
                 read_line(reader).map_err(|error| match error.kind() {
                     io::ErrorKind::InvalidData => {
@@ -73,12 +78,10 @@ impl Input {
         }
     }
 
-    /// Data for COPY follows its statement, or for `-c` comes from standard input.
-    pub fn copy_line(&mut self) -> io::Result<Option<String>> {
-        match self {
-            Self::Commands(_) => read_line(&mut io::stdin().lock()),
-            _ => self.line(">> "),
-        }
+    /// Data for COPY follows its statement, up to a line `\.`.
+    pub fn copy_data(&mut self, data: &mut Vec<u8>) -> io::Result<bool> {
+        let line = self.line(">> ")?.filter(|line| line.trim_end() != "\\.");
+        Ok(line.map(|line| data.extend_from_slice(line.as_bytes())).is_some())
     }
 
     /// A history that cannot be saved is no reason to stop.

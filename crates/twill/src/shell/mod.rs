@@ -6,14 +6,15 @@
 mod input;
 mod output;
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use clap::ValueEnum;
-use input::Input;
+use input::{Input, without_mark};
 pub use output::table;
 use output::{Format, Printer, describe};
 use twill_syntax::Splitter;
@@ -21,11 +22,13 @@ use twill_syntax::Splitter;
 use crate::client::{self, Address, Canceller, Column, Connection, Receiver, Report, Table};
 use crate::{Outcome, Target, connect};
 
+const COPY_PIECE_BYTES: u64 = 64 << 10;
 const HELP: &str = "\
 End each statement with a semicolon. Ctrl-C cancels it.
   \\c DATABASE             connect to another database
   \\l, \\d                  list databases or tables
   \\d NAME                 list the columns of a table or view
+  \\copy T FROM|TO 'FILE'  COPY, with its options, from or to a file here
   \\format table|csv|json  choose how results are shown
   \\timing [on|off]        show how long each statement takes
   \\q                      quit";
@@ -76,7 +79,12 @@ pub fn run(options: Options) -> Outcome<ExitCode> {
         address,
         timing: options.timing || input.is_keyboard(),
         running: cancel_on_interrupt()?,
-        terminal: Terminal { input, printer: Printer::new(format, BufWriter::new(io::stdout())) },
+        terminal: Terminal {
+            input,
+            printer: Printer::new(format, BufWriter::new(io::stdout())),
+            imported: (!options.command.is_empty()).then(|| Box::new(without_mark(io::stdin())) as _),
+            exported: None,
+        },
     };
     if shell.terminal.input.is_keyboard() {
         println!("Connected to {}:{}. Type \\? for help.", shell.address.host, shell.address.port);
@@ -215,6 +223,26 @@ impl Shell {
         Ok(printer.finish("")?)
     }
 
+    /// `\copy` is COPY with a file of this machine in place of STDIN or STDOUT.
+    fn copy(&mut self, command: &str) -> Result<(), Stop> {
+        let Some(twill_syntax::CopiedFile { statement, path, is_read }) = twill_syntax::copied_file(command)
+        else {
+            return self.fail("expected \\copy TABLE FROM|TO 'FILE' [OPTIONS]");
+        };
+        let outer = self.terminal.imported.take();
+        let opened = match is_read {
+            true => File::open(&path).map(|file| self.terminal.imported = Some(Box::new(without_mark(file)))),
+            false => File::create(&path).map(|file| self.terminal.exported = Some(BufWriter::new(file))),
+        };
+        let outcome = match opened {
+            Ok(()) => self.execute(&statement),
+            Err(error) => self.fail(&format!("could not open \"{path}\": {error}")),
+        };
+        self.terminal.imported = outer;
+        self.terminal.exported.take().map_or(Ok(()), |mut file| file.flush())?;
+        outcome
+    }
+
     fn command(&mut self, command: &str) -> Result<(), Stop> {
         match command.split_whitespace().collect::<Vec<_>>()[..] {
             ["q" | "quit"] => return Err(Stop::Quit),
@@ -224,6 +252,7 @@ impl Shell {
                 self.execute("SELECT schemaname AS schema, tablename AS name FROM pg_tables WHERE schemaname NOT IN ('pg_catalog', 'information_schema') ORDER BY 1, 2")?
             }
             ["d", _, ..] => self.list_columns(command[1..].trim())?,
+            ["copy", _, ..] => self.copy(command)?,
             ["timing"] => self.timing = !self.timing,
             ["timing", switch @ ("on" | "off")] => self.timing = switch == "on",
             ["format", name] if let Ok(format) = Format::from_str(name, true) => {
@@ -245,6 +274,9 @@ impl Shell {
 struct Terminal {
     input: Input,
     printer: Printer<BufWriter<io::Stdout>>,
+    /// The data of COPY, if it is not among the statements and results.
+    imported: Option<Box<dyn Read>>,
+    exported: Option<BufWriter<File>>,
 }
 
 impl Receiver for Terminal {
@@ -265,11 +297,16 @@ impl Receiver for Terminal {
     }
 
     fn copy_out(&mut self, data: &[u8]) -> io::Result<()> {
-        self.printer.raw(data)
+        match &mut self.exported {
+            Some(file) => file.write_all(data),
+            None => self.printer.raw(data),
+        }
     }
 
     fn copy_in(&mut self, data: &mut Vec<u8>) -> io::Result<bool> {
-        let line = self.input.copy_line()?.filter(|line| line.trim_end() != "\\.");
-        Ok(line.map(|line| data.extend_from_slice(line.as_bytes())).is_some())
+        match &mut self.imported {
+            Some(file) => Ok(file.take(COPY_PIECE_BYTES).read_to_end(data)? > 0),
+            None => self.input.copy_data(data),
+        }
     }
 }

@@ -50,6 +50,22 @@ fn a_script_carries_its_copy_data_and_stops_at_an_error() {
 }
 
 #[test]
+fn the_shell_copies_files_as_spreadsheets_save_them() {
+    let server = Server::start();
+    let utf16 = "\u{FEFF}1,\"é\n\\.\n\"\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    fs::write(server.path("wide one.csv"), utf16).unwrap();
+    fs::write(server.path("windows.csv"), b"2;\x80\r\n").unwrap();
+    let commands = [
+        "CREATE TABLE t (n int, a text)",
+        "\\copy t FROM 'wide one.csv' CSV",
+        "\\copy t (n, a) from windows.csv (FORMAT csv, DELIMITER ';', ENCODING 'WIN1252')",
+        "\\copy (SELECT * FROM t ORDER BY n) TO out.txt",
+    ];
+    shell(&server, &commands.map(|command| ["-c", command]).concat()).unwrap();
+    assert_eq!(fs::read_to_string(server.path("out.txt")).unwrap(), "1\té\\n\\\\.\\n\n2\t€\n");
+}
+
+#[test]
 fn the_shell_lists_tables_and_columns() {
     let server = Server::start();
     let create = "CREATE TABLE t (a varchar(3), b numeric(5, -1))";
