@@ -78,7 +78,13 @@ fn single(original: char, mut mapped: impl ExactSizeIterator<Item = char>) -> ch
 }
 
 pub fn upper_char(c: char) -> char {
-    single(c, c.to_uppercase())
+    // These Greek letters have a capital of one character, which the library passes over for one of two.
+    let step = match c {
+        'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => 8,
+        'ᾳ' | 'ῃ' | 'ῳ' => 9,
+        _ => return single(c, c.to_uppercase()),
+    };
+    char::from_u32(u32::from(c) + step).unwrap_or(c)
 }
 
 pub fn lower_char(c: char) -> char {
