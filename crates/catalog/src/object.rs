@@ -153,6 +153,15 @@ pub struct StoredSql {
     pub collation: twill_types::Collation,
 }
 
+impl StoredSql {
+    pub fn style(&self) -> twill_types::Result<twill_types::Style> {
+        Ok(twill_types::Style {
+            zone: twill_types::datetime::time_zone(&self.time_zone)?,
+            formats: self.formats,
+        })
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Binding {
     /// The relation's name as the text has it, part by part.

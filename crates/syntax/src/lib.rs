@@ -65,3 +65,12 @@ pub fn name_length(text: &str, dialect: Dialect) -> Option<usize> {
 pub fn parse_type_name(text: &str, dialect: Dialect) -> Result<ast::TypeName> {
     Parser::run(text, dialect, |parser| parser.type_name())
 }
+
+/// The length and the contents of the string literal that a text starts with.
+pub fn leading_string(sql: &str, dialect: Dialect) -> Option<(usize, String)> {
+    let token = lexer::Lexer::new(sql, dialect)
+        .next_token()
+        .ok()
+        .filter(|token| token.kind == lexer::Kind::String)?;
+    Some((token.end, literal::string(&sql[token.start..token.end]).ok()?.into_owned()))
+}

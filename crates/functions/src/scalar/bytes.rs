@@ -1,6 +1,7 @@
 //! Byte strings, their encodings as text, and digests.
 
 use base64::Engine;
+use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use base64::prelude::BASE64_STANDARD;
 use crc::Crc;
 use md5::{Digest, Md5};
@@ -11,6 +12,8 @@ use crate::Function;
 use crate::define::define;
 
 const BASE64_LINE_BYTES: usize = 57;
+static LENIENT_BASE64: GeneralPurpose =
+    GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
 static CRC32: Crc<u32> = Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
 static CRC32C: Crc<u32> = Crc::<u32>::new(&crc::CRC_32_ISCSI);
 
@@ -47,6 +50,7 @@ pub fn functions() -> Vec<Function> {
         "convert_from"(bytes: &[u8], encoding: &str) -> &str = &Encoding::named(encoding)?.decode(bytes)?;
         "convert"(bytes: &[u8], from: &str, to: &str) -> &[u8] =
             &Encoding::named(to)?.encode(&Encoding::named(from)?.decode(bytes)?)?;
+        "length"(bytes: &[u8], encoding: &str) -> i32 = Encoding::named(encoding)?.decode(bytes)?.chars().count() as i32;
         "crc32"(bytes: &[u8]) -> i64 = CRC32.checksum(bytes).into();
         "crc32c"(bytes: &[u8]) -> i64 = CRC32C.checksum(bytes).into();
         "set_bit"(bytes: &[u8], at: i64, bit: i32) -> Vec<u8> = {
@@ -131,9 +135,20 @@ fn decode(encoded: &str, encoding: &str) -> Result<Vec<u8>> {
     match encoding.to_ascii_lowercase().as_str() {
         "hex" => text::parse_hex(encoded),
         "escape" => text::parse_escaped(encoded),
-        "base64" => BASE64_STANDARD.decode(encoded.replace([' ', '\t', '\n', '\r'], "")).map_err(|fault| {
-            error!(INVALID_PARAMETER_VALUE, "invalid base64 sequence").detail(fault.to_string())
-        }),
+        "base64" => {
+            // Padding may end a piece in the middle, where several texts were joined.
+            let (compact, mut bytes) = (encoded.replace([' ', '\t', '\n', '\r'], ""), Vec::new());
+            let mut rest = compact.as_bytes();
+            while !rest.is_empty() {
+                let end =
+                    memchr::memchr(b'=', rest).map_or(rest.len(), |at| (at / 4 * 4 + 4).min(rest.len()));
+                LENIENT_BASE64.decode_vec(&rest[..end], &mut bytes).map_err(|fault| {
+                    error!(INVALID_PARAMETER_VALUE, "invalid base64 sequence").detail(fault.to_string())
+                })?;
+                rest = &rest[end..];
+            }
+            Ok(bytes)
+        }
         _ => bail!(INVALID_PARAMETER_VALUE, "unrecognized encoding: \"{encoding}\""),
     }
 }

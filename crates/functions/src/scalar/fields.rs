@@ -61,7 +61,7 @@ fn field(name: &str, ty: Type) -> Result<Field> {
         "isodow" => Field::IsoDayOfWeek,
         "doy" => Field::DayOfYear,
         "isoyear" => Field::IsoYear,
-        "julian" => Field::Julian,
+        "julian" | "j" | "jd" => Field::Julian,
         "epoch" => Field::Epoch,
         "timezone" => Field::Zone,
         "timezone_h" | "timezone_hour" => Field::ZoneHour,

@@ -28,6 +28,7 @@ pub fn functions() -> Vec<Function> {
         "is_normalized"(text: &str, form: &str) -> bool = normalize(text, form)? == text;
         "casefold"(text: &str) -> String = text.chars().map(fold).collect();
         "unistr"(text: &str) -> String = UNISTR.expand(text)?;
+        "unicode_version"() -> String = format!("{}.{}", char::UNICODE_VERSION.0, char::UNICODE_VERSION.1);
         "unicode_assigned"(text: &str) -> bool = !UNASSIGNED.is_match(text);
     }
 }

@@ -100,7 +100,8 @@ fn split(template: &str, patterns: &'static str) -> Vec<Piece> {
     let (mut pieces, mut rest, mut quoted) = (Vec::new(), template.chars(), false);
     loop {
         let ahead = rest.as_str();
-        let follows_pattern = matches!(pieces.last(), Some(Piece::Pattern(..)));
+        let follows_pattern =
+            matches!(pieces.last(), Some(Piece::Pattern(name, _)) if !matches!(*name, "TH" | "FM" | "TM"));
         let mut names = follows_pattern.then_some("TH").into_iter().chain(patterns.split(' '));
         if !quoted && let Some((name, case)) = names.find_map(|name| Some((name, Case::of(name, ahead)?))) {
             pieces.push(Piece::Pattern(name, case));

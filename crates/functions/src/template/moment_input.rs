@@ -31,27 +31,36 @@ pub fn read(text: &str, template: &str) -> Result<Moment> {
     let mut pieces = pieces(template, MOMENT_PATTERNS)?.to_vec();
     let exact = pieces.iter().any(|piece| matches!(piece, Piece::Pattern("FX", _)));
     pieces.retain(|piece| !matches!(piece, Piece::Pattern("FX" | "TM", _)));
+    reader.rest = if exact { text } else { text.trim_start() };
+    // Spaces skipped that no separator in the template accounts for. Each stands in for a literal character.
+    let mut spare = (text.len() - reader.rest.len()) as i64;
     for (index, &piece) in pieces.iter().enumerate() {
         let before = reader.rest;
         match piece {
             _ if before.trim_start().is_empty() => break,
-            Piece::Pattern("FM", _) => continue,
-            Piece::Pattern("TH", _) => reader.rest = before.get(2..).unwrap_or(""),
+            Piece::Pattern("FM" | "TH", _) => continue,
             Piece::Pattern(name, _) => {
                 let is_free = index > 0 && matches!(pieces[index - 1], Piece::Pattern("FM", _));
-                let next_is_digit = match pieces.get(index + 1) {
-                    Some(Piece::Pattern(next, _)) => width(next).is_some(),
-                    Some(Piece::Literal(next)) => next.is_ascii_digit(),
-                    _ => false,
+                let next = pieces[index + 1..].iter().find(|next| !matches!(next, Piece::Pattern("FM", _)));
+                let next_is_digit = match next {
+                    Some(Piece::Pattern(next, _)) => width(next).is_some() || *next == "Y,YYY",
+                    Some(Piece::Literal(next) | Piece::Quoted(next)) => next.is_ascii_digit(),
+                    None => false,
                 };
                 reader.rest = before.trim_start();
                 reader.field(name, next_is_digit && !is_free)?;
-                reader.rest = if exact { reader.rest } else { reader.rest.trim_start() };
+                if matches!(next, Some(Piece::Pattern("TH", _))) {
+                    reader.rest = reader.rest.get(2..).unwrap_or("");
+                }
+                let spaced = reader.rest;
+                reader.rest = if exact { spaced } else { spaced.trim_start() };
+                spare = (spaced.len() - reader.rest.len()) as i64;
             }
-            Piece::Literal(character) if !exact && !character.is_alphanumeric() => {
-                reader.rest = before.strip_prefix(|c: char| !c.is_alphanumeric()).unwrap_or(before);
+            Piece::Literal(character) if !exact && is_separator(character) => {
+                reader.rest = before.strip_prefix(is_separator).unwrap_or(before);
+                spare -= i64::from(reader.rest.len() == before.len());
             }
-            Piece::Quoted(' ') if !exact && !before.starts_with(' ') => {}
+            Piece::Literal(_) | Piece::Quoted(_) if spare > 0 => spare -= 1,
             Piece::Literal(_) | Piece::Quoted(_) => {
                 reader.rest = before.strip_prefix(|_| true).unwrap_or(before)
             }
@@ -95,6 +104,10 @@ pub fn read_exactly(text: &str, template: &str) -> Result<(Moment, bool, bool)> 
         bail!(INVALID_DATETIME_FORMAT, "trailing characters remain in input string after datetime format");
     }
     Ok((reader.finish(text)?, has_date, has_time))
+}
+
+fn is_separator(character: char) -> bool {
+    character.is_ascii_punctuation() || character.is_ascii_whitespace()
 }
 
 /// The number of digits, for a numeric pattern.
@@ -255,6 +268,9 @@ impl Reader<'_> {
 
     fn days(&self) -> Option<i64> {
         let year = match (self.get("CC"), self.get("YYYY")) {
+            (Some(century @ ..0), year) => {
+                (century + 1) * 100 - year.map_or(100, |year| (year - 1).rem_euclid(100) + 1)
+            }
             (Some(century), year) => {
                 (century - 1) * 100 + year.map_or(0, |year| (year - 1).rem_euclid(100)) + 1
             }

@@ -1,7 +1,7 @@
 //! `to_char` for timestamps and intervals.
 
 use twill_types::datetime::*;
-use twill_types::{Interval, Result, TimeZone, error};
+use twill_types::{Error, Interval, Result, TimeZone, error};
 
 use super::{MOMENT_PATTERNS, Piece, ordinal_suffix, pieces, roman};
 
@@ -44,15 +44,21 @@ fn counted(astronomical_year: i64) -> i64 {
 
 impl Moment<'_> {
     fn write(&self, template: &str) -> Result<Option<String>> {
-        let (mut out, mut padded) = (String::new(), true);
+        let (mut out, mut modifier) = (String::new(), "");
         for piece in pieces(template, MOMENT_PATTERNS)?.iter().copied() {
             match piece {
                 Piece::Literal(character) | Piece::Quoted(character) => out.push(character),
-                Piece::Pattern("FM" | "TM", _) => padded = false,
+                Piece::Pattern(prefix @ ("FM" | "TM"), _) => modifier = prefix,
                 Piece::Pattern("FX", _) => {}
                 Piece::Pattern("TH", case) => out += &case.apply(ordinal_suffix(&out)),
                 Piece::Pattern(name, case) => {
-                    let text = self.field(name, std::mem::replace(&mut padded, true));
+                    let is_compact =
+                        modifier == "FM" || (modifier == "TM" && matches!(name, "MONTH" | "DAY"));
+                    modifier = "";
+                    if self.date.is_none() && (name.starts_with('I') && name != "ID" || name == "J") {
+                        return Err(Error::unsupported(format_args!("the pattern {name} for an interval")));
+                    }
+                    let text = self.field(name, !is_compact);
                     let text = text.ok_or_else(|| {
                         error!(INVALID_DATETIME_FORMAT, "invalid format specification for an interval value")
                     });
@@ -127,6 +133,7 @@ impl Moment<'_> {
             "SSSS" | "SSSSS" => (self.time / MICROS_PER_SECOND, 0),
             "YYYY" | "YYY" | "YY" | "Y" => last_digits(self.year),
             "IYYY" | "IYY" | "IY" | "I" => last_digits(counted(iso_week(self.date?).0)),
+            "CC" if self.date.is_none() => (self.year / 100, 2),
             "CC" => ((self.year + 99) / 100 * if civil_from_days(self.date?).0 > 0 { 1 } else { -1 }, 2),
             "Q" => ((self.month + 2) / 3, 1),
             "MM" => (self.month, 2),

@@ -204,6 +204,9 @@ impl<'a> Session<'a> {
                     && self.written.is_none()
                     && twill_types::text::depends_on_clock(text) => {}
             ExprKind::Const(value) => {
+                if let Value::Text(text) = value {
+                    self.read_literal(text, to.for_literal());
+                }
                 let value = twill_functions::cast(
                     value.clone(),
                     Type::Unknown,

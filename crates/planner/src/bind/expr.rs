@@ -66,6 +66,7 @@ impl Session<'_> {
             Ast::Bool(value) => Ok(Expr::boolean(*value)),
             Ast::Number(digits) => self.number(digits).map(|literal| self.lift(literal, source.offset)),
             Ast::String(text) => {
+                self.mention_literal(source.offset, text);
                 Ok(self.lift(Expr::constant(Value::text(text), Type::Unknown), source.offset))
             }
             Ast::Param(number) => self.parameter(*number),
@@ -110,16 +111,8 @@ impl Session<'_> {
                 self.in_list(input, list).map(|found| negated_if(*negated, found))
             }
             Ast::Quantified { left, op, all, query } => self.quantified(left, op, *all, query),
-            Ast::Exists(query) => self
-                .subquery(query)
-                .map(|relation| self.subquery_expr(SubqueryKind::Exists, relation.plan, Type::Bool)),
-            Ast::Subquery(query) => {
-                let relation = self.subquery(query)?;
-                let [output] = relation.outputs.as_slice() else {
-                    bail!(SYNTAX_ERROR, "subquery must return only one column")
-                };
-                Ok(self.subquery_expr(SubqueryKind::Scalar(output.id()), relation.plan, output.expr.ty))
-            }
+            Ast::Exists(query) => self.value_subquery(query, true),
+            Ast::Subquery(query) => self.value_subquery(query, false),
             Ast::Case { operand, branches, otherwise } => self
                 .without_sets("CASE", |this| this.case(operand.as_deref(), branches, otherwise.as_deref())),
             Ast::Cast(input, name) => {

@@ -12,6 +12,7 @@ use twill_syntax::ast::{self, GroupItem};
 use twill_types::{Result, Type, Value, bail, error};
 
 use super::scope::{Clause, Level};
+use super::twins::Twins;
 use super::{Projection, Session, Target};
 use crate::columns::rename;
 
@@ -118,8 +119,9 @@ impl Session<'_> {
         let is_free = |place: usize| {
             output.is_none_or(|own| named.iter().all(|(other, key)| *key != place || *other == own))
         };
-        let place =
-            (0..keys.len()).find(|place| keys[*place] == key && is_free(*place)).unwrap_or_else(|| {
+        let place = (0..keys.len())
+            .find(|place| level.twins.are_alike(&keys[*place], &key) && is_free(*place))
+            .unwrap_or_else(|| {
                 keys.push(key);
                 keys.len() - 1
             });
@@ -191,14 +193,14 @@ impl Session<'_> {
         let results = level
             .groupings
             .iter()
-            .map(|(id, arguments)| Ok((*id, grouping_result(&grouping, arguments, &number)?)));
+            .map(|(id, arguments)| Ok((*id, grouping_result(&grouping, arguments, &number, &level.twins)?)));
         plan = plan.project(results.collect::<Result<_>>()?);
 
         let grouped = plan.available_columns();
         for (place, expr) in exprs.into_iter().enumerate() {
             match grouping.named.iter().find(|(output, _)| *output == place) {
                 Some((_, key)) => *expr = values[*key].clone(),
-                None => replace_keys(expr, &grouping.keys, &values),
+                None => replace_keys(expr, &grouping.keys, &values, &level.twins),
             }
             if let Some(id) =
                 expr.columns().into_iter().find(|id| input_columns.contains(id) && !grouped.contains(id))
@@ -298,9 +300,11 @@ fn check_set_count(count: usize) -> Result<()> {
 }
 
 /// GROUPING has a bit for each argument, which is set where the row's set leaves it out.
-fn grouping_result(grouping: &Grouping, arguments: &[Expr], number: &Expr) -> Result<Expr> {
-    let places: Option<Vec<_>> =
-        arguments.iter().map(|argument| grouping.keys.iter().position(|key| key == argument)).collect();
+fn grouping_result(grouping: &Grouping, arguments: &[Expr], number: &Expr, twins: &Twins) -> Result<Expr> {
+    let places: Option<Vec<_>> = arguments
+        .iter()
+        .map(|argument| grouping.keys.iter().position(|key| twins.are_alike(key, argument)))
+        .collect();
     let Some(places) = places else {
         bail!(
             GROUPING_ERROR,
@@ -314,8 +318,8 @@ fn grouping_result(grouping: &Grouping, arguments: &[Expr], number: &Expr) -> Re
     Ok(Expr::new(ExprKind::Case(branches.chain([integer(0)]).collect()), Type::Int4))
 }
 
-fn replace_keys(expr: &mut Expr, keys: &[Expr], values: &[Expr]) {
-    if let Some(place) = keys.iter().position(|key| key == expr) {
+fn replace_keys(expr: &mut Expr, keys: &[Expr], values: &[Expr], twins: &Twins) {
+    if let Some(place) = keys.iter().position(|key| twins.are_alike(key, expr)) {
         *expr = values[place].clone();
     } else if matches!(expr.kind, ExprKind::Subquery(_)) {
         let value_of = |id| {
@@ -323,9 +327,9 @@ fn replace_keys(expr: &mut Expr, keys: &[Expr], values: &[Expr]) {
                 .position(|key| key.as_column() == Some(id))
                 .and_then(|place| values[place].as_column())
         };
-        expr.children_mut().iter_mut().for_each(|child| replace_keys(child, keys, values));
+        expr.children_mut().iter_mut().for_each(|child| replace_keys(child, keys, values, twins));
         rename(expr, &|id| value_of(id).unwrap_or(id));
     } else {
-        expr.children_mut().iter_mut().for_each(|child| replace_keys(child, keys, values));
+        expr.children_mut().iter_mut().for_each(|child| replace_keys(child, keys, values, twins));
     }
 }

@@ -34,6 +34,7 @@ mod set_function;
 mod set_operation;
 mod stored;
 mod system_view;
+mod twins;
 mod view_write;
 mod window;
 mod write;
@@ -109,6 +110,8 @@ struct Session<'a> {
     ctes: Vec<Cte>,
     cte_count: usize,
     subquery_count: usize,
+    /// While mentions are noted, the strings that have yet to get a type, each with its offset.
+    unread_literals: Vec<(usize, String)>,
     parameters: Vec<Type>,
     lifted: Vec<usize>,
     relations: Vec<(ObjectId, bool)>,
@@ -203,6 +206,7 @@ impl<'a> Session<'a> {
             ctes: Vec::new(),
             cte_count: 0,
             subquery_count: 0,
+            unread_literals: Vec::new(),
             parameters: if let Parameters::Declared(types) = mode { types.to_vec() } else { Vec::new() },
             lifted: Vec::new(),
             relations: Vec::new(),

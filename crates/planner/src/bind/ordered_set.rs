@@ -26,13 +26,14 @@ impl Session<'_> {
         if call.over.is_some() {
             bail!(FEATURE_NOT_SUPPORTED, "OVER is not supported for ordered-set aggregate {name}");
         }
-        let aggregates_before = self.level().aggregate_uses;
+        let (aggregates_before, uses_before) = (self.level().aggregate_uses, self.level().column_uses);
         let mut own = self.exprs(&call.arguments)?;
         if self.level().aggregate_uses != aggregates_before {
             bail!(GROUPING_ERROR, "aggregate function calls cannot be nested");
         }
+        let uses_own_columns = self.level().column_uses != uses_before;
         let sorted = || call.order_by.iter().map(|item| item.expr.clone()).collect::<Vec<_>>();
-        match (name, own.len(), &call.order_by[..]) {
+        let result = match (name, own.len(), &call.order_by[..]) {
             ("mode", 0, [_]) => {
                 self.aggregate(|this| this.aggregate_call(&ast::Call { arguments: sorted(), ..call.clone() }))
             }
@@ -55,7 +56,14 @@ impl Session<'_> {
                 }
                 Err(Mismatch::None.of_function(name, &own))
             }
+        }?;
+        if uses_own_columns && self.level().aggregate_uses == aggregates_before {
+            bail!(
+                GROUPING_ERROR,
+                "outer-level aggregate cannot contain a lower-level variable in its direct arguments"
+            );
         }
+        Ok(result)
     }
 
     fn listing(&mut self, call: &ast::Call, value: Expr, order: Vec<(Expr, Order)>) -> Result<AggregateCall> {

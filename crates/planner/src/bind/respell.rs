@@ -6,7 +6,7 @@
 use twill_catalog::{Binding, Column, Object, ObjectId, StoredSql, Table, View};
 use twill_plan::Expr;
 use twill_syntax::ast;
-use twill_types::{Result, Type, quote_identifier};
+use twill_types::{Result, Type, quote_identifier, text};
 
 use super::print::Printer;
 use super::stored::table_binding;
@@ -29,6 +29,8 @@ pub(super) enum MentionKind {
     Type,
     /// An extension's.
     Function,
+    /// A string whose meaning as this type depends on settings or on the clock.
+    Literal(Type),
 }
 
 /// What an expression is to its table.
@@ -43,6 +45,22 @@ impl Session<'_> {
     pub(super) fn mention(&mut self, offset: usize, binding: usize, kind: MentionKind) {
         if let Some(mentions) = self.mentions.as_mut().filter(|_| self.stored_depth == 1) {
             mentions.push(Mention { offset, binding, kind });
+        }
+    }
+
+    pub(super) fn mention_literal(&mut self, offset: usize, text: &str) {
+        if self.mentions.is_some() && self.stored_depth == 1 {
+            self.unread_literals.push((offset, text.to_owned()));
+        }
+    }
+
+    /// A constant does not know its place, so this takes the latest literal with that text.
+    pub(super) fn read_literal(&mut self, text: &str, ty: Type) {
+        let place = self.unread_literals.iter().rposition(|(_, own)| self.stored_depth == 1 && own == text);
+        if let Some((offset, _)) = place.map(|place| self.unread_literals.remove(place))
+            && twill_functions::cast_volatility(Type::Unknown, ty) != twill_functions::Volatility::Immutable
+        {
+            self.mention(offset, 0, MentionKind::Literal(ty));
         }
     }
 
@@ -170,11 +188,27 @@ impl<'a> Binder<'a> {
     }
 
     /// With `is_over_row`, the columns of the first binding stand alone, and so are renamed in place.
+    /// The length of the literal at `offset`, and one that has its first meaning under this session's settings.
+    fn respelled_literal(self, sql: &StoredSql, offset: usize, ty: Type) -> Option<(usize, String)> {
+        let (length, written) = twill_syntax::leading_string(&sql.text[offset..], self.dialect)?;
+        let value = text::parse_at(&written, ty, &sql.style().ok()?, &|| sql.written_at).ok()?;
+        Some((
+            length,
+            format!("'{}'", text::to_string(&value, ty, &self.environment.style).replace('\'', "''")),
+        ))
+    }
+
     fn respelled(self, sql: &StoredSql, mut mentions: Vec<Mention>, is_over_row: bool) -> String {
         mentions.sort_by_key(|mention| std::cmp::Reverse(mention.offset));
         mentions.dedup_by_key(|mention| mention.offset);
         let mut text = sql.text.clone();
         for Mention { offset, binding: place, kind } in mentions {
+            if let MentionKind::Literal(ty) = kind {
+                if let Some((length, literal)) = self.respelled_literal(sql, offset, ty) {
+                    text.replace_range(offset..offset + length, &literal);
+                }
+                continue;
+            }
             let (Some(binding), Some(length)) =
                 (sql.bindings.get(place), twill_syntax::name_length(&sql.text[offset..], self.dialect))
             else {
@@ -185,7 +219,7 @@ impl<'a> Binder<'a> {
                 MentionKind::Column(position) if is_over_row && place == 0 => {
                     self.column_names(object)[position].map(|name| quote_identifier(name).into_owned())
                 }
-                MentionKind::Column(_) => None,
+                MentionKind::Column(_) | MentionKind::Literal(_) => None,
                 MentionKind::Function => {
                     let mut path = self.namespace.search_path.iter();
                     let is_in_path = path.any(|name| self.namespace.schema(name) == Some(object.schema()));

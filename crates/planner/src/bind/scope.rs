@@ -30,6 +30,7 @@ pub(super) struct Level {
     /// The functions in the select list that return sets, and how often they have been used.
     pub set_calls: Vec<super::set_function::SetCall>,
     pub set_uses: usize,
+    pub twins: super::twins::Twins,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -178,7 +178,8 @@ impl Session<'_> {
             return Ok(place);
         }
         let expr = self.expr(source)?;
-        Ok(targets.all.iter().position(|target| target.expr == expr).unwrap_or_else(|| {
+        let twins = &self.level().twins;
+        Ok(targets.all.iter().position(|target| twins.are_alike(&target.expr, &expr)).unwrap_or_else(|| {
             targets.all.push(Target { name: Text::default(), expr });
             targets.all.len() - 1
         }))

@@ -174,10 +174,7 @@ impl<'a> Session<'a> {
         if self.stored_depth >= MAX_VIEW_DEPTH {
             bail!(STATEMENT_TOO_COMPLEX, "views are nested more than {MAX_VIEW_DEPTH} deep");
         }
-        let style = twill_types::Style {
-            zone: twill_types::datetime::time_zone(&sql.time_zone)?,
-            formats: sql.formats,
-        };
+        let style = sql.style()?;
         let written = Environment {
             style,
             transaction_start: sql.written_at,

@@ -13,6 +13,8 @@ pub struct Query {
     /// The OFFSET clause.
     pub skip: Option<Expr>,
     pub locks: Vec<Locking>,
+    /// For a subquery in an expression, a hash of its tokens. The same one may be written again in GROUP BY.
+    pub spelling: Option<[u64; 2]>,
     pub offset: usize,
 }
 

@@ -1,5 +1,7 @@
 //! Expressions without an operator at the top: literals, names, CASE and parentheses.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use twill_types::{Reservation, Result, error};
 
 use super::{Parser, to_object_name, too_many_names};
@@ -8,6 +10,8 @@ use crate::lexer::Kind;
 use crate::literal;
 
 const MAX_PARAMS: usize = 65_535;
+/// Nested subqueries hash their tokens again at each level.
+const MAX_SPELLED_TOKENS: usize = 5000;
 
 /// What a pair of parentheses holds.
 pub(super) enum Group {
@@ -126,17 +130,33 @@ impl Parser<'_> {
     pub(super) fn group(&mut self) -> Result<Group> {
         self.parenthesized(|parser| {
             if parser.at_query() {
-                return Ok(Group::Query(Box::new(parser.query()?)));
+                return Ok(Group::Query(Box::new(parser.spelled_query()?)));
             }
             let mut list = parser.list(Self::expr)?;
             let alone = list.len() == 1;
             Ok(match list.pop_if(|last| alone && matches!(last.kind, ExprKind::Subquery(_))) {
                 Some(Expr { kind: ExprKind::Subquery(query), .. }) => {
-                    Group::Query(Box::new(parser.query_from(*query)?))
+                    let spelling = query.spelling.filter(|_| parser.at(")"));
+                    Group::Query(Box::new(Query { spelling, ..parser.query_from(*query)? }))
                 }
                 _ => Group::List(list),
             })
         })
+    }
+
+    fn spelled_query(&mut self) -> Result<Query> {
+        let start = self.index;
+        let query = self.query()?;
+        let tokens = &self.tokens[start..self.index];
+        let hash = |seed: u8| {
+            let mut hasher = DefaultHasher::new();
+            for token in tokens {
+                let text = if token.kind == Kind::Word { self.lower } else { self.sql };
+                (seed, &text[token.start..token.end]).hash(&mut hasher);
+            }
+            hasher.finish()
+        };
+        Ok(Query { spelling: (tokens.len() <= MAX_SPELLED_TOKENS).then(|| [0, 1].map(hash)), ..query })
     }
 
     fn word(&mut self) -> Result<ExprKind> {
@@ -160,7 +180,7 @@ impl Parser<'_> {
         }
         if self.at("exists (") {
             self.advance();
-            return Ok(ExprKind::Exists(Box::new(self.parenthesized(Self::query)?)));
+            return Ok(ExprKind::Exists(Box::new(self.parenthesized(Self::spelled_query)?)));
         }
         if self.eat("row (") {
             let fields = if self.at(")") { Vec::new() } else { self.list(Self::expr)? };

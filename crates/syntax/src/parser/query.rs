@@ -27,6 +27,7 @@ fn bare_query(body: QueryBody, offset: usize) -> Query {
         with_ties: false,
         skip: None,
         locks: Vec::new(),
+        spelling: None,
         offset,
     }
 }

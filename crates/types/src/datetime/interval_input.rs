@@ -116,6 +116,7 @@ fn parse_words(
                 continue;
             }
             Token::Word(_) => return Err(Fault::Syntax),
+            Token::Number(_) if ago && sum.seen == 0 && !unit_awaits_number => return Err(Fault::Syntax),
             Token::Signed(negative, text) => (negative, text),
             Token::Number(text) | Token::Clock(text) | Token::Joined(text) => (all_negative, text),
         };

@@ -96,7 +96,9 @@ impl Search<'_> {
                 self.distinct(ways.iter().map(|way| (node, way)))
             })?,
             // A reference to a group that is not set fails even where it is optional.
-            Shape::Loop(inner, ..) if matches!(inner.shape, Shape::Reference(index) if from.group(index).is_none()) => Vec::new(),
+            Shape::Loop(inner, ..) if matches!(inner.shape, Shape::Reference(index) if from.group(index).is_none()) => {
+                Vec::new()
+            }
             Shape::Loop(inner, min, max) => self.rounds(inner, *min, *max, from)?,
         };
         ways.sort_by_key(|way| if node.is_greedy() { usize::MAX - way.end } else { way.end });
@@ -126,7 +128,10 @@ impl Search<'_> {
                 all.push(way.clone());
             }
             let count = if max.is_none() { count.min(min.max(1)) } else { count };
-            if Some(count) == max || (count > min && way.end == from.end) || !continued.insert((count, way.end)) {
+            if Some(count) == max
+                || (count > min && way.end == from.end)
+                || !continued.insert((count, way.end))
+            {
                 continue;
             }
             for next in self.after(inner, &from.to(way.end))?.into_iter().rev() {
