@@ -303,24 +303,23 @@ impl Object {
             Self::Extension(own) => vec![own.schema],
             _ => Vec::new(),
         };
-        match self {
-            Self::Table(table) => ids.extend(
-                table
-                    .columns
-                    .iter()
-                    .filter(|column| !column.dropped)
-                    .flat_map(|column| UserType::ids_in(column.ty)),
-            ),
-            Self::View(view) => ids.extend(view.columns.iter().flat_map(|(_, ty)| UserType::ids_in(*ty))),
-            Self::Type(own) => ids.extend(UserType::ids_in(own.ty).into_iter().chain([own.schema])),
-            _ => {}
-        }
+        ids.extend(
+            self.held_types()
+                .into_iter()
+                .flat_map(UserType::ids_in)
+                .chain(self.as_type().map(|own| own.schema)),
+        );
         if let Self::Domain(own) = self {
             let stored = own.default.iter().chain(own.checks.iter().map(|check| &check.condition));
-            ids.extend(stored.flat_map(bound).chain(UserType::ids_in(own.ty)).chain([own.schema]));
+            ids.extend(
+                stored
+                    .flat_map(bound)
+                    .chain(own.base.map(|base| base.id))
+                    .chain([own.schema, own.collation.id()]),
+            );
         }
         let columns = self.as_table().into_iter().flat_map(|table| table.live_columns());
-        ids.extend(columns.filter_map(|(_, column)| column.domain));
+        ids.extend(columns.filter_map(|(_, column)| Some(column.domain?.id)));
         ids.extend(self.as_table().into_iter().flat_map(|table| table.collations()).map(|own| own.id()));
         ids.retain(|id| *id != self.id());
         ids

@@ -53,8 +53,8 @@ pub struct Column {
     pub identity: Option<Identity>,
     pub generated: Option<Generated>,
     pub dropped: bool,
-    /// The domain that it was declared with, whose base type `ty` is.
-    pub domain: Option<crate::ObjectId>,
+    /// Where it was declared with a domain, `ty` has the base type in its place.
+    pub domain: Option<twill_types::DomainUse>,
     /// Of its NOT NULL constraint. See [`Table::not_null_name`].
     pub not_null_name: Option<String>,
     pub not_null_comment: Option<String>,

@@ -3,10 +3,12 @@
 //! A [`Type`] carries its whole definition, so values are read and shown without the catalog. In return,
 //! a change to a type is copied into every object that uses it.
 
-use serde::{Deserialize, Serialize};
-use twill_types::{Result, Type};
+use std::collections::BTreeMap;
 
-use crate::{Object, ObjectId, StoredSql};
+use serde::{Deserialize, Serialize};
+use twill_types::{Collation, DERIVED_ARRAY, Definition, DefinitionHandle, DomainUse, Result, Type};
+
+use crate::{Object, ObjectId, StoredSql, Table};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UserType {
@@ -14,6 +16,10 @@ pub struct UserType {
     pub id: ObjectId,
     pub schema: ObjectId,
     pub ty: Type,
+    pub comment: Option<String>,
+    /// By the field's name.
+    #[serde(default)]
+    pub field_comments: BTreeMap<String, String>,
 }
 
 /// A base type with constraints. It shares the namespace of the other types.
@@ -22,7 +28,12 @@ pub struct Domain {
     pub id: ObjectId,
     pub schema: ObjectId,
     pub name: String,
+    /// Under all the domains that it builds on, the first of which is `base`.
     pub ty: Type,
+    pub base: Option<DomainUse>,
+    #[serde(default)]
+    pub collation: Collation,
+    pub comment: Option<String>,
     pub not_null: bool,
     pub default: Option<StoredSql>,
     pub checks: Vec<DomainCheck>,
@@ -34,19 +45,44 @@ pub struct DomainCheck {
     pub name: String,
     /// It calls the value `VALUE`.
     pub condition: StoredSql,
+    #[serde(default)]
+    pub not_valid: bool,
+    pub comment: Option<String>,
+}
+
+impl Table {
+    pub fn row_type(&self) -> Result<Type> {
+        let columns = || self.live_columns().map(|(_, column)| column);
+        let definition = Definition {
+            oid: self.id as u32,
+            array_oid: (self.id | DERIVED_ARRAY) as u32,
+            name: self.name.clone(),
+            domains: columns()
+                .enumerate()
+                .filter_map(|(place, column)| Some((place, column.domain?)))
+                .collect(),
+            ..Definition::record(columns().map(|column| (&column.name, column.ty)))
+        };
+        DefinitionHandle::within_limit(definition).map(Type::Record)
+    }
 }
 
 impl UserType {
+    pub fn new(id: ObjectId, schema: ObjectId, ty: Type) -> Self {
+        Self { id, schema, ty, comment: None, field_comments: BTreeMap::new() }
+    }
+
     pub fn namespace(schema: ObjectId) -> ObjectId {
         schema | 1 << 58
     }
 
-    /// The user types that a type is, or has as its element or in its fields.
+    /// The user types, domains and tables that a type is, or has as its element or in its fields.
     pub fn ids_in(ty: Type) -> Vec<ObjectId> {
         let own =
             ty.definition().filter(|_| !ty.is_anonymous_record()).map(|definition| definition.oid.into());
         let parts = ty.element().into_iter().chain(ty.fields().iter().map(|(_, field)| *field));
-        parts.flat_map(Self::ids_in).chain(own).collect()
+        let domains = ty.definition().into_iter().flat_map(|own| &own.domains).map(|(_, domain)| domain.id);
+        parts.flat_map(Self::ids_in).chain(domains).chain(own).collect()
     }
 }
 
@@ -57,6 +93,17 @@ impl Object {
 
     pub fn as_type(&self) -> Option<&UserType> {
         if let Self::Type(own) = self { Some(own) } else { None }
+    }
+
+    /// The types of its columns, or the one that it is or builds on.
+    pub fn held_types(&self) -> Vec<Type> {
+        match self {
+            Self::Table(table) => table.live_columns().map(|(_, column)| column.ty).collect(),
+            Self::View(view) => view.columns.iter().map(|(_, ty)| *ty).collect(),
+            Self::Type(own) => vec![own.ty],
+            Self::Domain(own) => vec![own.ty],
+            _ => Vec::new(),
+        }
     }
 
     /// Of an object that is in one.

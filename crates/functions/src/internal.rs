@@ -66,8 +66,9 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
         plain("INET TEXT", true, |values, _| {
             Ok(Value::text(twill_types::Network::of(&values[0]).text(Type::Inet)))
         }),
-        plain("NULL VIOLATION", false, |values, _| bail!(NOT_NULL_VIOLATION, "{}", values[0].as_str())),
-        plain("CHECK VIOLATION", false, |values, _| bail!(CHECK_VIOLATION, "{}", values[0].as_str())),
+        plain("RESHAPE", true, |values, _| {
+            reshape(&values[0], Type::from_value(&values[1]), Type::from_value(&values[2]))
+        }),
         plain("PERCENTILE_DISC", true, |values, _| ordered_set::percentiles(values, ordered_set::discrete)),
         plain("PERCENTILE_CONT", true, |values, _| ordered_set::percentiles(values, ordered_set::continuous)),
         plain("HYPOTHETICAL", false, |values, _| Ok(ordered_set::hypothetical(values))),
@@ -131,6 +132,22 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
 
 pub fn internal(name: &str) -> &'static Function {
     INTERNAL.iter().find(|function| function.signature.name == name).expect("an internal function")
+}
+
+/// Takes a value to a later version of its type, in which rows have gained or lost fields.
+fn reshape(value: &Value, from: Type, to: Type) -> Result<Value> {
+    match (value, from.element().zip(to.element())) {
+        (Value::List(array), Some((from, to))) => array.map(|item| reshape(item, from, to)),
+        (Value::List(row), None) if from != to => {
+            let field =
+                |(name, ty): &(String, Type)| match from.fields().iter().position(|(own, _)| own == name) {
+                    Some(place) => reshape(&row.items[place], from.fields()[place].1, *ty),
+                    None => Ok(Value::Null),
+                };
+            to.fields().iter().map(field).collect::<Result<_>>().map(Value::record)
+        }
+        _ => Ok(value.clone()),
+    }
 }
 
 fn set_json(old: &Value, new: &Value, path: &[Value]) -> Result<Value> {

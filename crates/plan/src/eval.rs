@@ -104,6 +104,10 @@ impl Expr {
                 values.find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))?
             }
             ExprKind::InSet(input, set) => set.test(&input.eval(frame, runtime)?),
+            ExprKind::Checked(input, rules) => {
+                let value = input.eval(frame, runtime)?;
+                rules.enforce(&value, runtime).map(|()| value)?
+            }
             ExprKind::Cast { input, explicit } => {
                 let value = input.eval(frame, runtime)?;
                 twill_functions::cast(value, input.ty, self.ty, *explicit, runtime.context().environment)?

@@ -37,6 +37,8 @@ pub enum ExprKind {
         input: Box<Expr>,
         explicit: bool,
     },
+    /// The value itself, or an error if it breaks the rules.
+    Checked(Box<Expr>, Arc<crate::DomainRules>),
     /// Also arithmetic, LIKE and the other operators, which are functions named by their symbol.
     Call(&'static Function, Vec<Expr>),
     Subquery(Box<Subquery>),
@@ -218,6 +220,7 @@ impl Expr {
         match &self.kind {
             ExprKind::Call(function, _) => function.volatility,
             ExprKind::Cast { input, .. } => twill_functions::cast_volatility(input.ty, self.ty),
+            ExprKind::Checked(_, rules) => rules.volatility(),
             _ => Volatility::Immutable,
         }
     }
@@ -239,6 +242,7 @@ impl PartialEq for Expr {
             (Column(a), Column(b)) | (Param(a), Param(b)) => a == b,
             (Compare(a, _), Compare(b, _)) => a == b,
             (InSet(_, a), InSet(_, b)) => a == b,
+            (Checked(_, a), Checked(_, b)) => a.domain == b.domain,
             (Cast { explicit: a, .. }, Cast { explicit: b, .. }) => a == b || self.ty == self.ty.base(),
             (Call(a, _), Call(b, _)) => std::ptr::eq(*a, *b),
             // The binder numbers subqueries, so only copies of one are the same.

@@ -8,6 +8,7 @@
 //! Plans carry no dialect. All casts are explicit, and both sides of a comparison share one
 //! representation, so `Value`'s own order is the right one.
 
+mod domain;
 mod eval;
 mod expr;
 mod operator;
@@ -19,6 +20,7 @@ mod visit;
 mod window;
 mod write;
 
+pub use domain::DomainRules;
 pub use eval::{Flow, Frame, Runtime, Sink};
 pub use expr::{CompareOp, Expr, ExprKind, Subquery, SubqueryKind, ValueSet};
 pub use operator::{

@@ -20,6 +20,7 @@ macro_rules! walkers {
                     ExprKind::Not(input)
                     | ExprKind::IsNull(input)
                     | ExprKind::InSet(input, _)
+                    | ExprKind::Checked(input, _)
                     | ExprKind::Cast { input, .. } => std::slice::$slice(&$($mut)? **input),
                     ExprKind::Subquery(subquery) => match &$($mut)? subquery.kind {
                         SubqueryKind::Any { left, .. } => left,

@@ -305,6 +305,7 @@ impl Explainer<'_> {
             ExprKind::Not(_) => format!("(NOT {})", operands("")),
             ExprKind::IsNull(_) => format!("({} IS NULL)", operands("")),
             ExprKind::Coalesce(_) => format!("COALESCE({})", operands(", ")),
+            ExprKind::Checked(..) => format!("CHECKED({})", operands("")),
             ExprKind::Cast { .. } => format!("{}::{}", operands(""), expr.ty),
             ExprKind::Case(parts) => {
                 let (branches, otherwise) = parts.as_chunks::<2>();

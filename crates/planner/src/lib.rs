@@ -18,9 +18,9 @@ mod statistics;
 
 pub use bind::{
     Binder, Bound, Parameters, Purpose, TableExprs, check_collatable, key_expression, only_source,
-    position_of, resolve_type, target_positions,
+    position_of, reshaped, resolve_type, target_positions,
 };
 pub use explain::{ExplainOptions, explain};
-pub use namespace::{Namespace, SystemView, TEMPORARY_PREFIX};
+pub use namespace::{Declared, Namespace, SystemView, TEMPORARY_PREFIX};
 pub use optimize::{EngineChoice, Planned, Planning, optimize};
 pub use statistics::{StatisticsSource, TableStatistics};

@@ -2,7 +2,8 @@
 
 use twill_catalog::{Actor, Catalog, Object, ObjectId, Privileges};
 use twill_syntax::ast::ObjectName;
-use twill_types::{Collation, Error, Result, Type, bail, error};
+use twill_syntax::ast::TypeName;
+use twill_types::{Collation, DomainUse, Error, Result, Type, bail, error};
 
 /// A relation whose rows the session computes.
 #[derive(Clone, Copy, Debug)]
@@ -97,37 +98,44 @@ impl<'a> Namespace<'a> {
         self.system_views.iter().find(|view| view.schema == schema && view.name == name.name)
     }
 
-    pub fn resolve_type(&self, name: &twill_syntax::ast::TypeName) -> Result<Type> {
+    /// For where a domain's constraints would go unchecked.
+    pub fn resolve_type(&self, name: &TypeName) -> Result<Type> {
+        self.declared_type(name).and_then(without_domain)
+    }
+
+    pub fn declared_type(&self, name: &TypeName) -> Result<Declared> {
         let missing = match crate::resolve_type(name) {
             Err(error) if error.state == twill_types::SqlState::UNDEFINED_OBJECT => error,
-            built_in => return built_in,
+            built_in => return built_in.map(|ty| (ty, None)),
         };
         let (schema, own) =
             name.name.split_once('.').map_or((None, &*name.name), |(schema, own)| (Some(schema), own));
-        if let Some(schema) = schema.and_then(|schema| self.catalog.get(self.schema(schema)?)) {
-            self.actor().require(Privileges::USAGE, schema).map_err(|error| error.at(name.offset))?;
-        }
-        if self.domain(name).is_some() {
-            return Err(
-                Error::unsupported("a domain here").hint("A domain can be a column's type, or a cast's.")
-            );
-        }
-        let row_type = || {
-            let name = ObjectName {
-                database: None,
-                schema: schema.map(str::to_owned),
-                name: own.to_owned(),
-                only: false,
-                offset: 0,
-            };
-            let table = self.relation(&name).ok()?.as_table()?;
-            Some(Type::record(table.live_columns().map(|(_, column)| (&column.name, column.ty))))
+        let relation = || {
+            let (schema, name) = (schema.map(str::to_owned), own.to_owned());
+            self.relation(&ObjectName { database: None, schema, name, only: false, offset: 0 }).ok()
         };
-        let ty = self.user_type(schema, own).map(|own| own.ty).or_else(row_type).ok_or(missing)?;
-        if !name.modifiers.is_empty() {
-            bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{own}\"");
+        match self.type_object(schema, own).or_else(relation) {
+            Some(object) => self.type_of_object(object, name),
+            None => Err(missing),
         }
-        Ok(if name.is_array { ty.array() } else { ty })
+    }
+
+    /// The type that a name stands for, given the object that it names.
+    pub fn type_of_object(&self, object: &Object, name: &TypeName) -> Result<Declared> {
+        let (ty, domain) = match (object, self.catalog.table(object.lock_id())) {
+            (Object::Type(own), _) => (own.ty, None),
+            (Object::Domain(own), _) => (own.ty, Some(DomainUse { id: own.id, is_array: name.is_array })),
+            (Object::View(view), _) => (Type::written_record(view.columns.iter().cloned())?, None),
+            (_, Some(table)) => (table.row_type()?, None),
+            _ => bail!(UNDEFINED_OBJECT, "type \"{}\" does not exist", name.name),
+        };
+        if !name.modifiers.is_empty() {
+            bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{}\"", object.name());
+        }
+        if name.is_array && ty.element().is_some() {
+            return Err(Error::unsupported("an array of a domain over an array"));
+        }
+        Ok((if name.is_array { ty.array() } else { ty }, domain))
     }
 
     pub fn type_object(&self, schema: Option<&str>, name: &str) -> Option<&'a Object> {
@@ -135,16 +143,6 @@ impl<'a> Namespace<'a> {
             self.catalog.find(twill_catalog::UserType::namespace(self.usable_schema(schema)?), name)
         };
         schema.map_or_else(|| self.search_path.iter().find_map(|schema| find(schema)), find)
-    }
-
-    pub fn domain(&self, name: &twill_syntax::ast::TypeName) -> Option<&'a twill_catalog::Domain> {
-        let (schema, own) =
-            name.name.split_once('.').map_or((None, &*name.name), |(schema, own)| (Some(schema), own));
-        self.type_object(schema, own)?.as_domain().filter(|_| Type::from_name(&name.name, &[]).is_err())
-    }
-
-    pub fn user_type(&self, schema: Option<&str>, name: &str) -> Option<&'a twill_catalog::UserType> {
-        self.type_object(schema, name)?.as_type()
     }
 
     pub fn user_collation(&self, name: &ObjectName) -> Option<&'a Object> {
@@ -203,6 +201,16 @@ impl<'a> Namespace<'a> {
 
     pub fn is_reserved(&self, schema: &str) -> bool {
         schema == "information_schema" || self.system_views.iter().any(|view| view.schema == schema)
+    }
+}
+
+/// A type with no domain in it, and the domain that it was written with.
+pub type Declared = (Type, Option<DomainUse>);
+
+pub(crate) fn without_domain((ty, domain): Declared) -> Result<Type> {
+    match domain {
+        Some(_) => Err(Error::unsupported("a domain here").hint("Use its base type, and cast the value.")),
+        None => Ok(ty),
     }
 }
 

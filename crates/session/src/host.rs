@@ -118,14 +118,10 @@ impl Host for State {
         match kind {
             Reg::Type => {
                 let name = twill_syntax::parse_type_name(name, self.dialect);
-                let domain =
-                    |name| self.with_binder(|binder| binder.namespace.domain(name).map(|own| own.id));
-                if let Some(id) = name.as_ref().ok().filter(|name| !name.is_array).and_then(domain) {
-                    return Ok(id.cast_signed());
-                }
-                let ty =
-                    name.and_then(|name| self.with_binder(|binder| binder.namespace.resolve_type(&name)));
-                Ok(ty.map_err(Error::without_position)?.oid().into())
+                let declared =
+                    name.and_then(|name| self.with_binder(|binder| binder.namespace.declared_type(&name)));
+                let (ty, domain) = declared.map_err(Error::without_position)?;
+                Ok(domain.map_or(ty.oid().into(), |own| own.oid().cast_signed()))
             }
             _ => self.id_named(kind, name)?.map(u64::cast_signed).ok_or_else(|| {
                 Error::unsupported(format_args!("a name as input for type {}", Type::Reg(kind)))
@@ -139,10 +135,9 @@ impl Host for State {
 
     fn input_fault(&self, text: &str, type_name: &str) -> Result<Option<Error>> {
         let name = twill_syntax::parse_type_name(type_name, self.dialect).map_err(Error::without_position)?;
-        let ty = self.with_binder(|binder| match binder.namespace.domain(&name) {
-            Some(domain) => Ok(if name.is_array { domain.ty.array() } else { domain.ty }),
-            None => binder.namespace.resolve_type(&name).map_err(Error::without_position),
-        })?;
+        let (ty, _) = self
+            .with_binder(|binder| binder.namespace.declared_type(&name))
+            .map_err(Error::without_position)?;
         // A cast tests a domain's checks and finds a `reg*` name, but would cut a string that is too long.
         let literal = Box::new(ast::Expr { kind: ast::ExprKind::String(text.to_owned()), offset: 0 });
         let outcome = self

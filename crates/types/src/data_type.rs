@@ -225,15 +225,12 @@ impl Type {
 
     /// A row type that has no name.
     pub fn record(fields: impl IntoIterator<Item = (impl ToString, Self)>) -> Self {
-        let fields = fields.into_iter().map(|(name, ty)| (name.to_string(), ty)).collect();
-        let name = "record".to_owned();
-        Self::Record(DefinitionHandle::new(Definition {
-            oid: 2249,
-            array_oid: 2287,
-            name,
-            fields,
-            labels: Vec::new(),
-        }))
+        Self::Record(DefinitionHandle::new(Definition::record(fields)))
+    }
+
+    /// The same, for fields that a statement has chosen.
+    pub fn written_record(fields: impl IntoIterator<Item = (impl ToString, Self)>) -> crate::Result<Self> {
+        DefinitionHandle::within_limit(Definition::record(fields)).map(Self::Record)
     }
 
     pub fn is_anonymous_record(self) -> bool {

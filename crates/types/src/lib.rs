@@ -37,7 +37,7 @@ pub use decimal::Decimal;
 pub use encoding::Encoding;
 pub use error::{Error, ErrorFields, Result, SqlState};
 pub use fit::{MAX_VALUE_BYTES, check_size, fit};
-pub use interned::{Collation, Definition, DefinitionHandle, TypeHandle};
+pub use interned::{Collation, DERIVED_ARRAY, Definition, DefinitionHandle, DomainUse, TypeHandle};
 pub use interrupt::Interrupt;
 pub use interval::Interval;
 pub use interval_qualifier::Qualifier;

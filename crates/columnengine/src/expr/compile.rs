@@ -154,7 +154,7 @@ fn lacks_kernel(expr: &Expr) -> bool {
             let widens = input.ty.is_integer() || expr.ty == Type::NUMERIC || expr.ty == Type::Float8;
             !(widens && expr.ty.is_number() || (input.ty, expr.ty.base()) == (Type::Date, Type::TIMESTAMP))
         }
-        _ => matches!(expr.kind, ExprKind::Same(_)),
+        _ => matches!(expr.kind, ExprKind::Same(_) | ExprKind::Checked(..)),
     }
 }
 

@@ -113,7 +113,9 @@ impl Session<'_> {
             ("nullif", [value, other]) => return self.null_if(value.take(), other.take()),
             ("pg_typeof", [value]) => {
                 return Ok(Expr::constant(
-                    Value::Int(value.ty.oid().into()),
+                    Value::Int(
+                        self.domain_of(value).map_or(value.ty.oid().into(), |own| own.oid().cast_signed()),
+                    ),
                     Type::Reg(twill_types::Reg::Type),
                 ));
             }
@@ -127,6 +129,16 @@ impl Session<'_> {
             _ => {}
         }
         match resolve(twill_functions::functions(name), |function| &function.signature, &arguments, false) {
+            Ok(function) if name.contains("_populate_record") => {
+                let (domain, row) = (self.domain_of(&arguments[0]), Expr::null(arguments[0].ty));
+                if name.ends_with("_valid")
+                    && matches!(self.checked(row, domain)?.kind, ExprKind::Checked(..))
+                {
+                    return Err(Error::unsupported(format_args!("{name} for a type with domains")));
+                }
+                let ty = self.pass_arguments(&function.signature, &mut arguments)?;
+                self.checked(Expr::new(ExprKind::Call(function, arguments), ty), domain)
+            }
             Ok(function) => {
                 let ty = self.pass_arguments(&function.signature, &mut arguments)?;
                 self.under_collation(Expr::new(ExprKind::Call(function, arguments), ty))

@@ -130,16 +130,21 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn resolve_type(&mut self, name: &ast::TypeName) -> Result<Type> {
-        if let Some(own) = self.bound_type(name).and_then(Object::as_type) {
+        self.declared_type(name).and_then(crate::namespace::without_domain)
+    }
+
+    pub(super) fn declared_type(&mut self, name: &ast::TypeName) -> Result<crate::Declared> {
+        if let Some(object) = self.bound_type(name) {
             self.mention_type(name);
-            return Ok(if name.is_array { own.ty.array() } else { own.ty });
+            return self.binder.namespace.type_of_object(object, name);
         }
-        let ty = self.binder.namespace.resolve_type(name)?;
+        let (ty, domain) = self.binder.namespace.declared_type(name)?;
         let part = ty.element().unwrap_or(ty);
-        if part.definition().is_some() && !part.is_anonymous_record() {
-            self.bind_type(name, part.oid().into());
+        let own = (part.definition().is_some() && !part.is_anonymous_record()).then(|| part.oid().into());
+        if let Some(id) = domain.map(|domain| domain.id).or(own) {
+            self.bind_type(name, id);
         }
-        Ok(ty)
+        Ok((ty, domain))
     }
 
     pub(super) fn cast(&mut self, expr: Expr, ty: Type) -> Result<Expr> {

@@ -110,13 +110,12 @@ impl Session<'_> {
         // A constructor that meets a row value is a value too.
         let is_value = |side: &[Expr]| matches!(side, [Expr { ty: Type::Record(_) | Type::Unknown, .. }]);
         let as_value = |fields: Vec<Expr>| {
-            vec![super::row::row_of(
-                fields.into_iter().map(|expr| super::Target { name: "".into(), expr }).collect(),
-            )]
+            let fields = fields.into_iter().map(|expr| super::Target { name: "".into(), expr });
+            super::row::row_of(fields.collect()).map(|row| vec![row])
         };
         let (left, right) = match (is_value(&left), is_value(&right)) {
-            (true, false) if right.len() > 1 || left[0].ty.fields().len() == 1 => (left, as_value(right)),
-            (false, true) if left.len() > 1 || right[0].ty.fields().len() == 1 => (as_value(left), right),
+            (true, false) if right.len() > 1 || left[0].ty.fields().len() == 1 => (left, as_value(right)?),
+            (false, true) if left.len() > 1 || right[0].ty.fields().len() == 1 => (as_value(left)?, right),
             _ => (left, right),
         };
         if left.len() != right.len() {

@@ -116,17 +116,15 @@ impl Session<'_> {
             Ast::Case { operand, branches, otherwise } => self
                 .without_sets("CASE", |this| this.case(operand.as_deref(), branches, otherwise.as_deref())),
             Ast::Cast(input, name) => {
-                if let Some(checked) = self.domain_cast(input, name)? {
-                    return Ok(checked);
-                }
-                let ty = self.resolve_type(name)?;
+                let (ty, domain) = self.declared_type(name)?;
                 let expr = match &input.kind {
-                    Ast::Array(items) if matches!(ty, Type::Array(_)) => return self.array(items, Some(ty)),
+                    Ast::Array(items) if matches!(ty, Type::Array(_)) => self.array(items, Some(ty))?,
                     _ if super::coerce::has_reg(ty) => self.without_lifting(|this| this.expr(input))?,
                     _ => self.expr(input)?,
                 };
                 let offset = if expr.ty == Type::Unknown { input.offset } else { source.offset };
-                self.cast(expr, ty).map_err(|error| error.at(offset))
+                let value = self.cast(expr, ty).map_err(|error| error.at(offset))?;
+                self.cast_to_domain(value, domain)
             }
             Ast::Call(call) => self.call(call),
             Ast::Collate(input, name) => self.collate(input, name),

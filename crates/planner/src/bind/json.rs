@@ -180,6 +180,9 @@ impl Session<'_> {
         let arguments =
             [&[target, path, integer(plan.number()), type_constant(ty), on_empty, on_error], variables]
                 .concat();
+        if matches!(self.checked(Expr::null(ty), None)?.kind, ExprKind::Checked(..)) {
+            return Err(twill_types::Error::unsupported("a SQL/JSON result that has domains in it"));
+        }
         Ok(internal(if is_fixed { "JSON QUERY" } else { "JSON QUERY IN ZONE" }, arguments, ty))
     }
 

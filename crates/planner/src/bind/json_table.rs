@@ -55,7 +55,7 @@ impl Session<'_> {
         for (path, parent) in &outline.paths {
             paths.extend([self.json_path_of(path)?, integer(parent.map_or(-1, |parent| parent as i32))]);
         }
-        let paths_type = Type::record(paths.iter().map(|part| ("", part.ty)));
+        let paths_type = Type::written_record(paths.iter().map(|part| ("", part.ty)))?;
         let arguments = [
             &[target, Expr::boolean(table.fails_on_error), internal("ROW", paths, paths_type)],
             &variables[..],

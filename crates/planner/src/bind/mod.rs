@@ -41,6 +41,7 @@ mod write;
 
 pub use coerce::resolve_type;
 pub use collate::check_collatable;
+pub use domain::reshaped;
 pub use partition_key::key_expression;
 pub use respell::Purpose;
 pub use stored::TableExprs;
@@ -130,6 +131,7 @@ struct Session<'a> {
     origins: Vec<(ObjectId, Vec<ColumnId>)>,
     /// The tables whose primary key has let the statement's own text use their columns ungrouped.
     grouped_keys: Vec<ObjectId>,
+    column_domains: foldhash::HashMap<ColumnId, twill_types::DomainUse>,
     /// Collected only to write a stored text anew.
     mentions: Option<Vec<respell::Mention>>,
 }
@@ -218,6 +220,7 @@ impl<'a> Session<'a> {
             origins: Vec::new(),
             is_outermost: false,
             grouped_keys: Vec::new(),
+            column_domains: foldhash::HashMap::default(),
             mentions: None,
         }
     }

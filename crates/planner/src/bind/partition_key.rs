@@ -113,7 +113,7 @@ fn types_of(table: &Table) -> Catalog {
     let mut catalog = Catalog::default();
     for ty in table.live_columns().map(|(_, column)| column.ty.element().unwrap_or(column.ty)) {
         if let Some(&id) = UserType::ids_in(ty).last().filter(|_| !ty.is_anonymous_record()) {
-            catalog.put(Object::Type(UserType { id, schema: table.schema, ty }.into()));
+            catalog.put(Object::Type(UserType::new(id, table.schema, ty).into()));
         }
     }
     for collation in table.collations() {

@@ -7,9 +7,9 @@ use twill_types::{Result, Text, Type, bail};
 use super::{Session, Target};
 use crate::columns::{integer, internal};
 
-pub(super) fn row_of(targets: Vec<Target>) -> Expr {
-    let ty = Type::record(targets.iter().map(|target| (&target.name, target.expr.ty)));
-    internal("ROW", targets.into_iter().map(|target| target.expr).collect(), ty)
+pub(super) fn row_of(targets: Vec<Target>) -> Result<Expr> {
+    let ty = Type::written_record(targets.iter().map(|target| (&target.name, target.expr.ty)))?;
+    Ok(internal("ROW", targets.into_iter().map(|target| target.expr).collect(), ty))
 }
 
 pub(super) fn field_at(row: Expr, place: usize) -> Expr {
@@ -56,7 +56,7 @@ impl Session<'_> {
             let expr = if field.as_constant().is_some() { field } else { self.typed(field)? };
             targets.push(Target { name: format!("f{}", place + 1).into(), expr });
         }
-        Ok(row_of(targets))
+        row_of(targets)
     }
 
     pub(super) fn whole_row(&mut self, qualifier: &[Name], offset: usize) -> Result<Expr> {
@@ -68,7 +68,7 @@ impl Session<'_> {
         }
         // An outer join that finds no row gives NULL. A row that holds only NULLs is taken for that too.
         let missing = Expr::and(targets.iter().map(|target| target.expr.clone().null_test()).collect());
-        let row = row_of(targets);
+        let row = row_of(targets)?;
         let ty = row.ty;
         Ok(if is_optional { Expr::new(ExprKind::Case(vec![missing, Expr::null(ty), row]), ty) } else { row })
     }

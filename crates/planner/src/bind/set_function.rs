@@ -19,6 +19,8 @@ pub(super) struct SetCall {
     function: &'static TableFunction,
     pub arguments: Vec<Expr>,
     pub column: ColumnId,
+    /// What stands for a result, if that is more than the column.
+    checked: Option<Expr>,
 }
 
 impl SetCall {
@@ -46,9 +48,13 @@ impl Session<'_> {
             false,
         )
         .map_err(|mismatch| mismatch.of_function(name, &arguments))?;
+        let base = arguments.first().and_then(|base| self.domain_of(base));
         let ty = self.pass_arguments(&function.signature, &mut arguments)?;
         self.check_searchable(name, &arguments)?;
-        Ok(SetCall { function, column: self.columns.add_from(name, ty, &arguments), arguments })
+        let column = self.columns.add_from(name, ty, &arguments);
+        let checked =
+            name.ends_with("_populate_recordset").then(|| self.checked(self.columns.expr(column), base));
+        Ok(SetCall { function, arguments, column, checked: checked.transpose()? })
     }
 
     pub(super) fn set_function(&mut self, call: &ast::Call) -> Result<Expr> {
@@ -65,11 +71,11 @@ impl Session<'_> {
         };
         let known =
             level.set_calls.iter().find(is_same).filter(|_| !call.arguments.iter().any(Expr::is_volatile));
-        let known = known.map(|known| known.column);
+        let known = known.filter(|_| call.checked.is_none()).map(|known| known.column);
         call.column = known.unwrap_or(call.column);
-        let column = call.column;
+        let (column, checked) = (call.column, call.checked.take());
         level.set_calls.extend(known.is_none().then_some(call));
-        Ok(self.columns.expr(column))
+        Ok(checked.unwrap_or_else(|| self.columns.expr(column)))
     }
 
     /// Refuses a set-returning function in the parts of a construct that evaluates only some of them.
@@ -98,7 +104,7 @@ impl Session<'_> {
 
     fn in_step(&mut self, mut calls: Vec<SetCall>) -> Plan {
         if calls.len() == 1 {
-            let SetCall { function, arguments, column } = calls.remove(0);
+            let SetCall { function, arguments, column, .. } = calls.remove(0);
             return Plan::new(Op::TableFunction { function, arguments, column });
         }
         let ty = Type::record(calls.iter().map(|call| ("", self.columns.0[call.column].ty)));
@@ -128,10 +134,10 @@ impl Session<'_> {
             Some(_) if defined.is_empty() => {
                 bail!(SYNTAX_ERROR, "a column definition list is required for functions returning \"record\"")
             }
-            Some(_) => (name.replace("_to_", "_populate_"), vec![Expr::null(Type::record(defined))]),
+            Some(_) => (name.replace("_to_", "_populate_"), vec![Expr::null(Type::written_record(defined)?)]),
             None if defined.is_empty() => (name.to_owned(), Vec::new()),
             None if name.contains("_populate_record") => {
-                let (ty, mut given) = (Type::record(defined), self.exprs(&call.arguments)?);
+                let (ty, mut given) = (Type::written_record(defined)?, self.exprs(&call.arguments)?);
                 if let Some(base) = given.first_mut() {
                     *base = self.defined_row(base.take(), ty)?;
                 }
@@ -156,6 +162,7 @@ impl Session<'_> {
                 function,
                 arguments: vec![internal("ARRAY", vec![value], ty.array())],
                 column,
+                checked: None,
             }]);
         }
         if call.variadic {
@@ -196,7 +203,7 @@ impl Session<'_> {
             let own = self.calls_of(source).map_err(|error| error.at(name.offset))?;
             let alias = alias.filter(|_| sources.len() == 1 && own.len() == 1);
             for call in &own {
-                let expr = self.columns.expr(call.column);
+                let expr = call.checked.clone().unwrap_or_else(|| self.columns.expr(call.column));
                 let name = match alias {
                     _ if name.name.contains("_array_elements") => "value",
                     _ if name.name == "pg_partition_ancestors" => "relid",

@@ -67,6 +67,16 @@ impl Binder<'_> {
         Ok((StoredSql { grouped_keys: session.grouped_keys, ..stored }, outputs))
     }
 
+    /// Whether a view's query still gives the columns that it was made with.
+    pub fn is_intact(self, view: &twill_catalog::View) -> bool {
+        let relation = Session::new(self, Parameters::None).in_stored(&view.query, |this| {
+            this.settled_query(&twill_syntax::parse_query(&view.query.text, this.binder.dialect)?)
+        });
+        relation.is_ok_and(|own| {
+            own.outputs.iter().map(|output| output.expr.ty).eq(view.columns.iter().map(|(_, ty)| *ty))
+        })
+    }
+
     pub fn store_default(self, default: &Sourced<ast::Expr>, column: &Column) -> Result<StoredSql> {
         let mut session = Session::new(self, Parameters::None);
         session.default_from(&default.node, column)?;
@@ -204,7 +214,9 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn default(&mut self, column: &Column) -> Result<Expr> {
-        let Some(sql) = &column.default else { return Ok(Expr::null(column.ty)) };
+        let Some(sql) = column.default.as_ref().or(self.domain_default(column)) else {
+            return Ok(Expr::null(column.ty));
+        };
         self.stored_expr(sql, |this, source| this.default_from(source, column))
     }
 
@@ -225,9 +237,7 @@ impl<'a> Session<'a> {
         }
         checks.sort_by(|a, b| a.name.cmp(&b.name));
         for (position, column) in table.live_columns() {
-            if let Some(domain) = column.domain {
-                checks.extend(self.domain_checks(domain, &self.columns.expr(row[position]))?);
-            }
+            checks.extend(self.column_check(column, row[position])?);
         }
         Ok(checks)
     }

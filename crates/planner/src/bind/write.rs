@@ -396,7 +396,8 @@ impl Session<'_> {
             values.map(|(position, value)| (position, projection.add(value, &mut self.columns))).collect();
         assignments.iter().for_each(|(position, new)| row[*position] = *new);
         let generated = self.regenerate(table, &mut row, &mut assignments)?;
-        let checks = self.checks(table, &row)?;
+        let mut checks = self.checks(table, &row)?;
+        checks.retain(|check| !super::domain::checks_one_of(check, old));
         let observed = self.touches_foreign_key(table, &|position| {
             assignments.iter().any(|(assigned, _)| assigned == position)
         });

@@ -110,7 +110,7 @@ pub(crate) fn may_fail(expr: &Expr) -> bool {
             let to_text = expr.ty.is_string() && expr.ty == expr.ty.base();
             !widens && !to_text && !twill_functions::cast_is_noop(input.ty, expr.ty) && !is_fixed(expr)
         }
-        ExprKind::Subquery(_) => true,
+        ExprKind::Subquery(_) | ExprKind::Checked(..) => true,
         _ => false,
     })
 }

@@ -90,6 +90,7 @@ impl Simplifier<'_> {
             }
         }
         Ok(match expr.kind {
+            ExprKind::Checked(input, rules) if rules.is_empty() => *input,
             ExprKind::Not(input) => negate(*input),
             ExprKind::Compare(op, pair) => comparison(op, *pair),
             ExprKind::Cast { input, .. } if twill_functions::cast_is_noop(input.ty, expr.ty) => {

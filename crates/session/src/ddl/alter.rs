@@ -8,7 +8,7 @@ use twill_syntax::ast::{
     self, AlterTableAction as Action, ColumnChange, ConstraintKind, Name, ObjectKind, ObjectName,
 };
 use twill_txn::TableLock;
-use twill_types::{Error, Result, Type, bail, error};
+use twill_types::{Error, Result, bail, error};
 
 use super::constraint::check_indexable;
 use super::foreign_key::check_comparable;
@@ -44,7 +44,12 @@ fn duplicate_column(table: &Table, name: &Name) -> Error {
 }
 
 /// Refuses to change a column that a clause named, for the table or for one of its first `indexes`.
-fn check_not_partition_key(table: &Table, position: usize, verb: &str, indexes: usize) -> Result<()> {
+pub(super) fn check_not_partition_key(
+    table: &Table,
+    position: usize,
+    verb: &str,
+    indexes: usize,
+) -> Result<()> {
     let mut given = table.partitionings().filter(|(place, own)| *place < indexes && !own.automatic);
     let Some((place, _)) = given.find(|(_, own)| own.positions().any(|key| key == position)) else {
         return Ok(());
@@ -89,7 +94,8 @@ impl State {
                 (Object::Sequence(_), _) => Err(super::unfit_action(&name.name, "sequence")),
                 _ => self
                     .alter_table(object, action, only)
-                    .and_then(|()| self.settle_not_nulls(object.lock_id())),
+                    .and_then(|()| self.settle_not_nulls(object.lock_id()))
+                    .and_then(|()| self.follow_row_type(object.lock_id())),
             }?;
         }
         Ok(())
@@ -160,11 +166,6 @@ impl State {
 
     /// Changes the columns or constraints of a whole table.
     fn reshape(&self, id: ObjectId, action: &Action) -> Result<()> {
-        if let Action::AddColumn { column, .. } = action
-            && self.locked_domain(&column.type_name)?.is_some_and(|domain| !domain.checks.is_empty())
-        {
-            return Err(Error::unsupported("adding a column of a domain that has checks"));
-        }
         let table = self.table(id);
         match action {
             Action::AddColumn { column, if_not_exists, .. }
@@ -174,6 +175,7 @@ impl State {
             }
             Action::AddColumn { column, constraints, .. } => {
                 self.add_column(&table, column)?;
+                self.validate_domains(&self.table(id), [table.columns.len()])?;
                 self.tune_new_column(id, column)?;
                 self.add_constraints(id, constraints, false)
             }
@@ -229,7 +231,7 @@ impl State {
         views.into_values().collect()
     }
 
-    fn drop_column(&self, table: &Table, position: usize, cascade: bool) -> Result<()> {
+    pub(super) fn drop_column(&self, table: &Table, position: usize, cascade: bool) -> Result<()> {
         check_not_partition_key(table, position, "drop", 1)?;
         let schema = self.schema();
         for id in schema.catalog.children_of(table.id).map(|child| child.id).chain([table.id]) {
@@ -316,7 +318,7 @@ impl State {
             ColumnChange::Type { type_name, collation, using } => self.change_type(
                 table,
                 position,
-                self.locked_type(type_name)?,
+                self.locked_declared(type_name)?,
                 collation.as_ref(),
                 using.as_ref().map(|using| &using.node),
             ),
@@ -358,7 +360,7 @@ impl State {
         &self,
         table: &Table,
         position: usize,
-        ty: Type,
+        (ty, domain): twill_planner::Declared,
         collation: Option<&ast::ObjectName>,
         using: Option<&ast::Expr>,
     ) -> Result<()> {
@@ -394,8 +396,8 @@ impl State {
         }
         let mut changed = table.clone();
         changed.columns[position].ty = ty;
-        changed.columns[position].domain = None;
-        changed.set_collation(position, self.locked_collation(collation, ty)?);
+        changed.columns[position].domain = domain;
+        changed.set_collation(position, self.declared_collation(collation, (ty, domain))?);
         changed.columns[position].set_missing(twill_types::Value::Null);
         super::index::retype_expressions(&mut changed)?;
         // The default and the checks must bind with the new type too.
@@ -409,6 +411,7 @@ impl State {
         })?;
         self.rewrite(changed, &[(position, conversion)])?;
 
+        self.validate_domains(&self.table(table.id), [position])?;
         self.validate_column(table.id, position)
     }
 

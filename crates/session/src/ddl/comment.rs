@@ -31,6 +31,19 @@ impl State {
             })?;
             self.for_amendment(&found.expect("it must exist"))
         };
+        if let CommentTarget::Column(name, field) = target
+            && self.with_binder(|binder| binder.namespace.find(name).is_ok_and(|found| found.is_none()))
+            && self.with_binder(|binder| {
+                binder
+                    .namespace
+                    .type_object(name.schema.as_deref(), &name.name)
+                    .and_then(Object::as_type)
+                    .is_some()
+            })
+            && let Some(own) = self.find_type(name, false, false)?
+        {
+            return self.comment_on_field(own.id(), field, text);
+        }
         let mut object = match target {
             CommentTarget::Object(kind, name) => locked(*kind, name)?,
             CommentTarget::Column(name, _) | CommentTarget::Constraint(name, _) => {

@@ -1,6 +1,6 @@
 //! DROP, and what goes with a dropped object.
 
-use twill_catalog::{Object, ObjectId, Table};
+use twill_catalog::{Column, Object, ObjectId, Table};
 use twill_syntax::ast::{ObjectKind, ObjectName};
 use twill_txn::TableLock;
 use twill_types::{Error, Result, SqlState, error};
@@ -57,7 +57,7 @@ impl State {
 
     pub(crate) fn drop_objects(&self, mut ids: Vec<ObjectId>, cascade: bool) -> Result<()> {
         let mut known: foldhash::HashSet<_> = ids.iter().copied().collect();
-        // Tables that stay, but lose a foreign key, default or check.
+        // Tables and composite types that stay, but lose a column, foreign key, default or check.
         let mut affected = Vec::new();
         let mut place = 0;
         while let Some(&id) = ids.get(place) {
@@ -72,7 +72,10 @@ impl State {
             for dependent in schema.catalog.children(id).chain(schema.catalog.dependents(id)) {
                 let is_part = dependent.lock_id() == id
                     || matches!(dependent, Object::Policy(policy) if policy.table == id);
-                if dependent.kind() == "table" && dependent.parent() != id && !is_part {
+                if matches!(dependent, Object::Table(_) | Object::Child(_) | Object::Type(_))
+                    && dependent.schema() != id
+                    && !is_part
+                {
                     affected.push((dependent.id(), described(object)));
                 } else if known.insert(dependent.id()) {
                     let is_owned = matches!(dependent, Object::Sequence(_)) && dependent.parent() != id;
@@ -83,30 +86,46 @@ impl State {
                 }
             }
         }
-        for (id, dropped) in affected.into_iter().filter(|(id, _)| !known.contains(id)) {
+        affected.retain(|(id, _)| !known.contains(id));
+        let is_dropped = |id| known.contains(&id);
+        for &(id, ref dropped) in &affected {
             let owner = self.schema().catalog.get(id).map_or(id, Object::lock_id);
             self.lock(owner, TableLock::Exclusive)?;
             let Some(table) = self.schema().catalog.get(id).cloned() else { continue };
-            self.allow_cascade(
-                cascade,
-                &dropped,
-                &format!("a constraint or default of table {}", table.name()),
-            )?;
-            let is_dropped = |id| known.contains(&id);
+            self.allow_cascade(cascade, dropped, &format!("part of {}", described(&table)))?;
             match table {
+                Object::Type(_) => {}
                 Object::Child(_) => self.edit_child(id, |child| {
                     for (_, default) in &mut child.defaults {
                         default.take_if(|sql| is_broken(sql, &is_dropped));
                     }
                 }),
-                _ => self.change_table(id, |table| forget(table, &is_dropped, &dropped))?,
+                _ => {
+                    self.drop_lost_columns(id, &is_dropped)?;
+                    self.change_table(id, |table| forget(table, &is_dropped, dropped))?;
+                }
             }
         }
         let schema = self.schema();
         ids.iter().for_each(|id| self.remove(*id));
+        for (id, _) in affected {
+            self.drop_fields(id, &is_dropped)?;
+            self.follow_row_type(id)?;
+        }
         ids.iter()
             .filter_map(|id| schema.catalog.child(*id))
             .try_for_each(|child| self.drop_part_of(child, cascade))
+    }
+
+    fn drop_lost_columns(&self, id: ObjectId, is_dropped: &dyn Fn(ObjectId) -> bool) -> Result<()> {
+        loop {
+            let table = self.table(id);
+            let is_lost = |(_, column): &(usize, &Column)| {
+                super::composite::is_lost((column.ty, column.domain), is_dropped)
+            };
+            let Some((position, _)) = table.live_columns().find(is_lost) else { return Ok(()) };
+            self.drop_column(&table, position, true)?;
+        }
     }
 }
 
@@ -127,15 +146,6 @@ fn forget(table: &mut Table, is_dropped: &dyn Fn(ObjectId) -> bool, dropped: &st
         .retain(|key| !is_dropped(key.referenced_table) && !key.referenced_child.is_some_and(is_dropped));
     table.checks.retain(|check| !is_broken(&check.condition, is_dropped));
     for column in &mut table.columns {
-        if !column.dropped
-            && twill_catalog::UserType::ids_in(column.ty).into_iter().chain(column.domain).any(is_dropped)
-        {
-            return Err(Error::unsupported(format_args!(
-                "dropping column {} together with its type",
-                column.name
-            ))
-            .hint("Drop the column first."));
-        }
         if column.default.take_if(|default| is_broken(default, is_dropped)).is_some()
             && column.identity.is_some()
         {

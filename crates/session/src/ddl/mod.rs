@@ -4,9 +4,12 @@ mod alter;
 mod amend;
 mod collation;
 mod comment;
+mod composite;
 mod constraint;
 mod database;
+mod domain;
 mod drop;
+pub(crate) mod enums;
 mod exclude;
 mod extension;
 mod foreign_key;
@@ -354,7 +357,8 @@ impl State {
                 unreachable!("no statement renames these")
             }
         } = to.text.clone();
+        let id = object.id();
         self.put(object);
-        Ok(())
+        self.follow_row_type(id)
     }
 }

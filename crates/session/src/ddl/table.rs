@@ -132,15 +132,15 @@ impl State {
     }
 
     pub(super) fn define_column(&self, table: &mut Table, definition: &ast::ColumnDefinition) -> Result<()> {
-        if let Some(domain) = self.locked_domain(&definition.type_name)? {
-            return push_column(table, self.domain_column(definition, &domain)?);
-        }
         let serial = serial_type(&definition.type_name);
-        let mut column = Column::new(
-            definition.name.text.clone(),
-            serial.map_or_else(|| self.locked_type(&definition.type_name), Ok)?,
-        );
-        column.collation = self.locked_collation(definition.collation.as_ref(), column.ty)?;
+        let (ty, domain) =
+            serial.map_or_else(|| self.locked_declared(&definition.type_name), |ty| Ok((ty, None)))?;
+        if domain.is_some() && definition.identity.is_some() {
+            bail!(INVALID_PARAMETER_VALUE, "identity column type must be smallint, integer, or bigint");
+        }
+        let mut column = Column::new(definition.name.text.clone(), ty);
+        (column.domain, column.collation) =
+            (domain, self.declared_collation(definition.collation.as_ref(), (ty, domain))?);
         column.not_null = definition.not_null || serial.is_some() || definition.identity.is_some();
         if serial.is_some() && (definition.default.is_some() || definition.identity.is_some()) {
             bail!(

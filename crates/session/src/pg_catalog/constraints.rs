@@ -270,6 +270,11 @@ impl<'a> Scope<'a> {
                 Object::Schema(schema) => add(schema.id, "pg_namespace", 0, &schema.comment),
                 Object::Extension(own) => add(own.id, "pg_extension", 0, &own.comment),
                 Object::Collation(own) => add(object.id(), "pg_collation", 0, &own.comment),
+                Object::Type(own) => add(own.id, "pg_type", 0, &own.comment),
+                Object::Domain(own) => {
+                    add(own.id, "pg_type", 0, &own.comment);
+                    own.checks.iter().for_each(|check| add(check.id, "pg_constraint", 0, &check.comment));
+                }
                 Object::Table(table) => add(table.id, "pg_class", 0, &table.comment),
                 Object::Child(child) => add(child.id, "pg_class", 0, &child.comment),
                 Object::View(view) => add(view.id, "pg_class", 0, &view.comment),
@@ -312,6 +317,12 @@ impl<'a> Scope<'a> {
                     .iter()
                     .map(|(position, text)| (object.id(), "pg_class", number(*position), text.as_str())),
             );
+        }
+        for own in self.objects().filter_map(Object::as_type) {
+            let fields = own.ty.fields().iter().zip(1..);
+            all.extend(fields.filter_map(|((name, _), number)| {
+                Some((own.id, "pg_class", number, own.field_comments.get(name)?.as_str()))
+            }));
         }
         all
     }

@@ -1,11 +1,13 @@
 //! Domains and their checks.
 
 use twill_catalog::{Domain, Object, ObjectId};
-use twill_types::Result;
+use twill_types::{DERIVED_ARRAY, Result, Type};
 
+use super::collations::collation_id;
 use super::output::{Output, rows};
+use super::procedures::io_function;
 use super::scope::Scope;
-use super::types::{collation_of, size_of, storage_of};
+use super::types::{size_of, storage_of};
 
 impl<'a> Scope<'a> {
     fn domains(&self) -> impl Iterator<Item = &'a Domain> {
@@ -29,11 +31,47 @@ impl<'a> Scope<'a> {
             typalign: "i",
             typstorage: storage_of(domain.ty),
             typnotnull: domain.not_null,
-            typbasetype: domain.ty.oid(),
-            typtypmod: domain.ty.modifier(),
-            typcollation: collation_of(domain.ty),
+            typarray: domain.id | DERIVED_ARRAY,
+            typbasetype: domain.base.map_or(domain.ty.oid().into(), |base| base.oid()),
+            typtypmod: if domain.base.is_some() { -1 } else { domain.ty.modifier() },
+            typcollation: collation_id(domain.collation, domain.ty),
             typdefaultbin: default(domain)?,
             typdefault: default(domain)?,
+        });
+        Ok(())
+    }
+
+    /// The arrays of domains and of tables' row types. A table's is listed only if it is in use or asked for.
+    pub fn derived_arrays(&self, out: &mut Output) -> Result<()> {
+        let elements = Scope { key: self.key.map(|key| key ^ DERIVED_ARRAY), ..*self };
+        let is_held = |id: ObjectId| {
+            let mut held = self.catalog.dependents(id).flat_map(Object::held_types);
+            held.any(|ty| twill_catalog::UserType::ids_in(ty).contains(&id))
+        };
+        let is_listed = |object: &&Object| match object {
+            Object::Domain(_) => true,
+            Object::Table(table) => self.key.is_some() || is_held(table.id),
+            _ => false,
+        };
+        rows!(out, element in elements.objects().filter(is_listed) => {
+            oid: element.id() | DERIVED_ARRAY,
+            typname: format!("_{}", element.name()),
+            typnamespace: element.schema(),
+            typowner: self.catalog.owner(element.id()),
+            typlen: -1,
+            typtype: "b",
+            typcategory: "A",
+            typisdefined: true,
+            typdelim: ",",
+            typelem: element.id(),
+            typinput: io_function(Type::TEXT_ARRAY, "in"),
+            typoutput: io_function(Type::TEXT_ARRAY, "out"),
+            typreceive: io_function(Type::TEXT_ARRAY, "recv"),
+            typsend: io_function(Type::TEXT_ARRAY, "send"),
+            typalign: "i",
+            typstorage: "x",
+            typtypmod: -1,
+            typcollation: element.as_domain().map_or(0, |own| collation_id(own.collation, own.ty)),
         });
         Ok(())
     }
@@ -46,7 +84,7 @@ impl<'a> Scope<'a> {
             connamespace: domain.schema,
             contype: "c",
             conenforced: true,
-            convalidated: true,
+            convalidated: !check.not_valid,
             contypid: domain.id,
             confupdtype: " ",
             confdeltype: " ",
@@ -63,7 +101,8 @@ impl<'a> Scope<'a> {
             .find_map(|domain| Some((domain, domain.checks.iter().find(|check| check.id == id)?)));
         found
             .map(|(domain, check)| {
-                Ok(format!("CHECK ({})", self.binder.domain_text(&check.condition, domain.ty)?))
+                let validity = if check.not_valid { " NOT VALID" } else { "" };
+                Ok(format!("CHECK ({}){validity}", self.binder.domain_text(&check.condition, domain.ty)?))
             })
             .transpose()
     }

@@ -102,6 +102,9 @@ impl Scope<'_> {
     }
 
     fn type_name(&self, id: ObjectId, modifier: i32) -> Option<String> {
+        if id & twill_types::DERIVED_ARRAY != 0 {
+            return self.type_name(id ^ twill_types::DERIVED_ARRAY, -1).map(|element| element + "[]");
+        }
         let own =
             || self.user_types().flat_map(|(_, ty)| [ty, ty.array()]).find(|ty| u64::from(ty.oid()) == id);
         match Type::from_oid(id as u32).or_else(own) {

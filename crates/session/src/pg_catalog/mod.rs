@@ -111,7 +111,9 @@ fn fill(scope: &Scope, name: &str, out: &mut Output) -> Result<()> {
         "pg_constraint" => scope.constraints(out).and_then(|()| scope.domain_constraints(out)),
         "pg_depend" => scope.dependencies(out),
         "pg_description" => scope.descriptions(out),
-        "pg_type" => scope.types(out).and_then(|()| scope.domain_types(out)),
+        "pg_type" => {
+            scope.types(out).and_then(|()| scope.domain_types(out)).and_then(|()| scope.derived_arrays(out))
+        }
         "pg_collation" => scope.collations(out),
         "pg_settings" => scope.settings(out),
         "pg_extension" => scope.extensions(out),

@@ -126,7 +126,7 @@ impl<'a> Scope<'a> {
         rows!(out, (own, position, column, number) in stored => {
             attrelid: own.object.id(),
             attname: if column.dropped { format!("........pg.dropped.{number}........") } else { column.name.clone() },
-            atttypid: if column.dropped { 0 } else { column.domain.unwrap_or(column.ty.oid().into()) },
+            atttypid: if column.dropped { 0 } else { column.domain.map_or(column.ty.oid().into(), |own| own.oid()) },
             attlen: size_of(column.ty),
             attnum: number as usize,
             atttypmod: if column.domain.is_some() { -1 } else { column.ty.modifier() },
@@ -167,15 +167,18 @@ impl<'a> Scope<'a> {
                 .map(|(id, _, view)| (id, view.columns.to_vec())),
         );
         let columns = others.iter().flat_map(|(id, columns)| {
-            columns.iter().enumerate().map(move |(place, column)| (*id, place, *column))
+            let fields = self.catalog.get(*id).and_then(Object::as_type).and_then(|own| own.ty.definition());
+            columns.iter().enumerate().map(move |(place, column)| {
+                (*id, place, *column, fields.and_then(|own| own.domain_of(place)))
+            })
         });
-        rows!(out, (id, place, (name, ty)) in columns => {
+        rows!(out, (id, place, (name, ty), domain) in columns => {
             attrelid: id,
             attname: name,
-            atttypid: ty.oid(),
+            atttypid: domain.map_or(ty.oid().into(), |own| own.oid()),
             attlen: size_of(ty),
             attnum: place + 1,
-            atttypmod: ty.modifier(),
+            atttypmod: if domain.is_some() { -1 } else { ty.modifier() },
             attalign: "i",
             attstorage: super::types::storage_of(ty),
             attislocal: true,

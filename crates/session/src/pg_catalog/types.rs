@@ -30,6 +30,17 @@ pub(super) fn collation_of(ty: Type) -> ObjectId {
     }
 }
 
+/// A label that went between two has a fraction, while a `real` can tell them all apart.
+fn sort_orders(ty: Type) -> Vec<f32> {
+    let orders: Vec<_> =
+        ty.labels().iter().map(|(number, _)| *number as f32 / crate::ddl::enums::LABEL_GAP as f32).collect();
+    if orders.is_sorted_by(|a, b| a < b) {
+        orders
+    } else {
+        (1..=orders.len()).map(|place| place as f32).collect()
+    }
+}
+
 impl Scope<'_> {
     pub fn types(&self, out: &mut Output) -> Result<()> {
         let built_in =
@@ -82,6 +93,7 @@ impl Scope<'_> {
             typisdefined: true,
             typdelim: ",",
             typrelid: relation.id(),
+            typarray: relation.as_table().map_or(0, |table| table.id | twill_types::DERIVED_ARRAY),
             typinput: io_function(Type::AnyRecord, "in"),
             typoutput: io_function(Type::AnyRecord, "out"),
             typreceive: io_function(Type::AnyRecord, "recv"),
@@ -126,7 +138,7 @@ impl Scope<'_> {
 
     pub fn enum_labels(&self, out: &mut Output) -> Result<()> {
         let labels = self.user_types().flat_map(|(_, ty)| {
-            ty.labels().iter().zip(1..).map(move |((_, label), place)| (ty, label, place))
+            ty.labels().iter().zip(sort_orders(ty)).map(move |((_, label), place)| (ty, label, place))
         });
         rows!(out, ((ty, label, place), id) in labels.zip(1 << 30..) => {
             oid: id as u64,

@@ -1,4 +1,4 @@
-//! Statements on enum and composite types.
+//! Statements on enums, composite types and domains.
 
 use super::{Expr, Name, ObjectName, Sourced, TypeName};
 
@@ -25,12 +25,39 @@ pub enum TypeChange {
     },
     Rename(Name),
     Owner(Name),
+    SetSchema(Name),
+    /// On the type, or on one of a domain's constraints.
+    Comment {
+        constraint: Option<Name>,
+        text: Option<String>,
+    },
+    Fields(Vec<FieldChange>),
+    Domain(Box<DomainChange>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FieldChange {
+    Add(Name, TypeName),
+    Drop { name: Name, if_exists: bool },
+    Retype(Name, TypeName),
+    Rename { from: Name, to: Name },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DomainChange {
+    Default(Option<Sourced<Expr>>),
+    NotNull(bool),
+    AddCheck { name: Option<Name>, condition: Sourced<Expr>, not_valid: bool },
+    DropCheck { name: Name, if_exists: bool },
+    RenameCheck { from: Name, to: Name },
+    Validate(Name),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CreateDomain {
     pub name: ObjectName,
     pub base: TypeName,
+    pub collation: Option<ObjectName>,
     pub not_null: bool,
     pub default: Option<Sourced<Expr>>,
     pub checks: Vec<(Option<Name>, Sourced<Expr>)>,

@@ -107,6 +107,9 @@ impl Parser<'_> {
         if self.eat("extension") {
             return self.comment_on_extension().map(Ddl::Extension);
         }
+        if let Some(ddl) = self.comment_on_type()? {
+            return Ok(Ddl::Type(ddl));
+        }
         let target = if let Some(kind) = self.choose(&super::alter::KINDS) {
             CommentTarget::Object(kind, self.object_name()?)
         } else if self.eat("database") {
@@ -129,13 +132,10 @@ impl Parser<'_> {
         } else if self.eat("constraint") {
             let name = self.name()?;
             self.expect("on")?;
-            self.refuse(&["domain"])?;
             CommentTarget::Constraint(self.object_name()?, name)
         } else {
             return Err(self.other_object("COMMENT ON"));
         };
-        self.expect("is")?;
-        let text = if self.eat("null") { String::new() } else { self.string()? };
-        Ok(Ddl::Comment { target, text: Some(text).filter(|text| !text.is_empty()) })
+        Ok(Ddl::Comment { target, text: self.comment_text()? })
     }
 }

@@ -3,7 +3,7 @@
 use twill_types::Result;
 
 use super::Parser;
-use crate::ast::{CreateDomain, TypeChange, TypeDdl};
+use crate::ast::{CreateDomain, DomainChange, FieldChange, Name, TypeChange, TypeDdl, TypeName};
 
 impl Parser<'_> {
     pub(super) fn create_type(&mut self) -> Result<TypeDdl> {
@@ -16,7 +16,8 @@ impl Parser<'_> {
             return Err(self.unsupported("a type other than an enum or composite"));
         }
         self.advance();
-        let fields = if self.eat("( )") { Vec::new() } else { self.column_definitions()? };
+        let fields =
+            if self.eat("( )") { Vec::new() } else { self.parenthesized_list(Self::field_definition)? };
         Ok(TypeDdl::CreateComposite { name, fields })
     }
 
@@ -26,6 +27,7 @@ impl Parser<'_> {
         let mut domain = CreateDomain {
             name,
             base: self.type_name()?,
+            collation: None,
             not_null: false,
             default: None,
             checks: Vec::new(),
@@ -33,7 +35,7 @@ impl Parser<'_> {
         loop {
             let name = self.after("constraint", Self::name)?;
             if self.at("collate") {
-                self.collation()?;
+                domain.collation = Some(self.collation()?);
             } else if domain.default.is_none() && self.eat("default") {
                 domain.default = Some(self.sourced(Self::restricted_expr)?);
             } else if self.eat("check") {
@@ -65,10 +67,88 @@ impl Parser<'_> {
             TypeChange::Rename(self.name()?)
         } else if self.eat("owner to") {
             TypeChange::Owner(self.label()?)
+        } else if self.eat("set schema") {
+            TypeChange::SetSchema(self.name()?)
+        } else if is_domain {
+            TypeChange::Domain(Box::new(self.domain_change()?))
         } else {
-            return Err(self.unsupported("this form of ALTER"));
+            self.refuse(&["set ("])?;
+            TypeChange::Fields(self.list(Self::field_change)?)
         };
         Ok(TypeDdl::Alter { name, change, is_domain })
+    }
+
+    fn field_definition(&mut self) -> Result<(Name, TypeName)> {
+        Ok((self.name()?, self.field_type()?))
+    }
+
+    fn field_type(&mut self) -> Result<TypeName> {
+        let ty = self.type_name()?;
+        if self.at("collate") { Err(self.unsupported("COLLATE on a field")) } else { Ok(ty) }
+    }
+
+    /// Its CASCADE is about typed tables, of which there are none.
+    fn field_change(&mut self) -> Result<FieldChange> {
+        let change = if self.eat("add attribute") {
+            self.field_definition().map(|(name, ty)| FieldChange::Add(name, ty))?
+        } else if self.eat("drop attribute") {
+            FieldChange::Drop { if_exists: self.eat("if exists"), name: self.name()? }
+        } else if self.eat("rename attribute") {
+            self.renaming().map(|(from, to)| FieldChange::Rename { from, to })?
+        } else {
+            let name = self.expect("alter attribute").and_then(|()| self.name())?;
+            self.eat("set data");
+            FieldChange::Retype(name, self.expect("type").and_then(|()| self.field_type())?)
+        };
+        self.cascade();
+        Ok(change)
+    }
+
+    fn renaming(&mut self) -> Result<(Name, Name)> {
+        Ok((self.name()?, self.expect("to").and_then(|()| self.name())?))
+    }
+
+    fn domain_change(&mut self) -> Result<DomainChange> {
+        Ok(if let Some(not_null) = self.choose(&[("set not null", true), ("drop not null", false)]) {
+            DomainChange::NotNull(not_null)
+        } else if self.at("set default") || self.eat("drop default") {
+            DomainChange::Default(self.after("set default", |parser| parser.sourced(Self::expr))?)
+        } else if self.eat("drop constraint") {
+            let change = DomainChange::DropCheck { if_exists: self.eat("if exists"), name: self.name()? };
+            self.cascade();
+            change
+        } else if self.eat("rename constraint") {
+            self.renaming().map(|(from, to)| DomainChange::RenameCheck { from, to })?
+        } else if self.eat("validate constraint") {
+            DomainChange::Validate(self.name()?)
+        } else {
+            let name = self.expect("add").and_then(|()| self.after("constraint", Self::name))?;
+            if self.eat("not null") {
+                return Ok(DomainChange::NotNull(true));
+            }
+            self.expect("check")?;
+            let condition = self.parenthesized(|parser| parser.sourced(Self::expr))?;
+            DomainChange::AddCheck { name, condition, not_valid: self.eat("not valid") }
+        })
+    }
+
+    /// From after COMMENT ON, if it is about a type.
+    pub(super) fn comment_on_type(&mut self) -> Result<Option<TypeDdl>> {
+        let is_on_check =
+            self.at("constraint") && self.peek_at(3) == "domain" && !matches!(self.peek_at(4), "is" | ".");
+        let constraint = if is_on_check { self.after("constraint", Self::name)? } else { None };
+        if is_on_check {
+            self.expect("on")?;
+        }
+        let Some(is_domain) = self.choose(&[("type", false), ("domain", true)]) else {
+            return Ok(None);
+        };
+        let name = self.object_name()?;
+        Ok(Some(TypeDdl::Alter {
+            name,
+            change: TypeChange::Comment { constraint, text: self.comment_text()? },
+            is_domain,
+        }))
     }
 
     pub(super) fn drop_type(&mut self, is_domain: bool) -> Result<TypeDdl> {

@@ -5,7 +5,7 @@ use super::{JsonPath, LAST_LEVEL, Predicate, Step, Term};
 use crate::{Decimal, Error, Result, bail, json};
 
 /// Operators and steps count, as well as parentheses.
-const MAX_DEPTH: usize = 500;
+const MAX_DEPTH: usize = 1000;
 
 /// Each with the most arguments that it takes.
 const METHODS: [(&str, usize); 19] = [

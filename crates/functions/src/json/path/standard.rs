@@ -149,6 +149,7 @@ fn find(query: &Query, answer: JsonAnswer, ty: Type) -> Result<Option<Value>> {
         (JsonAnswer::Scalar, Kind::Boolean) => read(&node.0[..1]),
         (JsonAnswer::Scalar, _) => read(&node.text()?),
         (_, Kind::String) => read(node.0),
+        _ if ty.is_string() => read(node.0),
         _ => populate::convert(node, Typed(&Value::Null, ty), environment).map(Some),
     }
 }
