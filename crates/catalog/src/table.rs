@@ -154,6 +154,26 @@ pub enum Timing {
     InitiallyDeferred,
 }
 
+impl ForeignKey {
+    /// Whatever its name, and whichever child it is on.
+    pub fn means_the_same(&self, other: &Self) -> bool {
+        let meaning = |key: &Self| {
+            (
+                key.referenced_table,
+                key.referenced_child,
+                key.match_full,
+                key.on_delete,
+                key.on_update,
+                key.timing,
+                key.not_enforced,
+            )
+        };
+        meaning(self) == meaning(other)
+            && (&self.columns, &self.referenced_columns, &self.set_columns)
+                == (&other.columns, &other.referenced_columns, &other.set_columns)
+    }
+}
+
 impl Check {
     /// The column, if it stands for NOT NULL.
     pub fn not_null_position(&self) -> Option<usize> {

@@ -195,7 +195,9 @@ macro_rules! walkers {
                         if let Some(crate::OnConflict { update: Some(update), .. }) = &$($mut)? insert.on_conflict {
                             all.extend(&$($mut)? update.existing);
                         }
+                        all.extend(&$($mut)? insert.placed);
                     }
+                    Op::Update(update) => all.extend(&$($mut)? update.placed),
                     _ => {}
                 }
                 all

@@ -23,11 +23,13 @@ pub struct Insert {
     /// The session must hear of each change, as it enforces foreign keys.
     pub observed: bool,
     pub gate: Option<ColumnId>,
+    /// Receives the start of the new row's locator, which is its partition.
+    pub placed: Option<ColumnId>,
 }
 
 #[derive(Clone, Debug)]
 pub struct OnConflict {
-    /// The unique indexes whose conflicts are caught, as places in [`Table::indexes`].
+    /// The unique indexes and exclusion constraints whose conflicts are caught, as places in [`Table::indexes`].
     pub arbiters: Vec<usize>,
     /// `None` is DO NOTHING.
     pub update: Option<ConflictUpdate>,
@@ -53,6 +55,7 @@ pub struct Update {
     pub checks: Vec<CheckConstraint>,
     pub observed: bool,
     pub gate: Option<ColumnId>,
+    pub placed: Option<ColumnId>,
 }
 
 #[derive(Clone, Debug)]

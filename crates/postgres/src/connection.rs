@@ -278,7 +278,12 @@ impl<'a, 'socket> Connection<'a, 'socket> {
             bail!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists");
         }
         self.portals.close(name);
-        self.portals.open(name, self.session.bind(prepared, params)?, formats);
+        let portal = self.session.bind(prepared, params)?;
+        self.portals.open(
+            name,
+            if name.is_empty() { portal } else { self.session.name_portal(name, portal) },
+            formats,
+        );
         self.output.empty_message(b'2');
         Ok(())
     }
@@ -294,7 +299,7 @@ impl<'a, 'socket> Connection<'a, 'socket> {
                 Err(missing) => describe_rows(
                     self.output,
                     Some(&self.session.cursor_columns(name).ok_or(missing)?),
-                    Formats::default(),
+                    Formats::all(self.session.is_binary_cursor(name)),
                 ),
             },
             b'S' => {
@@ -322,7 +327,13 @@ impl<'a, 'socket> Connection<'a, 'socket> {
             Err(_) => session.execute_cursor(
                 name,
                 max_rows,
-                &mut Results { session, input, output, formats: Formats::default(), fatal },
+                &mut Results {
+                    session,
+                    input,
+                    output,
+                    formats: Formats::all(session.is_binary_cursor(name)),
+                    fatal,
+                },
             )?,
         };
         if !is_complete {

@@ -11,6 +11,10 @@ use crate::output::{Encode, Output};
 pub struct Formats<'a>(pub &'a [[u8; 2]]);
 
 impl<'a> Formats<'a> {
+    pub fn all(is_binary: bool) -> Self {
+        Self(if is_binary { &[[0, 1]] } else { &[] })
+    }
+
     #[inline]
     pub fn read(fields: &mut Fields<'a>) -> Result<Self> {
         let count = fields.count()?;
@@ -104,6 +108,10 @@ impl Client for Results<'_, '_> {
         Ok(())
     }
 
+    fn prefer_binary(&mut self) {
+        self.formats = Formats::all(true);
+    }
+
     fn row(&mut self, row: Row) -> Result<()> {
         if self.output.encoding != Encoding::UTF8 {
             return self.converted_row(row);
@@ -122,6 +130,7 @@ impl Client for Results<'_, '_> {
     }
 
     fn complete(&mut self, Completion { command, rows }: Completion) -> Result<()> {
+        self.formats = Formats::default();
         self.output.notices(self.session.take_notices());
         if command.is_empty() {
             self.output.empty_message(b'I');

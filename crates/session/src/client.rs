@@ -8,6 +8,8 @@ pub trait Client {
     /// Precedes a result's rows. A portal's columns are known beforehand, so it does not call this.
     fn columns(&mut self, columns: &[OutputColumn]) -> Result<()>;
     fn row(&mut self, row: Row) -> Result<()>;
+    /// The rows up to the end of the statement come from a BINARY cursor.
+    fn prefer_binary(&mut self) {}
     /// Ends a statement. Its notices are ready in [`crate::Session::take_notices`].
     fn complete(&mut self, completion: Completion) -> Result<()>;
 

@@ -146,15 +146,15 @@ impl State {
                 );
             }
             StatementKind::Fetch { cursor, motion, returns_rows } => {
-                let cursor = self.cursor(&cursor.text)?;
-                if describe && *returns_rows {
-                    client.columns(&cursor.columns)?;
-                }
-                let rows = self.fetch(&cursor, *motion, returns_rows.then_some(client))?;
+                let rows =
+                    self.fetch_named(&cursor.text, *motion, returns_rows.then_some(client), describe)?;
                 return Ok(Completion::counted(if *returns_rows { "FETCH" } else { "MOVE" }, rows));
             }
             StatementKind::Close(Some(name)) => {
-                self.forget_cursor(&self.cursor(&name.text)?);
+                match self.named_portal(&name.text) {
+                    Some(portal) => crate::Portal::close(&portal),
+                    None => self.forget_cursor(&self.cursor(&name.text)?),
+                }
                 "CLOSE CURSOR"
             }
             StatementKind::Close(None) => {
@@ -187,9 +187,7 @@ impl State {
         Ok(match kind {
             StatementKind::Explain { .. } => Some(text_columns(&PLAN_COLUMN)),
             StatementKind::ShowTopology(_) => Some(topology_columns()),
-            StatementKind::Fetch { cursor, returns_rows: true, .. } => {
-                self.cursor(&cursor.text).ok().map(|cursor| cursor.columns.clone())
-            }
+            StatementKind::Fetch { cursor, returns_rows: true, .. } => self.fetched_columns(&cursor.text),
             StatementKind::Show(name) => Some(show_columns(name.as_ref())),
             StatementKind::Execute { name, .. } => self.prepared(&name.text)?.columns().map(<[_]>::to_vec),
             _ => None,

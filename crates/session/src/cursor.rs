@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use corosensei::{Coroutine, CoroutineResult};
+use twill_catalog::ObjectId;
 use twill_plan::{Flow, Frame};
 use twill_syntax::ast::{Declare, Motion};
 use twill_types::{Result, Value, bail, error};
@@ -26,6 +27,9 @@ pub(crate) struct Cursor {
     name: String,
     pub columns: Vec<OutputColumn>,
     pub hold: bool,
+    pub is_binary: bool,
+    /// As [`twill_planner::Bound::cursor_keys`]. Those values follow its columns in each row.
+    keys: Vec<(ObjectId, usize)>,
     scroll: Option<bool>,
     rows: RefCell<Rows>,
 }
@@ -63,7 +67,7 @@ impl Rows {
 }
 
 impl Cursor {
-    fn forward_only() -> twill_types::Error {
+    pub fn forward_only() -> twill_types::Error {
         error!(OBJECT_NOT_READY, "cursor can only scan forward")
             .hint("Declare it with SCROLL option to enable backward scan.")
     }
@@ -98,6 +102,25 @@ impl Cursor {
     fn current(&self) -> Vec<Value> {
         let rows = self.rows.borrow();
         rows.kept[(rows.position - rows.dropped - 1) as usize].clone()
+    }
+
+    /// One value of the key of the current row of a table.
+    pub fn key(&self, table: &twill_catalog::Table, place: usize) -> Result<Value> {
+        let (name, mut found) =
+            (&self.name, self.keys.iter().enumerate().filter(|(_, (own, _))| *own == table.id));
+        let (Some((before, _)), None) = (found.next(), found.next()) else {
+            return Err(error!(
+                INVALID_CURSOR_STATE,
+                "cursor \"{name}\" is not a simply updatable scan of table \"{}\"", table.name
+            )
+            .hint("Declare it FOR UPDATE."));
+        };
+        let rows = self.rows.borrow();
+        if !(1..=rows.count()).contains(&rows.position) {
+            bail!(INVALID_CURSOR_STATE, "cursor \"{name}\" is not positioned on a row");
+        }
+        let start = self.columns.len() + self.keys[..before].iter().map(|(_, count)| count).sum::<usize>();
+        Ok(self.current().swap_remove(start + place))
     }
 
     /// Calls `visit` on each row that the motion yields.
@@ -137,13 +160,18 @@ impl State {
         if !declare.hold && self.block.get() == Block::None {
             bail!(NO_ACTIVE_TRANSACTION, "DECLARE CURSOR can only be used in transaction blocks");
         }
-        if self.cursors.borrow().contains_key(&name) {
+        if self.cursors.borrow().contains_key(&name) || self.named_portal(&name).is_some() {
             bail!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists");
         }
         let planned = self.plan(compiled, &params)?;
         let outputs = planned.query.outputs.clone();
-        let columns =
-            outputs.iter().enumerate().map(|(id, column)| OutputColumn { id, ..column.clone() }).collect();
+        let keys = compiled.bound.cursor_keys.clone();
+        let visible = outputs.len() - keys.iter().map(|(_, count)| count).sum::<usize>();
+        let columns = outputs[..visible]
+            .iter()
+            .enumerate()
+            .map(|(id, column)| OutputColumn { id, ..column.clone() })
+            .collect();
         let values =
             move |frame: &Frame| outputs.iter().map(|output| frame.columns[output.id].clone()).collect();
         let mut rows = Rows::default();
@@ -168,6 +196,8 @@ impl State {
             name: name.clone(),
             columns,
             hold: declare.hold,
+            is_binary: declare.binary,
+            keys,
             scroll: declare.scroll,
             rows: rows.into(),
         });
@@ -179,6 +209,35 @@ impl State {
     pub fn cursor(&self, name: &str) -> Result<Rc<Cursor>> {
         let found = self.cursors.borrow().get(name).cloned();
         found.ok_or_else(|| error!(INVALID_CURSOR_NAME, "cursor \"{name}\" does not exist"))
+    }
+
+    /// The columns that FETCH would give.
+    pub fn fetched_columns(&self, name: &str) -> Option<Vec<OutputColumn>> {
+        match self.named_portal(name) {
+            Some(portal) => portal.try_borrow().ok()?.prepared().columns().map(<[_]>::to_vec),
+            None => self.cursor(name).ok().map(|cursor| cursor.columns.clone()),
+        }
+    }
+
+    /// FETCH, or else MOVE, on a cursor or a protocol's portal. With `describe`, the client is told the columns.
+    pub fn fetch_named(
+        &self,
+        name: &str,
+        motion: Motion,
+        mut client: Option<&mut dyn Client>,
+        describe: bool,
+    ) -> Result<u64> {
+        if let Some((client, columns)) = client.as_mut().filter(|_| describe).zip(self.fetched_columns(name))
+        {
+            if self.cursor(name).is_ok_and(|cursor| cursor.is_binary) {
+                client.prefer_binary();
+            }
+            client.columns(&columns)?;
+        }
+        match self.named_portal(name) {
+            Some(portal) => self.fetch_from_portal(&portal, motion, client),
+            None => self.fetch(&*self.cursor(name)?, motion, client),
+        }
     }
 
     /// Without a client it only moves. Returns the number of rows.
@@ -204,6 +263,11 @@ impl State {
     }
 
     pub fn close_cursors(&self) {
+        self.named_portals
+            .take()
+            .values()
+            .filter_map(std::rc::Weak::upgrade)
+            .for_each(|portal| crate::Portal::close(&portal));
         self.cursors.take().values().for_each(|cursor| self.forget_cursor(cursor));
     }
 

@@ -228,8 +228,7 @@ impl Host for State {
     }
 
     fn cursor_key(&self, cursor: &str, table: u64, place: usize) -> Result<Value> {
-        let _ = (cursor, table, place);
-        Err(Error::unsupported("WHERE CURRENT OF"))
+        self.cursor(cursor)?.key(&self.table(table), place)
     }
 
     fn system_view(

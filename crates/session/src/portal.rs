@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
-use twill_syntax::ast::StatementKind;
+use twill_syntax::ast::{Motion, StatementKind};
 use twill_types::{Error, Result, Value, bail};
 
 use crate::session::State;
@@ -15,7 +15,8 @@ use crate::{Client, Completion, OutputColumn, Prepared, Row};
 
 pub struct Portal {
     prepared: Rc<Prepared>,
-    pub(crate) transaction: u64,
+    /// `None` once it is closed.
+    transaction: Option<u64>,
     progress: Progress,
 }
 
@@ -23,6 +24,8 @@ enum Progress {
     Ready(Vec<Value>),
     Suspended(Rc<Suspended>),
     Done(Option<Completion>),
+    /// It has a name, by which FETCH and CLOSE reach the same portal.
+    Shared(Rc<RefCell<Portal>>),
 }
 
 type Run = Coroutine<(), Vec<Value>, Result<Completion>>;
@@ -38,11 +41,26 @@ impl Suspended {
 
 impl Portal {
     pub(crate) fn new(prepared: Rc<Prepared>, params: Vec<Value>, transaction: u64) -> Self {
-        Self { prepared, transaction, progress: Progress::Ready(params) }
+        Self { prepared, transaction: Some(transaction), progress: Progress::Ready(params) }
     }
 
     pub fn prepared(&self) -> &Rc<Prepared> {
         &self.prepared
+    }
+
+    #[inline]
+    pub(crate) fn is_live(&self, state: &State) -> bool {
+        match &self.progress {
+            Progress::Shared(inner) => inner.borrow().is_live(state),
+            _ => self.transaction == Some(state.transactions_ended.get()),
+        }
+    }
+
+    /// One that is running stays.
+    pub(crate) fn close(portal: &RefCell<Self>) {
+        if let Ok(mut portal) = portal.try_borrow_mut() {
+            (portal.transaction, portal.progress) = (None, Progress::Done(None));
+        }
     }
 
     /// Returns `None` if it stopped at `max_rows`.
@@ -52,6 +70,9 @@ impl Portal {
         max_rows: Option<u64>,
         client: &mut dyn Client,
     ) -> Result<Option<Completion>> {
+        if let Progress::Shared(inner) = &self.progress {
+            return inner.borrow_mut().execute(state, max_rows, client);
+        }
         let returns_rows = self.prepared.columns().is_some();
         let suspended = match std::mem::replace(&mut self.progress, Progress::Done(None)) {
             Progress::Ready(params) if max_rows.is_some() && returns_rows => self.start(state, params)?,
@@ -65,7 +86,7 @@ impl Portal {
                     self.complete(Completion { rows: completion.rows.map(|_| 0), ..completion }),
                 ));
             }
-            Progress::Done(_) => bail!(OBJECT_NOT_READY, "portal cannot be run"),
+            Progress::Done(_) | Progress::Shared(_) => bail!(OBJECT_NOT_READY, "portal cannot be run"),
         };
         let Some(mut run) = suspended.0.take() else { bail!(INVALID_CURSOR_NAME, "portal does not exist") };
         let columns = self.prepared.columns().into_iter().flatten().enumerate();
@@ -106,7 +127,7 @@ impl Portal {
         let stack = crate::stacks::borrow()?;
         let (own, prepared) = (state.clone(), self.prepared.clone());
         let run = Coroutine::with_stack(stack, move |yielder, ()| {
-            own.run_prepared(&prepared, params, &mut Pausing(yielder), false)
+            own.run_prepared(&prepared, params, &mut Pausing(Some(yielder)), false)
         });
         let suspended = Rc::new(Suspended(RefCell::new(Some(run))));
         state.transaction().portals.push(Rc::downgrade(&suspended));
@@ -114,7 +135,54 @@ impl Portal {
     }
 }
 
-struct Pausing<'a>(&'a Yielder<(), Vec<Value>>);
+impl State {
+    pub fn name_portal(&self, name: &str, portal: Portal) -> Portal {
+        let (prepared, inner) = (portal.prepared.clone(), Rc::new(RefCell::new(portal)));
+        let mut named = self.named_portals.borrow_mut();
+        if named.len() == named.capacity() {
+            named.retain(|_, known| known.strong_count() > 0);
+        }
+        named.insert(name.to_owned(), Rc::downgrade(&inner));
+        Portal { prepared, transaction: None, progress: Progress::Shared(inner) }
+    }
+
+    pub fn named_portal(&self, name: &str) -> Option<Rc<RefCell<Portal>>> {
+        let portal = self.named_portals.borrow().get(name)?.upgrade()?;
+        let is_live = portal.try_borrow().map_or(true, |portal| portal.is_live(self));
+        is_live.then_some(portal)
+    }
+
+    /// A portal only goes forward. Without a client it only moves. Returns the number of rows.
+    pub fn fetch_from_portal(
+        &self,
+        portal: &RefCell<Portal>,
+        motion: Motion,
+        client: Option<&mut dyn Client>,
+    ) -> Result<u64> {
+        let (skipped, count) = match motion {
+            Motion::Through(count @ 1..) => (0, count.unsigned_abs()),
+            Motion::Relative(count @ 1..) => (count.unsigned_abs() - 1, 1),
+            Motion::Absolute(1..) => {
+                return Err(Error::unsupported("an absolute position in a protocol's portal"));
+            }
+            _ => return Err(crate::cursor::Cursor::forward_only()),
+        };
+        let portal = portal.try_borrow_mut().ok().filter(|portal| portal.prepared.columns().is_some());
+        let Some(mut portal) = portal else { bail!(OBJECT_NOT_READY, "portal cannot be run") };
+        let (state, mut unread) = (self.this.upgrade().expect("the session is running"), Pausing(None));
+        if skipped > 0 {
+            portal.execute(&state, Some(skipped), &mut unread)?;
+        }
+        let ended = match client {
+            Some(client) => portal.execute(&state, Some(count), client),
+            None => portal.execute(&state, Some(count), &mut unread),
+        }?;
+        Ok(ended.map_or(count, |completion| completion.rows.unwrap_or(0)))
+    }
+}
+
+/// With no coroutine to pause, it lets the rows go by.
+struct Pausing<'a>(Option<&'a Yielder<(), Vec<Value>>>);
 
 fn only_rows<T>() -> Result<T> {
     Err(Error::internal("a suspended portal yields only rows"))
@@ -122,7 +190,9 @@ fn only_rows<T>() -> Result<T> {
 
 impl Client for Pausing<'_> {
     fn row(&mut self, row: Row) -> Result<()> {
-        self.0.suspend(row.values().map(|(value, _)| value.clone()).collect());
+        if let Some(yielder) = self.0 {
+            yielder.suspend(row.values().map(|(value, _)| value.clone()).collect());
+        }
         Ok(())
     }
 

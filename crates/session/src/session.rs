@@ -65,6 +65,7 @@ pub(crate) struct State {
     pub sequence_values: RefCell<HashMap<ObjectId, i64>>,
     pub last_sequence: Cell<Option<ObjectId>>,
     pub cursors: RefCell<HashMap<String, Rc<Cursor>>>,
+    pub named_portals: RefCell<HashMap<String, Weak<RefCell<Portal>>>>,
     /// By key, and whether it is shared.
     pub advisory_locks: RefCell<HashMap<(AdvisoryKey, bool), Held>>,
     /// Those of the statement at hand.
@@ -115,6 +116,7 @@ impl Session {
             sequence_values: RefCell::default(),
             last_sequence: Cell::default(),
             cursors: RefCell::default(),
+            named_portals: RefCell::default(),
             advisory_locks: RefCell::default(),
             effects: RefCell::default(),
             is_listening: Cell::default(),
@@ -237,9 +239,14 @@ impl Session {
         Ok(Portal::new(prepared, params, self.state.transactions_ended.get()))
     }
 
+    /// Lets FETCH, MOVE and CLOSE reach a portal for as long as the one that this returns is kept.
+    pub fn name_portal(&self, name: &str, portal: Portal) -> Portal {
+        self.state.name_portal(name, portal)
+    }
+
     /// A portal ends with the transaction in which it was bound.
     pub fn is_live(&self, portal: &Portal) -> bool {
-        portal.transaction == self.state.transactions_ended.get()
+        portal.is_live(&self.state)
     }
 
     /// Runs a live portal. Returns false if it stopped at `max_rows` without completing. Outside a
@@ -265,6 +272,10 @@ impl Session {
     /// The columns of a cursor that DECLARE made, which a protocol can treat as a portal.
     pub fn cursor_columns(&self, name: &str) -> Option<Vec<crate::OutputColumn>> {
         self.state.cursor(name).ok().map(|cursor| cursor.columns.clone())
+    }
+
+    pub fn is_binary_cursor(&self, name: &str) -> bool {
+        self.state.cursor(name).is_ok_and(|cursor| cursor.is_binary)
     }
 
     /// As [`Self::execute`], for such a cursor.

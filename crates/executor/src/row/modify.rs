@@ -26,6 +26,14 @@ fn is_shut(gate: Option<ColumnId>, frame: &Frame) -> bool {
     gate.is_some_and(|gate| !frame.columns[gate].is_true())
 }
 
+#[inline]
+fn note_place(placed: Option<ColumnId>, writer: &TableWriter, row: &[u8], frame: &mut Frame) -> Result<()> {
+    if let Some(placed) = placed {
+        frame.columns[placed] = Value::Bytes(writer.partition_of(&[], row)?.to_le_bytes()[..].into());
+    }
+    Ok(())
+}
+
 impl Run<'_> {
     /// Leaves out a row that could not be changed, as the statement has changed it before or is stale.
     fn skip(&self, gate: Option<ColumnId>) -> Result<Flow> {
@@ -96,6 +104,7 @@ impl Run<'_> {
                 Some(on_conflict) => return self.upsert(insert, on_conflict, &row, frame, sink),
             }
             self.observe(insert.observed, table, None, Some(&row));
+            note_place(insert.placed, &writer, &row, frame)?;
             sink(frame)
         })
     }
@@ -133,6 +142,7 @@ impl Run<'_> {
             return Err(error);
         }
         self.observe(insert.observed, &insert.table, None, Some(row));
+        note_place(insert.placed, &writer, row, frame)?;
         // RETURNING reads these as the old row.
         for &column in on_conflict.update.iter().flat_map(|update| &update.existing) {
             frame.columns[column] = Value::Null;
@@ -190,6 +200,7 @@ impl Run<'_> {
         let mut above = Flow::More;
         if writer.update(at, &old, &new, assigns)? {
             self.observe(insert.observed, table, Some(&old), Some(&new));
+            note_place(insert.placed, &writer, &new, frame)?;
             above = sink(frame)?;
         }
         swap(frame);
@@ -224,6 +235,7 @@ impl Run<'_> {
                 return self.skip(update.gate);
             }
             self.observe(update.observed, table, Some(&old), Some(&new));
+            note_place(update.placed, &writer, &new, frame)?;
             sink(frame)
         })
     }

@@ -35,6 +35,8 @@ pub(super) struct Guard {
     /// The relations that are written, and the first column of each row that is inserted.
     targets: Vec<Use>,
     inserts: Vec<(Option<ColumnId>, Use)>,
+    /// The gates of the writes of a MERGE that has no RETURNING.
+    pub unreturned: Vec<ColumnId>,
     /// The tables whose policies are being bound.
     expanding: Vec<ObjectId>,
     pub hides_rows: bool,
@@ -117,13 +119,19 @@ impl<'a> Session<'a> {
         if let Lockable::Rows(rows) = &relation.lockable {
             self.guard.views.extend(rows.iter().map(|(_, locator)| (*locator, view)));
         }
-        let catalog = self.binder.namespace.catalog;
-        // The optimizer's estimates come from the rows that a view hides too.
-        self.guard.hides_rows |= !self.binder.namespace.actor().owns(view.object);
-        if catalog.access(view.object).is_some_and(|access| access.security_barrier) {
-            relation.plan = barrier(relation.plan);
-        }
+        relation.plan = self.guard_rows_of(view.object, relation.plan);
         relation
+    }
+
+    pub(super) fn guard_rows_of(&mut self, view: ObjectId, plan: Plan) -> Plan {
+        let namespace = self.binder.namespace;
+        // The optimizer's estimates come from the rows that a view hides too.
+        self.guard.hides_rows |= !namespace.actor().owns(view);
+        if namespace.catalog.access(view).is_some_and(|access| access.security_barrier) {
+            barrier(plan)
+        } else {
+            plan
+        }
     }
 
     pub(super) fn secure(&mut self, plan: &mut Plan) -> Result<()> {
@@ -137,7 +145,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn scan_at(&self, locator: ColumnId) -> Result<(Use, Vec<ColumnId>)> {
+    pub(super) fn scan_at(&self, locator: ColumnId) -> Result<(Use, Vec<ColumnId>)> {
         let found = self.guard.scans.iter().find(|(known, ..)| *known == locator);
         found.map(|(_, used, row)| (*used, row.clone())).ok_or_else(|| Error::internal("a scan has no role"))
     }
@@ -151,14 +159,22 @@ impl<'a> Session<'a> {
     fn apply_policies(&mut self, plan: &mut Plan) -> Result<()> {
         // The scans whose rows are changed, or else only locked.
         let (mut changed, mut locked) = (Vec::new(), Vec::new());
+        // MERGE sees the rows that it may read, and fails on one that it may not change.
+        let mut merged = Vec::new();
         plan.walk(&mut |plan| match &plan.op {
+            Op::Update(update) if update.gate.is_some() => {
+                merged.push((update.locator, PolicyCommand::Update))
+            }
+            Op::Delete(delete) if delete.gate.is_some() => {
+                merged.push((delete.locator, PolicyCommand::Delete))
+            }
             Op::Update(update) => changed.push((update.locator, PolicyCommand::Update)),
             Op::Delete(delete) => changed.push((delete.locator, PolicyCommand::Delete)),
             Op::Lock { locks, .. } => locked.extend(locks.iter().map(|lock| lock.locator)),
             _ => {}
         });
-        let deleted = changed.iter().filter(|(_, command)| *command == PolicyCommand::Delete);
-        let updated = changed.iter().filter(|(_, command)| *command == PolicyCommand::Update);
+        let deleted = changed.iter().chain(&merged).filter(|(_, command)| *command == PolicyCommand::Delete);
+        let updated = changed.iter().chain(&merged).filter(|(_, command)| *command == PolicyCommand::Update);
         let needs = deleted.map(|(locator, _)| (locator, Privileges::DELETE));
         for (locator, privilege) in needs.chain(
             updated.map(|(locator, _)| locator).chain(&locked).map(|locator| (locator, Privileges::UPDATE)),
@@ -202,9 +218,23 @@ impl<'a> Session<'a> {
             Op::Update(update) => {
                 let (used, mut row) = self.scan_at(update.locator)?;
                 if self.has_policies(used)? {
+                    self.guard_merged(used, Update, &row, &update.table, update.gate, &mut update.input)?;
                     update.assignments.iter().for_each(|(position, id)| row[*position] = *id);
                     let condition = self.new_row_permitted(used, Update, &row)?;
                     update.checks.insert(0, self.policy_check(condition, &update.table)?);
+                }
+            }
+            Op::Delete(delete) => {
+                let (used, row) = self.scan_at(delete.locator)?;
+                if self.has_policies(used)? {
+                    self.guard_merged(
+                        used,
+                        PolicyCommand::Delete,
+                        &row,
+                        &delete.table,
+                        delete.gate,
+                        &mut delete.input,
+                    )?;
                 }
             }
             Op::Insert(insert) => {
@@ -226,9 +256,33 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    /// Makes the input of one of a MERGE's writes fail at a row that the write may not change.
+    fn guard_merged(
+        &mut self,
+        used: Use,
+        command: PolicyCommand,
+        row: &[ColumnId],
+        table: &Table,
+        gate: Option<ColumnId>,
+        input: &mut Plan,
+    ) -> Result<()> {
+        let Some(gate) = gate else { return Ok(()) };
+        let condition = self.permitted(used, command, false, row)?;
+        let test = when(
+            self.columns.expr(gate),
+            self.policy_check(condition, table)?.condition,
+            Expr::boolean(true),
+        );
+        *input = input.take().filter(vec![test]);
+        Ok(())
+    }
+
     fn guard_insert(&mut self, used: Use, insert: &mut Insert) -> Result<()> {
         use PolicyCommand::{Select, Update};
-        let condition = self.new_row_permitted(used, PolicyCommand::Insert, &insert.row)?;
+        let condition = match insert.gate.is_some_and(|gate| self.guard.unreturned.contains(&gate)) {
+            true => self.permitted(used, PolicyCommand::Insert, true, &insert.row),
+            false => self.new_row_permitted(used, PolicyCommand::Insert, &insert.row),
+        }?;
         insert.checks.insert(0, self.policy_check(condition, &insert.table)?);
         let Some(update) = insert.on_conflict.as_mut().and_then(|clause| clause.update.as_mut()) else {
             return Ok(());

@@ -6,8 +6,8 @@ use twill_syntax::ast::{self, ConflictTarget};
 use twill_types::{Result, bail, error};
 
 use super::scope::Clause;
-use super::stored::table_binding;
-use super::{Parameters, Session, key_expression, position_of};
+use super::target::{Named, Rows};
+use super::{Parameters, Session, key_expression};
 use crate::rewrite::Simplifier;
 
 fn conjuncts(condition: &Expr) -> &[Expr] {
@@ -19,8 +19,8 @@ impl Session<'_> {
     pub(super) fn arbiters(
         &self,
         clause: &ast::OnConflict,
+        named: Named,
         table: &Table,
-        alias: &str,
     ) -> Result<Vec<usize>> {
         let chosen = |is_meant: &dyn Fn(&Index) -> bool| {
             let meant = || table.indexes.iter().enumerate().filter(|(_, index)| is_meant(index));
@@ -44,13 +44,11 @@ impl Session<'_> {
             ),
             Some(ConflictTarget::Columns(columns, filter)) => {
                 let column = |position: usize| Expr::column(position, table.columns[position].ty);
-                let key = |written: &ast::IndexColumn| match written.name() {
-                    Some(name) => position_of(table, name).map(column),
-                    None => self.over_positions(&written.source.node, table, alias),
-                };
-                let named = columns.iter().map(key).collect::<Result<Vec<_>>>()?;
+                let key =
+                    |written: &ast::IndexColumn| self.over_positions(&written.source.node, named, table);
                 let filter =
-                    filter.as_ref().map(|filter| self.over_positions(filter, table, alias)).transpose()?;
+                    filter.as_ref().map(|filter| self.over_positions(filter, named, table)).transpose()?;
+                let named = columns.iter().map(key).collect::<Result<Vec<_>>>()?;
                 let known = filter.as_ref().map_or(&[][..], conjuncts);
                 let is_meant = |index: &Index| {
                     let key = |position| match index.expression(position) {
@@ -82,11 +80,11 @@ impl Session<'_> {
     }
 
     /// Binds an expression as an index's is bound, so that the two can be compared.
-    fn over_positions(&self, source: &ast::Expr, table: &Table, alias: &str) -> Result<Expr> {
+    fn over_positions(&self, source: &ast::Expr, named: Named, table: &Table) -> Result<Expr> {
         let mut session = Session::new(self.binder, Parameters::None);
-        session.bindings.push(table_binding(vec![table.name.clone()], table));
-        let row = session.row_columns(table, alias);
-        let item = session.row_item(0, alias, &row);
+        let row = session.row_columns(table, named.alias);
+        let named = Named { alias: named.alias, ..session.named_target(named.name, None)? };
+        let item = session.show(named, Rows::Given(&row), twill_catalog::Privileges::INSERT)?.item;
         let mut expr = session
             .in_level(vec![item], |this| this.in_clause(Clause::RowExpression, |this| this.expr(source)))?;
         Simplifier { environment: self.binder.environment, params: None }.expr(&mut expr).map(|()| expr)

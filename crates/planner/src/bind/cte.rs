@@ -4,7 +4,8 @@ use twill_plan::{CteId, Op, Plan};
 use twill_syntax::ast::{self, QueryBody, RowStatement, SetOperator};
 use twill_types::{Error, Result, Text, Type, bail, error};
 
-use super::scope::Lockable;
+use super::scope::{FromItem, Lockable};
+use super::search::Trail;
 use super::{Relation, Session, Target};
 
 pub(super) struct Cte {
@@ -15,6 +16,8 @@ pub(super) struct Cte {
     uses: usize,
     /// False for a write without RETURNING.
     is_readable: bool,
+    /// Present while the recursive part of a query with SEARCH or CYCLE is being bound.
+    trail: Option<Trail>,
 }
 
 impl Session<'_> {
@@ -35,6 +38,7 @@ impl Session<'_> {
                 )
                 .at(table.name.offset));
             }
+            let own = self.cte_count + 1;
             let mut definition = match &table.statement {
                 RowStatement::Query(query) if with.recursive => self.recursive(table, query),
                 RowStatement::Query(query) => self.settled_query(query),
@@ -45,6 +49,9 @@ impl Session<'_> {
                 )
                 .at(table.name.offset)),
             }?;
+            if (table.search.is_some() || table.cycle.is_some()) && !recurs(&definition.plan, own) {
+                return Err(error!(SYNTAX_ERROR, "WITH query is not recursive").at(table.name.offset));
+            }
             let writes = !matches!(table.statement, RowStatement::Query(_));
             name_columns(table, &mut definition.outputs)?;
             self.push_cte(table, Some(definition.outputs.clone()));
@@ -80,14 +87,20 @@ impl Session<'_> {
             outputs,
             uses: 0,
             is_readable: true,
+            trail: None,
         });
     }
 
-    pub(super) fn cte_scan(&mut self, name: &ast::ObjectName) -> Result<Option<(Plan, Vec<Target>)>> {
-        let Some(cte) = self.ctes.iter_mut().rfind(|cte| name.schema.is_none() && cte.name == name.name)
+    pub(super) fn cte_scan(
+        &mut self,
+        name: &ast::ObjectName,
+        alias: &str,
+    ) -> Result<Option<(Plan, FromItem)>> {
+        let Some(place) = self.ctes.iter().rposition(|cte| name.schema.is_none() && cte.name == name.name)
         else {
             return Ok(None);
         };
+        let cte = &mut self.ctes[place];
         let Some(outputs) = cte.outputs.clone() else {
             return Err(error!(INVALID_RECURSION, "recursive query \"{name}\" does not have the form non-recursive-term UNION [ALL] recursive-term").at(name.offset));
         };
@@ -100,7 +113,13 @@ impl Session<'_> {
         }
         cte.uses += 1;
         let (cte, outputs) = (cte.id, self.fresh_targets(&outputs));
-        Ok(Some((Plan::new(Op::CteScan { cte, columns: outputs.iter().map(Target::id).collect() }), outputs)))
+        let mut plan = Plan::new(Op::CteScan { cte, columns: outputs.iter().map(Target::id).collect() });
+        let mut item = FromItem::of_targets(Some(alias), outputs);
+        if let Some(mut trail) = self.ctes[place].trail.take() {
+            plan = self.follow_trail(&mut trail, plan, &mut item)?;
+            self.ctes[place].trail = Some(trail);
+        }
+        Ok(Some((plan, item)))
     }
 
     fn recursive(&mut self, table: &ast::CommonTable, query: &ast::Query) -> Result<Relation> {
@@ -114,6 +133,15 @@ impl Session<'_> {
                     && query.locks.is_empty() =>
             {
                 self.with(query.with.as_ref(), |this| this.recursive_union(table, place, *all, left, right))
+            }
+            // Such a clause is refused only if the query turns out to name itself.
+            QueryBody::SetOperation { op: SetOperator::Union, .. } => {
+                self.settled_query(query).map_err(|error| match error.state {
+                    twill_types::SqlState::INVALID_RECURSION => {
+                        Error::unsupported("ORDER BY, LIMIT, OFFSET or FOR UPDATE on a recursive query")
+                    }
+                    _ => error,
+                })
             }
             _ => self.settled_query(query),
         };
@@ -131,7 +159,10 @@ impl Session<'_> {
     ) -> Result<Relation> {
         let mut first = self.settled_query(left)?;
         name_columns(table, &mut first.outputs)?;
-        self.ctes[place].outputs = Some(first.outputs.clone());
+        let (trail, added) = self.start_trail(table, &mut first)?.unzip();
+        self.ctes[place].outputs =
+            Some(first.outputs.iter().chain(added.iter().flatten()).cloned().collect());
+        self.ctes[place].trail = trail;
         let step = self.query(right)?;
         let (name, cte) = (&table.name, self.ctes[place].id);
         match self.ctes[place].uses {
@@ -147,8 +178,8 @@ impl Session<'_> {
                 "recursive reference to query \"{name}\" must not appear more than once"
             ),
         }
-        let outputs = self.fresh_targets(&first.outputs);
-        let [first, step] = self.match_columns("UNION", [first, step])?;
+        let mut outputs = self.fresh_targets(&first.outputs);
+        let [mut first, mut step] = self.match_columns("UNION", [first, step])?;
         for (number, (own, overall)) in (1..).zip(outputs.iter().zip(&first.outputs)) {
             let (own, overall) = (own.expr.ty, overall.expr.ty);
             if own != overall {
@@ -160,9 +191,18 @@ impl Session<'_> {
             {
                 return Err(Error::unsupported("a recursive UNION under a nondeterministic collation"));
             }
-            if !all && (!own.has_equality() || own == Type::Char(None)) {
+            // PostgreSQL cannot hash the last three, and so refuses them too.
+            if !all
+                && (!own.has_equality()
+                    || matches!(own, Type::Char(None) | Type::Bit(_) | Type::Varbit(_) | Type::Money))
+            {
                 return Err(Error::unsupported(format!("a recursive UNION over {own}")));
             }
+        }
+        if let Some((trail, added)) = self.ctes[place].trail.take().zip(added) {
+            self.extend_trail(table, trail, &mut step)?;
+            outputs.extend(self.fresh_targets(&added));
+            first.outputs.extend(added);
         }
         let inputs = Box::new([first, step].map(|side| {
             let ids = side.ids();
@@ -176,6 +216,12 @@ impl Session<'_> {
         });
         Ok(Relation { plan, outputs, lockable: Lockable::default() })
     }
+}
+
+fn recurs(plan: &Plan, id: CteId) -> bool {
+    let mut found = false;
+    plan.walk(&mut |plan| found |= matches!(plan.op, Op::Recursive { cte, .. } if cte == id));
+    found
 }
 
 fn name_columns(table: &ast::CommonTable, outputs: &mut [Target]) -> Result<()> {

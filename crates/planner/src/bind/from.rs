@@ -18,8 +18,6 @@ pub(super) const NULLABLE_SIDE: &str = "the nullable side of an outer join";
 /// Planning time grows faster than the number of tables.
 const MAX_ITEMS: usize = 1000;
 
-const TABLE_OID: &str = "tableoid";
-
 pub(super) struct TableItem {
     pub plan: Plan,
     pub item: FromItem,
@@ -120,8 +118,8 @@ impl Session<'_> {
     }
 
     fn named_relation(&mut self, name: &ast::ObjectName, alias: &str) -> Result<(Plan, FromItem)> {
-        if let Some((plan, targets)) = self.cte_scan(name)? {
-            return Ok((plan, FromItem::of_targets(Some(alias), targets)));
+        if let Some(scan) = self.cte_scan(name, alias)? {
+            return Ok(scan);
         }
         if let Some(view) = self.binder.namespace.system_view(name) {
             return self.system_view(view, alias);
@@ -168,18 +166,7 @@ impl Session<'_> {
             access: Access::default(),
             filter: Vec::new(),
         };
-        // A row of a table with children would have to name its own.
-        let (object, catalog) = (self.bindings[binding].object, self.binder.namespace.catalog);
-        if table.position(TABLE_OID).is_none()
-            && !catalog.get(object).is_some_and(|object| catalog.has_children(object))
-        {
-            let id = Expr::constant(twill_types::Value::Int(object.cast_signed()), Type::Oid);
-            let expr = Expr::new(
-                ExprKind::Case(vec![self.columns.expr(locator).null_test(), Expr::null(Type::Oid), id]),
-                Type::Oid,
-            );
-            item.hidden.push(ScopeColumn { name: Text::new(TABLE_OID), expr, source: None });
-        }
+        item.hidden.extend(self.table_oid(binding, Some(locator)));
         self.note_origin(binding, ids);
         TableItem { plan: Plan::new(Op::Scan(Box::new(scan))), item, locator }
     }
@@ -262,6 +249,7 @@ impl Session<'_> {
             let joined = FromItem {
                 columns: open_columns(&items),
                 lockable: Lockable::of(&items),
+                is_join: true,
                 ..FromItem::default()
             };
             self.add_item(joined.aliased(join.alias.as_ref())?)?;
@@ -338,6 +326,7 @@ impl Session<'_> {
                 name: Some(Text::new(&alias.text)),
                 columns: merged.clone(),
                 qualified_only: true,
+                is_join: true,
                 ..FromItem::default()
             });
         }

@@ -3,24 +3,21 @@
 //! A projection above the join numbers the first clause that holds for each row. Each clause that changes
 //! rows then adds a write, whose gate and values are computed only for the rows with its number.
 
-use std::sync::Arc;
-
-use twill_catalog::{Privileges, Table};
-use twill_plan::{ColumnId, CompareOp, Delete, Expr, ExprKind, Insert, JoinKind, Op, Plan, Update};
+use twill_catalog::Privileges;
+use twill_plan::{ColumnId, CompareOp, Expr, ExprKind, Insert, JoinKind, Op, Plan, Update};
 use twill_syntax::ast::{self, MatchKind, MergeAction};
-use twill_types::{Error, Result, Text, Type, Value};
+use twill_types::{Result, Text, Type, Value};
 
-use super::from::TableItem;
 use super::scope::{Clause, ScopeColumn};
-use super::write::{fitted, target_positions};
+use super::target::{Named, Rows, Shown};
+use super::write::fitted;
 use super::{Relation, Session};
 
-struct Target {
-    table: Arc<Table>,
-    binding: usize,
+struct Target<'n> {
+    named: Named<'n>,
     locator: ColumnId,
-    /// Its columns by position, as the join gives them.
-    old: Vec<ColumnId>,
+    /// Its row as the join gives it.
+    old: Shown,
 }
 
 /// The rows that one clause acts on, and what they become.
@@ -46,20 +43,17 @@ fn number(place: usize) -> Expr {
 
 impl Session<'_> {
     pub(super) fn merge(&mut self, merge: &ast::Merge) -> Result<Relation> {
-        let (table, binding) = self.target_table(&merge.table)?;
-        if self.binder.namespace.actor().is_under_policies(self.bindings[binding].object) {
-            return Err(Error::unsupported("MERGE into a table with row-level security"));
-        }
-        self.need(binding, Privileges::SELECT, None);
-        let alias = merge.alias.as_ref().map_or(&merge.table.name, |alias| &alias.text);
+        let named = self.named_target(&merge.table, merge.alias.as_ref())?;
+        self.need(named.binding, Privileges::SELECT, None);
         self.in_level(Vec::new(), |this| {
             let in_source = this.columns.add("", Type::Bool);
             let source = this
                 .joined_tables(None, std::slice::from_ref(&merge.source))?
                 .project(vec![(in_source, Expr::boolean(true))]);
-            let TableItem { plan, item, locator } = this.table_item(&table, binding, alias);
-            let target = Target { old: item.row(&table, locator), table, binding, locator };
-            this.add_item(item)?;
+            let mut old = this.show(named, Rows::Scanned, Privileges::SELECT)?;
+            let (plan, locator) = old.scan.take().expect("it was scanned");
+            this.add_item(old.item.clone())?;
+            let target = Target { named, locator, old };
             let on = vec![this.condition(Clause::On, &merge.on)?];
             let has = |kind| merge.clauses.iter().any(|clause| clause.kind == kind);
             let join = match (has(MatchKind::OnlyInSource), has(MatchKind::OnlyInTarget)) {
@@ -108,6 +102,7 @@ impl Session<'_> {
                 let (write, outcome) = this
                     .in_sight(clause.kind, |this| this.merge_write(&clause.action, &target, gate, input))?;
                 plan = Plan::new(write);
+                this.guard.unreturned.extend(merge.returning.items.is_empty().then_some(gate));
                 outcomes.push(outcome);
             }
             this.merge_returning(plan, merge, &target, &outcomes)
@@ -136,13 +131,14 @@ impl Session<'_> {
         gate: ColumnId,
         input: Plan,
     ) -> Result<(Op, Outcome)> {
-        let (table, locator) = (target.table.clone(), target.locator);
+        let (table, locator, named) = (target.old.table.clone(), target.locator, target.named);
         let gate_all =
             |values: Vec<_>| values.into_iter().map(|value| gated(gate, value)).collect::<Vec<_>>();
         match action {
             MergeAction::Update(assignments) => {
-                let (mut row, mut assigned, mut values) = (target.old.clone(), Vec::new(), Vec::new());
-                for (position, value) in self.assignments(assignments, &table, &target.old)? {
+                let (mut row, mut assigned, mut values) = (target.old.row.clone(), Vec::new(), Vec::new());
+                let assignments = self.for_table(named, &target.old, assignments)?;
+                for (position, value) in self.assignments(&assignments, &table, &target.old.row)? {
                     row[position] = self.columns.add("", table.columns[position].ty);
                     assigned.push((position, row[position]));
                     values.push((row[position], value));
@@ -152,7 +148,11 @@ impl Session<'_> {
                     .touches_foreign_key(&table, &|position| assigned.iter().any(|(own, _)| own == position));
                 let (input, checks) = (
                     input.project(gate_all(values)).project(gate_all(generated)),
-                    self.checks(&table, &row)?,
+                    [
+                        self.checks(&table, &row)?,
+                        self.show(named, Rows::Given(&row), Privileges::UPDATE)?.checks,
+                    ]
+                    .concat(),
                 );
                 let update = Update {
                     input,
@@ -162,13 +162,15 @@ impl Session<'_> {
                     checks,
                     observed,
                     gate: Some(gate),
+                    placed: None,
                 };
                 Ok((Op::Update(Box::new(update)), Outcome { gate, command: "UPDATE", new: Some(row) }))
             }
             MergeAction::Insert { columns, parts, overriding, values } => {
-                let given = fitted(&target_positions(&table, columns)?, columns, parts, values.len())?;
-                let row = self.row_columns(&table, &table.name);
-                self.note_insert(target.binding, &row);
+                let shown = self.show(named, Rows::Inserted, Privileges::INSERT)?;
+                let given =
+                    fitted(&self.inserted_positions(named, &shown, columns)?, columns, parts, values.len())?;
+                let row = shown.row;
                 self.need_on_target(Privileges::INSERT, &given);
                 self.level().clause = Clause::Values;
                 let values = self.given_values(values)?;
@@ -183,8 +185,10 @@ impl Session<'_> {
                         None => plain.push((row[position], value)),
                     }
                 }
-                let (input, checks) =
-                    (input.project(gate_all(plain)).project(gate_all(generated)), self.checks(&table, &row)?);
+                let (input, checks) = (
+                    input.project(gate_all(plain)).project(gate_all(generated)),
+                    [self.checks(&table, &row)?, shown.checks].concat(),
+                );
                 let observed = table.checks_new_rows_later();
                 let insert = Insert {
                     input,
@@ -194,13 +198,16 @@ impl Session<'_> {
                     on_conflict: None,
                     observed,
                     gate: Some(gate),
+                    placed: None,
                 };
                 Ok((Op::Insert(Box::new(insert)), Outcome { gate, command: "INSERT", new: Some(row) }))
             }
             MergeAction::Delete => {
-                let observed = self.binder.namespace.catalog.references_to(table.id).next().is_some();
-                let delete = Delete { input, table, locator, observed, gate: Some(gate) };
-                Ok((Op::Delete(Box::new(delete)), Outcome { gate, command: "DELETE", new: None }))
+                self.show(named, Rows::Given(&target.old.row), Privileges::DELETE)?;
+                Ok((
+                    self.delete_op(input, &table, locator, Some(gate)),
+                    Outcome { gate, command: "DELETE", new: None },
+                ))
             }
             MergeAction::Nothing => unreachable!("its rows have been left out"),
         }
@@ -220,27 +227,25 @@ impl Session<'_> {
                 .filter_map(|outcome| Some([Expr::column(outcome.gate, Type::Bool), value(outcome)?]));
             case(pairs.flatten().collect(), ty)
         };
-        let (new, mut projection) = (self.row_columns(&target.table, "new"), Vec::new());
-        let item = self.level().items.last_mut().expect("the target is an item");
-        for column in &mut item.columns {
-            let (position, ty) = (column.source.expect("a table's column has a position").1, column.expr.ty);
-            projection.push((
-                new[position],
-                by_outcome(&|outcome| Some(Expr::column(outcome.new.as_ref()?[position], ty)), ty),
-            ));
-            column.expr = by_outcome(
-                &|outcome| Some(Expr::column(outcome.new.as_ref().unwrap_or(&target.old)[position], ty)),
-                ty,
-            );
+        let (Target { named, old, .. }, mut projection) = (target, Vec::new());
+        let [new, current] = ["new", named.alias].map(|alias| self.row_columns(&old.table, alias));
+        for (position, column) in old.table.live_columns() {
+            let value = |row: &Vec<ColumnId>| Expr::column(row[position], column.ty);
+            projection.extend([
+                (new[position], by_outcome(&|outcome| outcome.new.as_ref().map(value), column.ty)),
+                (
+                    current[position],
+                    by_outcome(&|outcome| Some(value(outcome.new.as_ref().unwrap_or(&old.row))), column.ty),
+                ),
+            ]);
         }
+        let new = self.show(*named, Rows::Given(&new), Privileges::SELECT)?.item;
+        let mut current = self.show(*named, Rows::Given(&current), Privileges::SELECT)?.item;
         let command =
             by_outcome(&|outcome| Some(Expr::constant(Value::text(outcome.command), Type::Text)), Type::Text);
-        item.hidden = vec![ScopeColumn { name: Text::new("merge_action"), expr: command, source: None }];
-        self.returning(
-            plan.project(projection),
-            &merge.returning,
-            target.binding,
-            [Some(&target.old), Some(&new)],
-        )
+        current.hidden = vec![ScopeColumn { name: Text::new("merge_action"), expr: command, source: None }];
+        *self.level().items.last_mut().expect("the target is an item") = current;
+        let versions = if new.shows_absence() { [Some(&old.item), Some(&new)] } else { [None, None] };
+        self.returning(plan.project(projection), &merge.returning, versions)
     }
 }

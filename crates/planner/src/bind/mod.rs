@@ -11,6 +11,7 @@ mod coerce;
 mod collate;
 mod compare;
 mod cte;
+mod cursor;
 mod domain;
 mod expr;
 mod extension;
@@ -27,15 +28,18 @@ mod part;
 mod partition_key;
 mod print;
 mod respell;
+mod returning;
 mod row;
 mod scope;
+mod search;
 mod select;
 mod set_function;
 mod set_operation;
 mod stored;
 mod system_view;
+mod table_oid;
+mod target;
 mod twins;
-mod view_write;
 mod window;
 mod write;
 
@@ -45,7 +49,7 @@ pub use domain::reshaped;
 pub use partition_key::key_expression;
 pub use respell::Purpose;
 pub use stored::TableExprs;
-pub use view_write::only_source;
+pub use target::only_source;
 pub use write::{position_of, target_positions};
 
 use twill_catalog::{Binding, ObjectId};
@@ -97,6 +101,8 @@ pub struct Bound {
     pub hides_rows: bool,
     /// It is right only while the settings stay as they are.
     pub holds_settings: bool,
+    /// For a cursor, the tables whose rows' keys are the last of the outputs, each with the number of those.
+    pub cursor_keys: Vec<(ObjectId, usize)>,
     pub(crate) plan: Plan,
     pub(crate) columns: Columns,
 }
@@ -230,6 +236,7 @@ impl<'a> Session<'a> {
         let relation = self.row_statement(statement)?;
         let relation = self.settle(relation)?;
         let mut relation = self.with_names(relation);
+        let cursor_keys = self.add_cursor_keys(statement, &mut relation)?;
         self.secure(&mut relation.plan)?;
         if let Some(number) = self.parameters.iter().position(|ty| *ty == Type::Unknown) {
             bail!(INDETERMINATE_DATATYPE, "could not determine data type of parameter ${}", number + 1);
@@ -245,6 +252,7 @@ impl<'a> Session<'a> {
             relations: self.relations,
             hides_rows: self.guard.hides_rows,
             holds_settings: self.guard.holds_settings,
+            cursor_keys,
             plan: relation.plan,
             columns: self.columns,
         })

@@ -95,6 +95,7 @@ pub(super) struct FromItem {
     pub lockable: Lockable,
     /// It is a function with one result, which its name stands for.
     pub is_scalar: bool,
+    pub is_join: bool,
     /// An outer join may find no row of it.
     pub is_optional: bool,
     /// For a table itself, each primary key column's id. They determine the other columns.
@@ -253,7 +254,9 @@ impl Session<'_> {
         if let Some((binding, position)) = column.source {
             self.mention(offset, binding, super::respell::MentionKind::Column(position));
         }
-        column.expr.clone()
+        let mut expr = column.expr.clone();
+        self.complete_table_oid(&mut expr);
+        expr
     }
 
     pub(super) fn record_use(&mut self, column: &ScopeColumn) {
@@ -299,7 +302,7 @@ impl Session<'_> {
         if matches!(name.text.as_str(), "old" | "new")
             && self.levels.iter().any(|level| level.clause == Clause::Returning)
         {
-            return Err(Error::unsupported("OLD and NEW in RETURNING").at(name.offset));
+            return Err(Error::unsupported("OLD or NEW here").at(name.offset));
         }
         Err(error!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{name}\"").at(qualifier[0].offset))
     }

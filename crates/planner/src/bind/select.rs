@@ -70,10 +70,10 @@ impl Session<'_> {
     }
 
     fn values(&mut self, rows: &[Vec<ast::Expr>]) -> Result<Relation> {
-        check_row_lengths(rows)?;
         let mut rows = self.in_clause(Clause::Values, |this| {
-            rows.iter().map(|row| this.exprs(row)).collect::<Result<Vec<_>>>()
+            rows.iter().map(|row| this.row_fields(row)).collect::<Result<Vec<_>>>()
         })?;
+        check_row_lengths(&rows)?;
         let mut outputs = Vec::new();
         for place in 0..rows[0].len() {
             let ty = self.unify(rows.iter_mut().map(|row| &mut row[place]).collect(), "VALUES")?;
@@ -300,7 +300,11 @@ impl Session<'_> {
                     .at(name.offset)
                 })
             });
-            let named = Lockable::of(named.collect::<Result<Vec<_>>>()?);
+            let named = named.collect::<Result<Vec<_>>>()?;
+            if named.iter().any(|item| item.is_join) {
+                bail!(FEATURE_NOT_SUPPORTED, "FOR UPDATE cannot be applied to a join");
+            }
+            let named = Lockable::of(named);
             let is_whole = clause.of.is_empty()
                 || matches!(lockable, Lockable::Refused(cause) if *cause != super::from::NULLABLE_SIDE);
             let rows = match if is_whole { lockable } else { &named } {
@@ -330,11 +334,11 @@ impl Session<'_> {
     }
 }
 
-pub(super) fn check_row_lengths(rows: &[Vec<ast::Expr>]) -> Result<()> {
-    match rows.iter().find(|row| row.len() != rows[0].len()) {
-        Some(row) => Err(error!(SYNTAX_ERROR, "VALUES lists must all be the same length").at(row[0].offset)),
-        None => Ok(()),
+pub(super) fn check_row_lengths<T>(rows: &[Vec<T>]) -> Result<()> {
+    if rows.iter().any(|row| row.len() != rows[0].len()) {
+        bail!(SYNTAX_ERROR, "VALUES lists must all be the same length");
     }
+    Ok(())
 }
 
 /// The sort that brings equal DISTINCT ON keys together.

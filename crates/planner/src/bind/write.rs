@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Identity, Object, Privileges, Table};
+use twill_catalog::{Identity, Privileges, Table};
 use twill_plan::{
     ColumnId, ConflictUpdate, Delete, Expr, Insert, OnConflict, Op, Plan, SubqueryKind, Update,
 };
 use twill_syntax::ast::{self, ConflictAction, ExprKind as Ast, Overriding, QueryBody};
 use twill_types::{Error, Result, bail, error};
 
-use super::from::TableItem;
-use super::scope::{Clause, FromItem, Lockable};
+use super::scope::{Clause, FromItem};
 use super::select::check_row_lengths;
+use super::target::{Named, Rows, Shown};
 use super::{Projection, Relation, Session};
 
 /// The positions of the named columns, or of all columns if none is named.
@@ -56,29 +56,7 @@ pub fn position_of(table: &Table, name: &ast::Name) -> Result<usize> {
     table.position(&name.text).ok_or_else(missing)
 }
 
-impl FromItem {
-    /// A table's columns by position, with `filler` for those that are dropped.
-    pub(super) fn row(&self, table: &Table, filler: ColumnId) -> Vec<ColumnId> {
-        let mut row = vec![filler; table.columns.len()];
-        for column in &self.columns {
-            let (_, position) = column.source.expect("a table's column has a position");
-            row[position] = column.expr.as_column().expect("a table's column is a column");
-        }
-        row
-    }
-}
-
 impl Session<'_> {
-    pub(super) fn target_table(&mut self, name: &ast::ObjectName) -> Result<(Arc<Table>, usize)> {
-        match self.relation(name, true)? {
-            (object @ (Object::Table(_) | Object::Child(_)), binding) => {
-                Ok((self.rows_of(object, name), binding))
-            }
-            (Object::View(_), _) => Err(Error::unsupported("MERGE into a view").at(name.offset)),
-            (object, _) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", object.name()),
-        }
-    }
-
     /// Whether changing these positions could break a foreign key, from either end, or a constraint of a child.
     pub(super) fn touches_foreign_key(&self, table: &Table, changes: &dyn Fn(&usize) -> bool) -> bool {
         let mut incoming = self.binder.namespace.catalog.references_to(table.id);
@@ -91,76 +69,51 @@ impl Session<'_> {
                 .any(|(_, key)| key.referenced_child.is_some() || key.referenced_columns.iter().any(changes))
     }
 
-    /// `old` and `new` are the row's columns by position, where it has such a version.
-    pub(super) fn returning(
-        &mut self,
-        plan: Plan,
-        items: &[ast::SelectItem],
-        binding: usize,
-        [old, new]: [Option<&[ColumnId]>; 2],
-    ) -> Result<Relation> {
-        for (name, row) in [("old", old), ("new", new)] {
-            if items.is_empty()
-                || old.or(new).is_none()
-                || self.level().items.iter().any(|item| item.name.as_deref() == Some(name))
-            {
-                continue;
-            }
-            let mut item = FromItem {
-                qualified_only: true,
-                ..self.row_item(binding, name, row.or(old).or(new).unwrap_or_default())
-            };
-            if row.is_none() {
-                item.columns.iter_mut().for_each(|column| column.expr = Expr::null(column.expr.ty));
-            }
-            self.level().items.push(item);
-        }
-        let mut outputs = self.in_clause(Clause::Returning, |this| this.select_list(items))?;
-        for target in &mut outputs {
-            target.expr = self.typed(target.expr.take())?;
-        }
-        Ok(self.project_outputs(Relation { plan, outputs, lockable: Lockable::default() }))
-    }
-
     pub(super) fn insert(&mut self, insert: &ast::Insert) -> Result<Relation> {
-        if let Some(view) = self.target_view(&insert.table)? {
-            return self.insert_through(view, insert);
-        }
-        let (ref table, binding) = self.target_table(&insert.table)?;
-        let alias = insert.alias.as_ref().map_or(&insert.table.name, |alias| &alias.text);
-        let row = self.row_columns(table, alias);
-        self.note_origin(binding, row.clone());
-        self.note_insert(binding, &row);
+        let named = self.named_target(&insert.table, insert.alias.as_ref())?;
+        let shown = self.show(named, Rows::Inserted, Privileges::INSERT)?;
+        let positions = self.inserted_positions(named, &shown, &insert.columns)?;
         let input = self.in_level(Vec::new(), |this| {
-            this.generating(table, &row, |this, given| {
-                this.inserted_rows(insert, table, &target_positions(table, &insert.columns)?, given)
+            this.generating(&shown.table, &shown.row, |this, given| {
+                this.inserted_rows(insert, &shown.table, &positions, given)
             })
         })?;
-        let on_conflict = insert
+        let (on_conflict, old) = insert
             .on_conflict
             .as_ref()
-            .map(|clause| self.on_conflict(clause, table, binding, alias, &row))
-            .transpose()?;
+            .map(|clause| self.on_conflict(clause, named, &shown))
+            .transpose()?
+            .unzip();
+        let Shown { table, row, mut item, checks: mut of_views, .. } = shown;
         let assignments =
             on_conflict.iter().flat_map(|clause| &clause.update).flat_map(|update| &update.assignments);
         let updated: Vec<_> = assignments.map(|(position, _)| *position).collect();
         let observed = table.checks_new_rows_later()
-            || self.touches_foreign_key(table, &|position| updated.contains(position));
-        let (checks, item) = (self.checks(table, &row)?, self.row_item(binding, alias, &row));
-        let old = on_conflict.as_ref().and_then(|clause| Some(clause.update.as_ref()?.existing.clone()));
-        let new = row.clone();
+            || self.touches_foreign_key(&table, &|position| updated.contains(position));
+        let (mut checks, placed) =
+            (self.checks(&table, &row)?, self.place(named, &insert.returning, &mut item));
+        // A proposed row that meets a conflict is never written, and so need not be in the view.
+        if on_conflict.is_none() {
+            checks.append(&mut of_views);
+        }
         let plan = Plan::new(Op::Insert(Box::new(Insert {
             input,
-            table: table.clone(),
+            table,
             row,
             checks,
             on_conflict,
             observed,
             gate: None,
+            placed,
         })));
-        self.in_level(vec![item], |this| {
-            this.returning(plan, &insert.returning, binding, [old.as_deref(), Some(&new)])
-        })
+        let plan = plan.filter(of_views.into_iter().map(|check| check.condition).collect());
+        let old = old.flatten();
+        let versions = if old.as_ref().is_none_or(FromItem::shows_absence) {
+            [old.as_ref(), Some(&item)]
+        } else {
+            [None, None]
+        };
+        self.in_level(vec![item.clone()], |this| this.returning(plan, &insert.returning, versions))
     }
 
     /// A plan that sets every column of `row`.
@@ -266,25 +219,31 @@ impl Session<'_> {
         }
     }
 
+    /// With DO UPDATE, also gives the item for the row that was there.
     fn on_conflict(
         &mut self,
         clause: &ast::OnConflict,
-        table: &Table,
-        binding: usize,
-        alias: &str,
-        proposed: &[ColumnId],
-    ) -> Result<OnConflict> {
-        let arbiters = self.arbiters(clause, table, alias)?;
-        if clause.target.is_some() {
-            let indexes = arbiters.iter().map(|place| &table.indexes[*place]);
-            let keys = indexes.flat_map(|index| {
-                (0..table.columns.len())
-                    .filter(|position| index.uses(*position) && !index.included.contains(position))
-            });
-            keys.for_each(|position| self.note_read(binding, position));
+        named: Named,
+        proposed: &Shown,
+    ) -> Result<(OnConflict, Option<FromItem>)> {
+        let table = &proposed.table;
+        let arbiters = self.arbiters(clause, named, table)?;
+        for index in arbiters.iter().map(|place| &table.indexes[*place]).filter(|_| clause.target.is_some()) {
+            let keys: Vec<_> = index
+                .positions()
+                .chain(index.computed_from())
+                .filter_map(|position| proposed.row.get(position))
+                .collect();
+            let read = proposed
+                .item
+                .columns
+                .iter()
+                .filter(|column| column.expr.as_column().is_some_and(|id| keys.contains(&&id)));
+            read.filter_map(|column| column.source)
+                .for_each(|(binding, position)| self.note_read(binding, position));
         }
         let ConflictAction::Update { assignments, filter } = &clause.action else {
-            return Ok(OnConflict { arbiters, update: None });
+            return Ok((OnConflict { arbiters, update: None }, None));
         };
         if clause.target.is_none() {
             return Err(error!(
@@ -293,15 +252,20 @@ impl Session<'_> {
             )
             .at(clause.offset));
         }
-        let existing = self.row_columns(table, alias);
+        let existing = self.row_columns(table, named.alias);
+        let old = self.show(named, Rows::Given(&existing), Privileges::UPDATE)?;
+        let assignments = self.for_table(named, &old, assignments)?;
         let items =
-            vec![self.row_item(binding, alias, &existing), self.row_item(binding, "excluded", proposed)];
+            vec![old.item.clone(), FromItem { name: Some("excluded".into()), ..proposed.item.clone() }];
         self.in_level(items, |this| {
-            let mut assignments = this.assignments(assignments, table, &existing)?;
+            let mut assignments = this.assignments(&assignments, table, &existing)?;
             this.regenerate_conflicting(table, &existing, &mut assignments)?;
             let condition =
                 filter.as_ref().map(|filter| this.condition(Clause::Where, filter)).transpose()?;
-            Ok(OnConflict { arbiters, update: Some(ConflictUpdate { existing, condition, assignments }) })
+            Ok((
+                OnConflict { arbiters, update: Some(ConflictUpdate { existing, condition, assignments }) },
+                Some(old.item),
+            ))
         })
     }
 
@@ -329,6 +293,13 @@ impl Session<'_> {
                         name,
                         self.with_part(whole, path, value).map_err(|error| error.at(name.offset))?,
                     ));
+                }
+                ast::Assignment::Row(names, sources) => {
+                    let fields = self.row_fields(sources)?;
+                    if fields.len() != names.len() {
+                        bail!(SYNTAX_ERROR, "number of columns does not match number of values");
+                    }
+                    values.extend(names.iter().zip(fields.into_iter().map(Some)));
                 }
                 ast::Assignment::Subquery(names, query) => {
                     let Relation { plan, outputs, .. } = self.subquery(query)?;
@@ -368,84 +339,87 @@ impl Session<'_> {
         Ok(bound)
     }
 
-    /// The rows that UPDATE or DELETE acts on, and their locator.
-    pub(super) fn rows_to_change(
+    /// The rows that UPDATE or DELETE acts on, and their locator. The target becomes the first item.
+    fn rows_to_change(
         &mut self,
-        TableItem { plan, item, locator }: TableItem,
+        named: Named,
+        old: &mut Shown,
         others: &[ast::TableRef],
-        filter: Option<&ast::Expr>,
+        filter: &ast::RowFilter,
     ) -> Result<(Plan, ColumnId)> {
+        let (plan, locator) = old.scan.take().expect("it was scanned");
         let plan = self.joined_tables(Some(plan), others)?;
-        self.add_item(item)?;
+        self.add_item(old.item.clone())?;
         self.level().items.rotate_right(1);
-        Ok((self.where_clause(plan, filter)?, locator))
-    }
-
-    /// Also gives the new row's columns, by position.
-    pub(super) fn update_plan(
-        &mut self,
-        plan: Plan,
-        table: &Arc<Table>,
-        locator: ColumnId,
-        old: &[ColumnId],
-        written: &[ast::Assignment],
-    ) -> Result<(Plan, Vec<ColumnId>)> {
-        let (mut projection, mut row) = (Projection::over(&plan), old.to_vec());
-        let values = self.assignments(written, table, old)?.into_iter();
-        let mut assignments: Vec<_> =
-            values.map(|(position, value)| (position, projection.add(value, &mut self.columns))).collect();
-        assignments.iter().for_each(|(position, new)| row[*position] = *new);
-        let generated = self.regenerate(table, &mut row, &mut assignments)?;
-        let mut checks = self.checks(table, &row)?;
-        checks.retain(|check| !super::domain::checks_one_of(check, old));
-        let observed = self.touches_foreign_key(table, &|position| {
-            assignments.iter().any(|(assigned, _)| assigned == position)
-        });
-        let input = plan.project(projection.exprs).project(generated);
-        let update =
-            Update { input, table: table.clone(), locator, assignments, checks, observed, gate: None };
-        Ok((Plan::new(Op::Update(Box::new(update))), row))
-    }
-
-    pub(super) fn delete_plan(&self, input: Plan, table: &Arc<Table>, locator: ColumnId) -> Plan {
-        let observed = self.binder.namespace.catalog.references_to(table.id).next().is_some();
-        Plan::new(Op::Delete(Box::new(Delete { input, table: table.clone(), locator, observed, gate: None })))
+        let plan = match filter {
+            ast::RowFilter::Condition(condition) => self.where_clause(plan, condition.as_ref()),
+            ast::RowFilter::CurrentOf(_) if named.view.is_some() => {
+                Err(Error::unsupported("WHERE CURRENT OF on a view"))
+            }
+            ast::RowFilter::CurrentOf(cursor) => self.current_of(cursor, plan, &old.table, locator),
+        };
+        Ok((plan?, locator))
     }
 
     pub(super) fn update(&mut self, update: &ast::Update) -> Result<Relation> {
-        if let Some(view) = self.target_view(&update.table)? {
-            return self.update_through(view, update);
-        }
-        let (ref table, binding) = self.target_table(&update.table)?;
-        let alias = update.alias.as_ref().map_or(&update.table.name, |alias| &alias.text);
+        let named = self.named_target(&update.table, update.alias.as_ref())?;
+        let mut old = self.show(named, Rows::Scanned, Privileges::UPDATE)?;
+        let written = self.for_table(named, &old, &update.assignments)?;
         self.in_level(Vec::new(), |this| {
-            let scan = this.table_item(table, binding, alias);
-            let (plan, locator) = this.rows_to_change(scan, &update.from, update.filter.as_ref())?;
-            let old = this.level().items[0].row(table, locator);
-            let (plan, row) = this.update_plan(plan, table, locator, &old, &update.assignments)?;
-            // From here on, the table's names mean the new row.
-            for column in &mut this.level().items[0].columns {
-                column.expr = Expr::column(
-                    row[column.source.expect("a table's column has a position").1],
-                    column.expr.ty,
-                );
-            }
-            this.returning(plan, &update.returning, binding, [Some(&old), Some(&row)])
+            let (plan, locator) = this.rows_to_change(named, &mut old, &update.from, &update.filter)?;
+            let (table, mut projection, mut row) =
+                (old.table.clone(), Projection::over(&plan), old.row.clone());
+            let values = this.assignments(&written, &table, &old.row)?.into_iter();
+            let mut assignments: Vec<_> = values
+                .map(|(position, value)| (position, projection.add(value, &mut this.columns)))
+                .collect();
+            assignments.iter().for_each(|(position, new)| row[*position] = *new);
+            let generated = this.regenerate(&table, &mut row, &mut assignments)?;
+            let mut new = this.show(named, Rows::Given(&row), Privileges::UPDATE)?;
+            let mut checks = this.checks(&table, &row)?;
+            checks.retain(|check| !super::domain::checks_one_of(check, &old.row));
+            checks.append(&mut new.checks);
+            let observed = this.touches_foreign_key(&table, &|position| {
+                assignments.iter().any(|(assigned, _)| assigned == position)
+            });
+            let (input, placed) = (
+                plan.project(projection.exprs).project(generated),
+                this.place(named, &update.returning, &mut new.item),
+            );
+            let plan = Plan::new(Op::Update(Box::new(Update {
+                input,
+                table,
+                locator,
+                assignments,
+                checks,
+                observed,
+                gate: None,
+                placed,
+            })));
+            // From here on, the target's names mean the new row.
+            this.level().items[0] = new.item.clone();
+            this.returning(plan, &update.returning, [Some(&old.item), Some(&new.item)])
         })
     }
 
+    pub(super) fn delete_op(
+        &self,
+        input: Plan,
+        table: &Arc<Table>,
+        locator: ColumnId,
+        gate: Option<ColumnId>,
+    ) -> Op {
+        let observed = self.binder.namespace.catalog.references_to(table.id).next().is_some();
+        Op::Delete(Box::new(Delete { input, table: table.clone(), locator, observed, gate }))
+    }
+
     pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Relation> {
-        if let Some(view) = self.target_view(&delete.table)? {
-            return self.delete_through(view, delete);
-        }
-        let (ref table, binding) = self.target_table(&delete.table)?;
-        let alias = delete.alias.as_ref().map_or(&delete.table.name, |alias| &alias.text);
+        let named = self.named_target(&delete.table, delete.alias.as_ref())?;
+        let mut old = self.show(named, Rows::Scanned, Privileges::DELETE)?;
         self.in_level(Vec::new(), |this| {
-            let scan = this.table_item(table, binding, alias);
-            let (input, locator) = this.rows_to_change(scan, &delete.using, delete.filter.as_ref())?;
-            let plan = this.delete_plan(input, table, locator);
-            let old = this.level().items[0].row(table, locator);
-            this.returning(plan, &delete.returning, binding, [Some(&old), None])
+            let (input, locator) = this.rows_to_change(named, &mut old, &delete.using, &delete.filter)?;
+            let plan = Plan::new(this.delete_op(input, &old.table, locator, None));
+            this.returning(plan, &delete.returning, [Some(&old.item), None])
         })
     }
 }

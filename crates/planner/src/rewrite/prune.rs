@@ -62,6 +62,8 @@ fn drop_unused_results(plan: &mut Plan, wanted: &ColumnSet) {
         Op::Project { exprs, .. } => exprs.retain(|(id, expr)| wanted.contains(id) || expr.is_volatile()),
         Op::Aggregate { calls, .. } => calls.retain(|call| wanted.contains(&call.output)),
         Op::Window(window) => window.calls.retain(|call| wanted.contains(&call.output)),
+        Op::Insert(insert) => _ = insert.placed.take_if(|id| !wanted.contains(id)),
+        Op::Update(update) => _ = update.placed.take_if(|id| !wanted.contains(id)),
         Op::Append { inputs, columns } => {
             for (_, own) in inputs {
                 let mut results = columns.iter();

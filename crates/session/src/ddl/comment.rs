@@ -23,13 +23,7 @@ impl State {
     pub(super) fn comment(&self, target: &CommentTarget, text: Option<String>) -> Result<()> {
         // Readers and writers go on.
         let locked = |kind, name| {
-            let found = self.find_locked(kind, name, false, TableLock::Read).map_err(|error| match kind {
-                ObjectKind::Index if error.state == twill_types::SqlState::UNDEFINED_OBJECT => {
-                    error!(UNDEFINED_TABLE, "relation \"{name}\" does not exist")
-                }
-                _ => error,
-            })?;
-            self.for_amendment(&found.expect("it must exist"))
+            self.for_amendment(&self.find_locked(kind, name, false, TableLock::Read)?.expect("it must exist"))
         };
         if let CommentTarget::Column(name, field) = target
             && self.with_binder(|binder| binder.namespace.find(name).is_ok_and(|found| found.is_none()))

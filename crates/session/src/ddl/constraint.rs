@@ -308,6 +308,12 @@ impl State {
         let ast::Constraint { not_enforced, no_inherit, .. } = *constraint;
         let not_valid = not_enforced || (constraint.not_valid && !is_new);
         self.edit_table(table.id, |table| {
+            // A table's check takes the place of its children's own.
+            table.checks.retain(|own| {
+                child.is_some()
+                    || own.name != name
+                    || !super::layout::is_same_text(&own.condition.text, &condition.text)
+            });
             table.checks.push(Check {
                 name,
                 condition,

@@ -42,7 +42,13 @@ impl State {
                 true => Ok(()),
                 false => actor.require_owner(object),
             };
-            match self.find_permitted(kind, name, if_exists, TableLock::Exclusive, &permit)? {
+            let found = self.find_permitted(kind, name, if_exists, TableLock::Exclusive, &permit);
+            match found.map_err(|error| match error.state {
+                SqlState::UNDEFINED_TABLE if kind == ObjectKind::Index => {
+                    Error::new(SqlState::UNDEFINED_OBJECT, error.to_string())
+                }
+                _ => error,
+            })? {
                 Some(Object::Table(table)) if kind == ObjectKind::Index => {
                     self.drop_index(&table, &name.name, cascade)?
                 }

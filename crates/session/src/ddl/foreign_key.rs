@@ -132,7 +132,13 @@ impl State {
         if !is_new && !key.not_valid {
             self.validate_foreign_key(table, &key)?;
         }
-        self.edit_table(table.id, |table| table.foreign_keys.push(key))
+        self.edit_table(table.id, |table| {
+            // A table's key takes the place of its children's own.
+            table
+                .foreign_keys
+                .retain(|own| child.is_some() || own.child.is_none() || !own.means_the_same(&key));
+            table.foreign_keys.push(key)
+        })
     }
 
     /// Foreign keys are the only triggers that a table has.

@@ -255,7 +255,6 @@ impl State {
                     name.schema.as_deref().unwrap_or_default()
                 ),
                 ObjectKind::Schema => error!(UNDEFINED_SCHEMA, "schema \"{own}\" does not exist"),
-                ObjectKind::Index => error!(UNDEFINED_OBJECT, "index \"{own}\" does not exist"),
                 _ => error!(UNDEFINED_TABLE, "{expected} \"{own}\" does not exist"),
             };
             return self.skip_or_fail(if_exists, missing).map(|()| None);

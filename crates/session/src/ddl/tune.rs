@@ -197,6 +197,9 @@ impl State {
         };
         match change {
             Tuning::Nothing => Ok(()),
+            Tuning::Logged(_) if self.schema().catalog.is_partitioned(object) => {
+                Err(super::unfit_action(object.name(), "partitioned table"))
+            }
             Tuning::Logged(is_logged) => {
                 for id in self.owned_sequences(id, None).iter().map(|sequence| sequence.id).chain([id]) {
                     self.lock(id, TableLock::Exclusive)?;

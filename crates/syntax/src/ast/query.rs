@@ -15,6 +15,8 @@ pub struct Query {
     pub locks: Vec<Locking>,
     /// For a subquery in an expression, a hash of its tokens. The same one may be written again in GROUP BY.
     pub spelling: Option<[u64; 2]>,
+    /// It is the query of a cursor, which WHERE CURRENT OF may name.
+    pub is_cursor: bool,
     pub offset: usize,
 }
 
@@ -42,6 +44,7 @@ pub enum SetOperator {
 #[derive(Clone, Debug, PartialEq)]
 pub struct With {
     pub recursive: bool,
+    /// Each comes after the others that it reads.
     pub tables: Vec<CommonTable>,
 }
 
@@ -51,6 +54,39 @@ pub struct CommonTable {
     pub columns: Vec<Name>,
     pub materialized: Option<bool>,
     pub statement: RowStatement,
+    pub search: Option<Search>,
+    pub cycle: Option<Cycle>,
+}
+
+/// `SEARCH DEPTH|BREADTH FIRST BY columns SET order`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Search {
+    pub is_breadth_first: bool,
+    pub columns: Vec<Name>,
+    pub order: Name,
+}
+
+/// `CYCLE columns SET mark [TO found DEFAULT otherwise] USING path`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cycle {
+    pub columns: Vec<Name>,
+    pub mark: Name,
+    pub values: Option<Box<[Expr; 2]>>,
+    pub path: Name,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Returning {
+    /// Other names for `old` and `new`.
+    pub aliases: [Option<Name>; 2],
+    pub items: Vec<SelectItem>,
+}
+
+/// The WHERE of UPDATE or DELETE.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RowFilter {
+    Condition(Option<Expr>),
+    CurrentOf(Name),
 }
 
 /// What can be planned: a statement that reads or changes rows.
@@ -198,7 +234,7 @@ pub struct Insert {
     /// `None` for DEFAULT VALUES.
     pub source: Option<Query>,
     pub on_conflict: Option<OnConflict>,
-    pub returning: Vec<SelectItem>,
+    pub returning: Returning,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -242,6 +278,8 @@ pub enum Assignment {
     Part(Name, Vec<super::Accessor>, Expr),
     /// `SET (a, b) = (SELECT ...)`
     Subquery(Vec<Name>, Box<Query>),
+    /// `SET (a, b) = ROW(t.*)`, whose values cannot be counted yet.
+    Row(Vec<Name>, Vec<Expr>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -251,8 +289,8 @@ pub struct Update {
     pub alias: Option<Name>,
     pub assignments: Vec<Assignment>,
     pub from: Vec<TableRef>,
-    pub filter: Option<Expr>,
-    pub returning: Vec<SelectItem>,
+    pub filter: RowFilter,
+    pub returning: Returning,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -261,8 +299,8 @@ pub struct Delete {
     pub table: ObjectName,
     pub alias: Option<Name>,
     pub using: Vec<TableRef>,
-    pub filter: Option<Expr>,
-    pub returning: Vec<SelectItem>,
+    pub filter: RowFilter,
+    pub returning: Returning,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -274,7 +312,7 @@ pub struct Merge {
     pub on: Expr,
     /// The parser has refused one that could never be reached.
     pub clauses: Vec<MergeClause>,
-    pub returning: Vec<SelectItem>,
+    pub returning: Returning,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -149,6 +149,7 @@ pub struct Declare {
     /// Whether it said SCROLL or NO SCROLL, if either.
     pub scroll: Option<bool>,
     pub hold: bool,
+    pub binary: bool,
     pub query: RowStatement,
 }
 

@@ -12,12 +12,11 @@ impl Parser<'_> {
     }
 
     pub(super) fn declare(&mut self) -> Result<StatementKind> {
-        let (name, mut scroll) = (self.name()?, None);
+        let (name, mut scroll, mut binary) = (self.name()?, None, false);
         while !self.eat("cursor") {
-            if self.at("binary") {
-                return Err(self.unsupported("a binary cursor"));
-            }
-            if !self.eat("insensitive") && !self.eat("asensitive") {
+            if self.eat("binary") {
+                binary = true;
+            } else if !self.eat("insensitive") && !self.eat("asensitive") {
                 let said = self.expect_one(&[("scroll", true), ("no scroll", false)])?;
                 if scroll.replace(said) == Some(!said) {
                     bail!(INVALID_CURSOR_DEFINITION, "cannot specify both SCROLL and NO SCROLL");
@@ -30,8 +29,8 @@ impl Parser<'_> {
         if !query.locks.is_empty() && (hold || scroll == Some(true)) {
             return Err(self.unsupported("a cursor with HOLD or SCROLL that locks rows"));
         }
-        let query = RowStatement::Query(Box::new(query));
-        Ok(StatementKind::Declare(Box::new(Declare { name, scroll, hold, query })))
+        let query = RowStatement::Query(Box::new(Query { is_cursor: !hold, ..query }));
+        Ok(StatementKind::Declare(Box::new(Declare { name, scroll, hold, binary, query })))
     }
 
     pub(super) fn fetch_rows(&mut self, returns_rows: bool) -> Result<StatementKind> {

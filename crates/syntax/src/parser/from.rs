@@ -87,6 +87,7 @@ impl Parser<'_> {
             if !self.at("(") {
                 let alias = self.alias()?;
                 self.refuse(&["tablesample"])?;
+                self.note_read(&name);
                 return Ok(TableRef::Table { name, alias });
             }
             self.index = start;

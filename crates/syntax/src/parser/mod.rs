@@ -25,6 +25,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod user_type;
+mod with;
 mod write;
 
 use std::fmt::Display;
@@ -49,6 +50,8 @@ pub struct Parser<'a> {
     /// Whether the next SELECT is the one that may have INTO, and the table that it named.
     accepts_into: bool,
     into: Option<(ObjectName, bool)>,
+    /// From the first WITH RECURSIVE on, the names without a schema that rows are read from.
+    read: Option<Vec<String>>,
 }
 
 impl<'a> Parser<'a> {
@@ -59,8 +62,17 @@ impl<'a> Parser<'a> {
             tokens.push(lexer.next_token()?);
         }
         let lower = &sql.to_ascii_lowercase();
-        let mut parser =
-            Parser { sql, lower, tokens, index: 0, depth: 0, deepest: 0, accepts_into: false, into: None };
+        let mut parser = Parser {
+            sql,
+            lower,
+            tokens,
+            index: 0,
+            depth: 0,
+            deepest: 0,
+            accepts_into: false,
+            into: None,
+            read: None,
+        };
         let result = rule(&mut parser)?;
         if parser.kind() == Kind::End { Ok(result) } else { Err(parser.unexpected()) }
     }

@@ -1,4 +1,4 @@
-//! SELECT, VALUES, set operations and WITH.
+//! SELECT, VALUES and set operations.
 
 use twill_types::{Result, error};
 
@@ -28,6 +28,7 @@ fn bare_query(body: QueryBody, offset: usize) -> Query {
         skip: None,
         locks: Vec::new(),
         spelling: None,
+        is_cursor: false,
         offset,
     }
 }
@@ -60,10 +61,7 @@ impl Parser<'_> {
     }
 
     pub fn query(&mut self) -> Result<Query> {
-        self.nested(|parser| {
-            let with = parser.with()?;
-            parser.query_after(with)
-        })
+        self.under_with(Self::query_after)
     }
 
     pub(super) fn query_after(&mut self, with: Option<With>) -> Result<Query> {
@@ -124,28 +122,12 @@ impl Parser<'_> {
                 offset,
             ))
         } else if self.eat("table") {
-            Ok(select_from(self.relation()?, Vec::new()))
+            let name = self.relation()?;
+            self.note_read(&name);
+            Ok(select_from(name, Vec::new()))
         } else {
             self.parenthesized(Self::query)
         }
-    }
-
-    pub(super) fn with(&mut self) -> Result<Option<With>> {
-        let accepts_into = std::mem::take(&mut self.accepts_into);
-        let with = self.after("with", |parser| {
-            Ok(With { recursive: parser.eat("recursive"), tables: parser.list(Self::common_table)? })
-        });
-        self.accepts_into = accepts_into;
-        with
-    }
-
-    fn common_table(&mut self) -> Result<CommonTable> {
-        let (name, columns) = (self.name()?, self.optional_names()?);
-        self.expect("as")?;
-        let materialized = self.choose(&[("materialized", true), ("not materialized", false)]);
-        let statement = self.parenthesized(Self::row_statement)?;
-        self.refuse(&["search", "cycle"])?;
-        Ok(CommonTable { name, columns, materialized, statement })
     }
 
     fn select(&mut self) -> Result<Box<Select>> {

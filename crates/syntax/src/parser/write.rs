@@ -7,9 +7,7 @@ use crate::ast::*;
 
 impl Parser<'_> {
     pub(super) fn row_statement(&mut self) -> Result<RowStatement> {
-        self.nested(|parser| {
-            let with = parser.with()?;
-
+        self.under_with(|parser, with| {
             parser.accepts_into &= !matches!(parser.peek(), "insert" | "update" | "delete" | "merge");
             Ok(match parser.peek() {
                 "insert" => RowStatement::Insert(Box::new(parser.insert(with)?)),
@@ -181,7 +179,12 @@ impl Parser<'_> {
                 Ok(vec![Assignment::Subquery(columns.into_iter().map(|(name, _)| name).collect(), query)])
             }
             ExprKind::Row(values) if values.iter().any(|value| matches!(value.kind, ExprKind::Star(_))) => {
-                Err(self.unsupported("a star in an assigned row"))
+                match columns.iter().all(|(_, path)| path.is_empty()) {
+                    true => {
+                        Ok(vec![Assignment::Row(columns.into_iter().map(|(name, _)| name).collect(), values)])
+                    }
+                    false => Err(self.unsupported("setting part of a column from a row with a star")),
+                }
             }
             ExprKind::Row(values) if values.len() == columns.len() => {
                 Ok(columns.into_iter().zip(values).map(assign).collect())
@@ -225,13 +228,32 @@ impl Parser<'_> {
         Ok(Delete { with, table, alias, using, filter: self.row_filter()?, returning: self.returning()? })
     }
 
-    fn row_filter(&mut self) -> Result<Option<Expr>> {
-        self.refuse(&["where current of"])?;
-        self.after("where", Self::expr)
+    fn row_filter(&mut self) -> Result<RowFilter> {
+        match self.after("where current of", Self::name)? {
+            Some(cursor) => Ok(RowFilter::CurrentOf(cursor)),
+            None => self.after("where", Self::expr).map(RowFilter::Condition),
+        }
     }
 
-    fn returning(&mut self) -> Result<Vec<SelectItem>> {
-        self.refuse(&["returning with"])?;
-        self.list_after("returning", Self::select_item)
+    fn returning(&mut self) -> Result<Returning> {
+        let mut returning = Returning::default();
+        if !self.eat("returning") {
+            return Ok(returning);
+        }
+        if self.eat("with") {
+            self.parenthesized_list(|parser| {
+                let (offset, place) = (parser.offset(), parser.expect_one(&[("old as", 0), ("new as", 1)])?);
+                match returning.aliases[place].replace(parser.name()?) {
+                    Some(_) => Err(error!(
+                        SYNTAX_ERROR,
+                        "{} cannot be specified multiple times",
+                        ["OLD", "NEW"][place]
+                    )
+                    .at(offset)),
+                    None => Ok(()),
+                }
+            })?;
+        }
+        Ok(Returning { items: self.list(Self::select_item)?, ..returning })
     }
 }

@@ -161,6 +161,42 @@ fn portals_stream_side_by_side_and_end_with_their_transaction() {
 }
 
 #[test]
+fn fetch_and_close_reach_a_portal() {
+    let server = Server::start();
+    let connection = &mut server.connect();
+    let open = [
+        run("BEGIN"),
+        parse("s", "SELECT generate_series(1, 6)"),
+        bind("a", "s", TEXT, &[]),
+        execute("a", 1),
+        sync(),
+    ];
+    assert_eq!(exchange(connection, &open), "BEGIN, 1, suspended, ready T");
+    assert_eq!(
+        exchange(connection, &[query("MOVE a; FETCH 2 a")]),
+        "MOVE 1, columns [23], 3, 4, FETCH 2, ready T"
+    );
+    assert_eq!(
+        exchange(connection, &[execute("a", 1), run("FETCH ALL a"), sync()]),
+        "5, suspended, 6, FETCH 1, ready T"
+    );
+    assert_eq!(
+        exchange(connection, &[run("CLOSE a"), execute("a", 1), sync()]),
+        "CLOSE CURSOR, 34000, ready E"
+    );
+}
+
+#[test]
+fn a_binary_cursor_answers_a_simple_fetch_in_binary() {
+    let server = Server::start();
+    let sql = "DECLARE c BINARY CURSOR FOR SELECT 65; FETCH c; SELECT 65";
+    assert_eq!(
+        exchange(&mut server.connect(), &[query(sql)]),
+        r"DECLARE CURSOR, columns [23], \x00\x00\x00A, FETCH 1, columns [23], 65, SELECT 1, ready I"
+    );
+}
+
+#[test]
 fn copy_takes_any_pieces_and_applies_all_or_nothing() {
     let server = Server::start();
     let connection = &mut server.connect();

@@ -128,7 +128,7 @@ impl<'a> Renumbering<'a> {
 }
 
 /// Whether two texts differ in nothing but spaces and the case of words.
-pub(super) fn is_same_text(a: &str, b: &str) -> bool {
+pub(in crate::ddl) fn is_same_text(a: &str, b: &str) -> bool {
     let plain = |text: &str| -> String {
         let pieces = text.split('\'').enumerate();
         pieces
@@ -142,21 +142,6 @@ pub(super) fn is_same_text(a: &str, b: &str) -> bool {
             .collect()
     };
     plain(a) == plain(b)
-}
-
-fn is_same_key(a: &ForeignKey, b: &ForeignKey) -> bool {
-    let meaning = |key: &ForeignKey| {
-        (
-            key.referenced_table,
-            key.referenced_child,
-            key.not_enforced,
-            key.match_full,
-            key.on_delete,
-            key.on_update,
-            key.child,
-        )
-    };
-    meaning(a) == meaning(b) && a.columns == b.columns && a.referenced_columns == b.referenced_columns
 }
 
 impl State {
@@ -347,7 +332,7 @@ impl State {
             }
             for mut key in source.foreign_keys.iter().cloned() {
                 numbers.all(key.columns.iter_mut().chain(&mut key.set_columns));
-                if !table.foreign_keys.iter().any(|own| is_same_key(own, &key)) {
+                if !table.foreign_keys.iter().any(|own| own.child == key.child && own.means_the_same(&key)) {
                     key.child.get_or_insert(source.id);
                     table.foreign_keys.push(key);
                 }

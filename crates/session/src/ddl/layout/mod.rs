@@ -21,6 +21,7 @@ use twill_types::{Result, ShardId, error, quote_identifier};
 pub(crate) use clause::check_parts;
 
 use crate::session::State;
+pub(super) use attach::is_same_text;
 pub(super) use child_alter::{check_only, lone};
 use parts::Company;
 

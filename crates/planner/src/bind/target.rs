@@ -1,39 +1,47 @@
-//! Writes through a view that only picks columns and rows of one table, or of another such view.
+//! What a write names: a table, or a view that only picks columns and rows of one, or of another such view.
 //!
-//! The write is the table's, with the rights of the view's owner. The view's text is bound over a row of
-//! the table to give the statement its names: once over the old row, and again over the new for RETURNING.
+//! A write through a view is the table's, with the rights of the view's owner. The view's text is bound over
+//! a row of the table to give the statement its names, once for each version of the row that it can see.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use twill_catalog::{CheckOption, Object, Privileges, Table, View};
-use twill_plan::{CheckConstraint, ColumnId, Expr, ExprKind, Insert, Op, Plan};
+use twill_plan::{CheckConstraint, ColumnId, Expr, ExprKind, Op, Plan};
 use twill_syntax::ast::{self, Assignment, Name, QueryBody, TableRef};
 use twill_types::{Error, Result, Type, Value, bail, error};
 
+use super::Session;
 use super::from::TableItem;
 use super::scope::{Clause, FromItem, ScopeColumn};
-use super::{Relation, Session};
+use super::write::target_positions;
 
-/// A view, and its place in the bindings.
-pub(super) type Named<'a> = (&'a View, usize);
-
-/// What to bind a view over.
 #[derive(Clone, Copy)]
-enum Rows<'r> {
+pub(super) struct Named<'n> {
+    pub name: &'n ast::ObjectName,
+    pub alias: &'n str,
+    pub binding: usize,
+    pub view: Option<&'n View>,
+}
+
+/// What to bind a target over.
+#[derive(Clone, Copy)]
+pub(super) enum Rows<'r> {
     Scanned,
     Inserted,
     Given(&'r [ColumnId]),
 }
 
-/// A row of the table, as a view shows it.
-struct Shown {
-    table: Arc<Table>,
-    row: Vec<ColumnId>,
+/// A row of the table, as the target shows it.
+pub(super) struct Shown {
+    /// With the views' defaults in place of its own.
+    pub table: Arc<Table>,
+    pub row: Vec<ColumnId>,
     /// The scan, with the views' conditions, and its locator.
-    scan: Option<(Plan, ColumnId)>,
-    item: FromItem,
+    pub scan: Option<(Plan, ColumnId)>,
+    pub item: FromItem,
     /// What CHECK OPTION asks of a new row.
-    checks: Vec<CheckConstraint>,
+    pub checks: Vec<CheckConstraint>,
 }
 
 fn not_updatable(view: &View) -> Error {
@@ -91,46 +99,56 @@ impl Shown {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn target_view(&mut self, name: &ast::ObjectName) -> Result<Option<Named<'a>>> {
-        Ok(match self.relation(name, true)? {
-            (Object::View(view), binding) => Some((view, binding)),
-            _ => None,
-        })
+    pub(super) fn named_target<'n>(
+        &mut self,
+        name: &'n ast::ObjectName,
+        alias: Option<&'n Name>,
+    ) -> Result<Named<'n>>
+    where
+        'a: 'n,
+    {
+        let (view, binding) = match self.relation(name, true)? {
+            (Object::Table(_) | Object::Child(_), binding) => (None, binding),
+            (Object::View(view), binding) => (Some(&**view), binding),
+            (object, _) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", object.name()),
+        };
+        Ok(Named { name, alias: alias.map_or(&name.name, |alias| &alias.text), binding, view })
+    }
+
+    /// The views on the way need `privilege`. The table's own needs follow from the finished plan.
+    pub(super) fn show(&mut self, named: Named, rows: Rows, privilege: Privileges) -> Result<Shown> {
+        self.show_under(named, rows, privilege, false)
     }
 
     /// `is_checked` says that a view above has CASCADED CHECK OPTION.
-    fn show(
+    fn show_under(
         &mut self,
-        (view, binding): Named,
-        alias: &str,
+        named: Named,
         rows: Rows,
         privilege: Privileges,
         is_checked: bool,
     ) -> Result<Shown> {
-        if self.binder.namespace.catalog.access(view.id).is_some_and(|access| access.security_barrier) {
-            return Err(Error::unsupported("writing to a view with security_barrier"));
-        }
+        let Named { view: Some(view), binding, alias, .. } = named else {
+            return Ok(self.show_table(named, rows));
+        };
         self.need(binding, privilege, None);
         let (mut shown, exprs) = self.in_view(view, |this| {
             let query = twill_syntax::parse_query(&view.query.text, this.binder.dialect)?;
-            let (select, name, alias) = only_source(&query).ok_or_else(|| not_updatable(view))?;
-            let own_alias = alias.map_or(&name.name, |alias| &alias.name.text);
-            let mut shown = match this.target_view(name)? {
-                Some(inner) => {
-                    // Which of the inner view's columns are written is not followed, so all must be allowed.
-                    (0..inner.0.columns.len()).for_each(|place| {
-                        this.need(inner.1, privilege, Some(place).filter(|_| privilege != Privileges::DELETE))
-                    });
-                    this.show(
-                        inner,
-                        own_alias,
-                        rows,
-                        privilege,
-                        is_checked || view.check_option == Some(CheckOption::Cascaded),
-                    )?
-                }
-                None => this.show_table(name, own_alias, rows)?,
-            };
+            let (select, name, alias) = only_source(&query)
+                .filter(|(_, name, _)| this.binder.namespace.system_view(name).is_none())
+                .ok_or_else(|| not_updatable(view))?;
+            let inner =
+                this.named_target(name, alias.map(|alias| &alias.name)).map_err(|_| not_updatable(view))?;
+            // Which of an inner view's columns are written is not followed, so all must be allowed.
+            for place in 0..inner.view.map_or(0, |inner| inner.columns.len()) {
+                this.need(inner.binding, privilege, Some(place).filter(|_| privilege != Privileges::DELETE));
+            }
+            let mut shown = this.show_under(
+                inner,
+                rows,
+                privilege,
+                is_checked || view.check_option == Some(CheckOption::Cascaded),
+            )?;
             let item = std::mem::take(&mut shown.item).aliased(alias)?;
             this.in_level(vec![item], |this| {
                 match (&select.filter, &mut shown.scan) {
@@ -151,118 +169,96 @@ impl<'a> Session<'a> {
                 Ok((shown, exprs?))
             })
         })?;
+        if let Some((plan, _)) = &mut shown.scan {
+            *plan = self.guard_rows_of(view.id, plan.take());
+        }
         let columns =
             self.bindings[binding].listed().zip(exprs).map(|((position, name), expr): (_, Expr)| {
                 ScopeColumn { name: name.into(), expr, source: Some((binding, position)) }
             });
         shown.item = FromItem { name: Some(alias.into()), columns: columns.collect(), ..FromItem::default() };
+        for (place, (_, default)) in &view.defaults {
+            if let Some(position) = shown.item.columns.get(*place).and_then(|column| shown.position(column)) {
+                let column = &mut Arc::make_mut(&mut shown.table).columns[position];
+                if column.identity.is_some() || column.generated.is_some() {
+                    return Err(Error::unsupported("a view's default for an identity or generated column"));
+                }
+                column.default = Some(default.clone());
+            }
+        }
         Ok(shown)
     }
 
-    fn show_table(&mut self, name: &ast::ObjectName, alias: &str, rows: Rows) -> Result<Shown> {
-        let (table, binding) = self.target_table(name)?;
+    fn show_table(&mut self, Named { name, alias, binding, .. }: Named, rows: Rows) -> Shown {
+        let object = self.binder.namespace.catalog.get(self.bindings[binding].object);
+        let table = self.rows_of(object.expect("it was just found"), name);
         let row = match rows {
             Rows::Scanned => {
                 let TableItem { plan, item, locator } = self.table_item(&table, binding, alias);
                 let Op::Scan(scan) = &plan.op else { unreachable!("a table is read by a scan") };
-                // The view may be older than some of the columns.
+                // The locator fills in for the dropped columns.
                 let mut row = vec![locator; table.columns.len()];
                 scan.columns.iter().for_each(|(id, position)| row[*position] = *id);
-                return Ok(Shown { row, table, scan: Some((plan, locator)), item, checks: Vec::new() });
+                return Shown { row, table, scan: Some((plan, locator)), item, checks: Vec::new() };
             }
             Rows::Inserted => {
                 let row = self.row_columns(&table, alias);
+                self.note_origin(binding, row.clone());
                 self.note_insert(binding, &row);
                 row
             }
             Rows::Given(row) => row.to_vec(),
         };
-        Ok(Shown { item: self.row_item(binding, alias, &row), table, row, scan: None, checks: Vec::new() })
+        Shown { item: self.row_item(binding, alias, &row), table, row, scan: None, checks: Vec::new() }
     }
 
-    pub(super) fn insert_through(&mut self, named: Named, insert: &ast::Insert) -> Result<Relation> {
-        if insert.on_conflict.is_some() {
-            return Err(Error::unsupported("ON CONFLICT on a view"));
-        }
-        let alias = insert.alias.as_ref().map_or(&insert.table.name, |alias| &alias.text);
-        let shown = self.show(named, alias, Rows::Inserted, Privileges::INSERT, false)?;
-        let targets: Vec<_> = match &insert.columns[..] {
+    /// The table's positions for the columns that an insert names, or else for all that it can fill.
+    pub(super) fn inserted_positions(
+        &mut self,
+        named: Named,
+        shown: &Shown,
+        names: &[Name],
+    ) -> Result<Vec<usize>> {
+        let Some(view) = named.view else { return target_positions(&shown.table, names) };
+        let targets: Vec<_> = match names {
             [] => shown.item.columns.iter().map_while(|column| shown.position(column)).enumerate().collect(),
-            names => names.iter().map(|name| shown.target(named.0, name)).collect::<Result<_>>()?,
+            names => names.iter().map(|name| shown.target(view, name)).collect::<Result<_>>()?,
         };
-        let Shown { table, row, item, checks: view_checks, .. } = shown;
         let mut positions = Vec::new();
         for (place, position) in targets {
             if positions.contains(&position) {
                 bail!(
                     SYNTAX_ERROR,
                     "multiple assignments to same column \"{}\"",
-                    table.columns[position].name
+                    shown.table.columns[position].name
                 );
             }
-            self.need(named.1, Privileges::INSERT, Some(place));
+            self.need(named.binding, Privileges::INSERT, Some(place));
             positions.push(position);
         }
-        let input = self.in_level(Vec::new(), |this| {
-            this.generating(&table, &row, |this, given| this.inserted_rows(insert, &table, &positions, given))
-        })?;
-        let (checks, observed) =
-            ([self.checks(&table, &row)?, view_checks].concat(), table.checks_new_rows_later());
-        let plan = Plan::new(Op::Insert(Box::new(Insert {
-            input,
-            table,
-            row,
-            checks,
-            on_conflict: None,
-            observed,
-            gate: None,
-        })));
-        self.in_level(vec![item], |this| this.returning(plan, &insert.returning, named.1, [None, None]))
+        Ok(positions)
     }
 
-    pub(super) fn update_through(&mut self, named: Named, update: &ast::Update) -> Result<Relation> {
-        let alias = update.alias.as_ref().map_or(&update.table.name, |alias| &alias.text);
-        let shown = self.show(named, alias, Rows::Scanned, Privileges::UPDATE, false)?;
-        let mut assignments = update.assignments.clone();
+    /// The same assignments, to the table's own names.
+    pub(super) fn for_table<'w>(
+        &mut self,
+        named: Named,
+        shown: &Shown,
+        written: &'w [Assignment],
+    ) -> Result<Cow<'w, [Assignment]>> {
+        let Some(view) = named.view else { return Ok(written.into()) };
+        let mut assignments = written.to_vec();
         for assignment in &mut assignments {
             let names = match assignment {
                 Assignment::Column(name, _) | Assignment::Part(name, ..) => std::slice::from_mut(name),
-                Assignment::Subquery(names, _) => &mut names[..],
+                Assignment::Subquery(names, _) | Assignment::Row(names, _) => &mut names[..],
             };
             for name in names {
-                let (place, position) = shown.target(named.0, name)?;
-                self.need(named.1, Privileges::UPDATE, Some(place));
+                let (place, position) = shown.target(view, name)?;
+                self.need(named.binding, Privileges::UPDATE, Some(place));
                 name.text.clone_from(&shown.table.columns[position].name);
             }
         }
-        let Shown { table, row, scan, item, .. } = shown;
-        let (plan, locator) = scan.expect("it was scanned");
-        self.in_level(Vec::new(), |this| {
-            let (plan, _) =
-                this.rows_to_change(TableItem { plan, item, locator }, &update.from, update.filter.as_ref())?;
-            let (mut plan, new) = this.update_plan(plan, &table, locator, &row, &assignments)?;
-            let Shown { item, checks, .. } =
-                this.show(named, alias, Rows::Given(&new), Privileges::UPDATE, false)?;
-            if let Op::Update(update) = &mut plan.op {
-                update.checks.extend(checks);
-            }
-            this.level().items[0] = item;
-            this.returning(plan, &update.returning, named.1, [None, None])
-        })
-    }
-
-    pub(super) fn delete_through(&mut self, named: Named, delete: &ast::Delete) -> Result<Relation> {
-        let alias = delete.alias.as_ref().map_or(&delete.table.name, |alias| &alias.text);
-        let Shown { table, scan, item, .. } =
-            self.show(named, alias, Rows::Scanned, Privileges::DELETE, false)?;
-        let (plan, locator) = scan.expect("it was scanned");
-        self.in_level(Vec::new(), |this| {
-            let (plan, _) = this.rows_to_change(
-                TableItem { plan, item, locator },
-                &delete.using,
-                delete.filter.as_ref(),
-            )?;
-            this.returning(this.delete_plan(plan, &table, locator), &delete.returning, named.1, [None, None])
-        })
+        Ok(assignments.into())
     }
 }
