@@ -113,10 +113,10 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
             let place = id.and_then(|id| values[1].as_list().items.binary_search(&id).ok());
             Ok(place.map_or(Value::Null, |place| values[2].as_list().items[place].clone()))
         }),
-        ("NAMED", true, Volatility::Volatile, |values, context| {
+        ("NAMED", true, Volatility::Hosted, |values, context| {
             named(&values[0], Type::from_value(&values[1]), context)
         }),
-        ("LOOK UP", true, Volatility::Volatile, |values, context| {
+        ("LOOK UP", true, Volatility::Hosted, |values, context| {
             look_up(&values[0], Type::from_value(&values[1]), context)
         }),
     ];

@@ -25,7 +25,9 @@ pub enum Volatility {
     Immutable,
     /// Depends on the [`crate::Environment`], so it is fixed within a statement.
     Stable,
-    /// May differ at each call, or needs the [`crate::Host`]. Only the session's thread runs it.
+    /// Fixed within a statement too, but it needs the [`crate::Host`]. Only the session's thread runs it.
+    Hosted,
+    /// May differ at each call, and may need the host too.
     Volatile,
 }
 

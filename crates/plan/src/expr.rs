@@ -226,9 +226,18 @@ impl Expr {
     }
 
     pub fn is_volatile(&self) -> bool {
+        self.is_at_least(Volatility::Volatile)
+    }
+
+    /// Whether only the session's thread can compute it.
+    pub fn needs_host(&self) -> bool {
+        self.is_at_least(Volatility::Hosted)
+    }
+
+    pub(crate) fn is_at_least(&self, least: Volatility) -> bool {
         self.any(&mut |expr| match &expr.kind {
-            ExprKind::Subquery(subquery) => subquery.plan.is_volatile(),
-            _ => expr.own_volatility() == Volatility::Volatile,
+            ExprKind::Subquery(subquery) => subquery.plan.is_at_least(least),
+            _ => expr.own_volatility() >= least,
         })
     }
 }

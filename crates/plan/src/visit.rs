@@ -305,7 +305,12 @@ impl Plan {
     }
 
     pub fn is_volatile(&self) -> bool {
-        self.exprs().into_iter().any(Expr::is_volatile) || self.inputs().into_iter().any(Self::is_volatile)
+        self.is_at_least(twill_functions::Volatility::Volatile)
+    }
+
+    pub(crate) fn is_at_least(&self, least: twill_functions::Volatility) -> bool {
+        self.exprs().into_iter().any(|expr| expr.is_at_least(least))
+            || self.inputs().into_iter().any(|input| input.is_at_least(least))
     }
 
     /// The columns that it could give to an operator above.

@@ -154,5 +154,5 @@ pub(crate) fn larger_than(expr: &Expr, nodes: usize) -> bool {
 /// Whether the value is the same throughout one execution of the statement, and cheap to get.
 pub(crate) fn is_fixed(expr: &Expr) -> bool {
     !expr.any(&mut |expr| matches!(expr.kind, ExprKind::Column(_) | ExprKind::Subquery(_)))
-        && !expr.is_volatile()
+        && !expr.needs_host()
 }

@@ -114,11 +114,11 @@ impl Instance {
                 catalog_store::stamp(&txn)?;
                 let mut catalog = Catalog::default();
                 let roles = Role::built_in(SUPERUSER).into_iter().map(|role| Object::Role(Arc::new(role)));
-                for object in roles.chain(new_database(
-                    SUPERUSER,
-                    Default::default(),
-                    [FIRST_USER_ID - 2, FIRST_USER_ID - 1],
-                )) {
+                // Tools connect to the second when they create or drop another.
+                let databases = [(SUPERUSER, FIRST_USER_ID - 2), ("postgres", FIRST_USER_ID - 4)];
+                let databases =
+                    databases.map(|(name, id)| new_database(name, Default::default(), [id, id + 1]));
+                for object in roles.chain(databases.into_iter().flatten()) {
                     catalog_store::write(&txn, object.id(), Some(&object))?;
                     catalog.put(object);
                 }

@@ -14,6 +14,7 @@ mod rows;
 mod scan;
 mod sort;
 mod subquery;
+mod system_view;
 mod window;
 mod window_frames;
 
@@ -141,9 +142,7 @@ impl<'a> Run<'a> {
             Op::TableFunction { function, arguments, column } => {
                 self.table_function(function, arguments, *column, frame, sink)
             }
-            Op::SystemView { name, columns, key, key_place, .. } => {
-                self.system_view(name, [columns, &plan.output], (*key_place, key.as_ref()), frame, sink)
-            }
+            Op::SystemView { .. } => self.system_view(plan, frame, sink),
             Op::Filter { input, conditions } => self.run(input, frame, &mut |frame| {
                 if Expr::all_hold(conditions, frame, self)? { sink(frame) } else { Ok(Flow::More) }
             }),
@@ -231,34 +230,6 @@ impl<'a> Run<'a> {
         for value in (function.body)(&arguments, self.fragment.context)? {
             self.poll()?;
             frame.columns[column] = value?;
-            emit!(sink(frame));
-        }
-        Ok(Flow::More)
-    }
-
-    fn system_view(
-        &self,
-        name: &str,
-        [columns, used]: [&[ColumnId]; 2],
-        (place, key): (usize, Option<&Expr>),
-        frame: &mut Frame,
-        sink: Sink,
-    ) -> Result<Flow> {
-        // A key that fails is left to the filter above.
-        let key = match key.map(|key| key.eval(frame, self)) {
-            Some(Ok(Value::Null)) => return Ok(Flow::More),
-            Some(Ok(key)) => Some((place, key)),
-            _ => None,
-        };
-        let (wanted, used): (Vec<_>, Vec<_>) =
-            columns.iter().enumerate().filter(|(_, column)| used.contains(column)).unzip();
-        let (count, values) = self.fragment.context.host()?.system_view(name, key, &wanted)?;
-        let mut values = values.into_iter();
-        for _ in 0..count {
-            self.poll()?;
-            used.iter()
-                .zip(&mut values)
-                .for_each(|(column, value): (&ColumnId, _)| frame.columns[*column] = value);
             emit!(sink(frame));
         }
         Ok(Flow::More)

@@ -8,14 +8,14 @@ use crate::{Context, Function};
 pub fn functions() -> Vec<Function> {
     // Roles, objects and columns are each given by name or by number, and the role may be left out.
     define! {
-        "has_table_privilege"(all: Rest<Printed>) [Volatile context] -> Option<bool> = ask("table", all, context)?;
-        "has_column_privilege"(all: Rest<Printed>) [Volatile context] -> Option<bool> = ask("column", all, context)?;
-        "has_any_column_privilege"(all: Rest<Printed>) [Volatile context] -> Option<bool> = ask("any column", all, context)?;
-        "has_sequence_privilege"(all: Rest<Printed>) [Volatile context] -> Option<bool> = ask("sequence", all, context)?;
-        "has_schema_privilege"(all: Rest<Printed>) [Volatile context] -> Option<bool> = ask("schema", all, context)?;
-        "has_database_privilege"(all: Rest<Printed>) [Volatile context] -> Option<bool> = ask("database", all, context)?;
-        "pg_has_role"(all: Rest<Printed>) [Volatile context] -> Option<bool> = ask("role", all, context)?;
-        "row_security_active"(all: Rest<Printed>) [Volatile context] -> Option<bool> = ask("row security", all, context)?;
+        "has_table_privilege"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("table", all, context)?;
+        "has_column_privilege"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("column", all, context)?;
+        "has_any_column_privilege"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("any column", all, context)?;
+        "has_sequence_privilege"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("sequence", all, context)?;
+        "has_schema_privilege"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("schema", all, context)?;
+        "has_database_privilege"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("database", all, context)?;
+        "pg_has_role"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("role", all, context)?;
+        "row_security_active"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("row security", all, context)?;
         "pg_cancel_backend"(id: i32) [Volatile context] -> bool = context.host()?.signal(id, false)?;
         "pg_terminate_backend"(id: i32) [Volatile context] -> bool = context.host()?.signal(id, true)?;
         "check option violation"(view: &str) [Volatile _context] -> bool = refuse_for_view(view)?;

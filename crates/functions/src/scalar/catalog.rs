@@ -14,7 +14,7 @@ macro_rules! asked_of_host {
  $(let params = vec![$(Param::Exact($param)),*];
         $(all.push(Function {
             signature: Signature { name: $name, params: params.clone(), variadic: false, returns: Some($returns) },
-            volatility: Volatility::Volatile,
+            volatility: Volatility::Hosted,
             strict: $name != "format_type",
             body: |arguments, context| context.host()?.describe_object($name, arguments),
         });)+)*
@@ -52,6 +52,7 @@ pub fn functions() -> Vec<Function> {
         "pg_partition_root" [CLASS] -> CLASS;
         "pg_my_temp_schema" [] -> Oid;
         "pg_is_other_temp_schema" | "pg_operator_is_visible" | "pg_conversion_is_visible" | "pg_statistics_obj_is_visible" [Oid] -> Bool;
+        "pg_opfamily_is_visible" | "pg_ts_config_is_visible" | "pg_ts_dict_is_visible" | "pg_ts_parser_is_visible" | "pg_ts_template_is_visible" [Oid] -> Bool;
         "pg_postmaster_start_time" | "pg_conf_load_time" [] -> Type::TIMESTAMPTZ;
         "inet_client_addr" [] -> Type::Inet;
         "inet_client_port" [] -> Int4;
@@ -69,6 +70,7 @@ pub fn functions() -> Vec<Function> {
         "name_subscript"(name: &str, at: i32) -> Option<String> = usize::try_from(at).ok().filter(|at| *at < 64).map(|at| {
             name.as_bytes().get(at).map_or(String::new(), |byte| if byte.is_ascii() { char::from(*byte).into() } else { format!("\\{byte:o}") })
         });
+        "pg_char_to_encoding"(name: &str) -> i32 = if twill_types::Encoding::named(name).is_ok_and(|own| own == twill_types::Encoding::UTF8) { 6 } else { -1 };
         "pg_is_in_recovery"() -> bool = false;
         "pg_tablespace_location"(_id: crate::define::Oid) -> &str = "";
     });

@@ -7,7 +7,7 @@ use crate::{Function, Param, Signature, Volatility};
 
 pub fn functions() -> Vec<Function> {
     let mut all = define! {
-        "pg_input_is_valid"(value: &str, type_name: &str) [Volatile context] -> bool =
+        "pg_input_is_valid"(value: &str, type_name: &str) [Hosted context] -> bool =
             context.host()?.input_fault(value, type_name)?.is_none();
         "parse_ident"(name: &str) -> Vec<String> = parse_name(name, true)?;
         "parse_ident"(name: &str, strict: bool) -> Vec<String> = parse_name(name, strict)?;
@@ -20,7 +20,7 @@ pub fn functions() -> Vec<Function> {
             variadic: false,
             returns: Some(Type::record(fields)),
         },
-        volatility: Volatility::Volatile,
+        volatility: Volatility::Hosted,
         strict: true,
         body: |values, context| {
             let fault = context.host()?.input_fault(values[0].as_str(), values[1].as_str())?;

@@ -19,22 +19,22 @@ pub fn functions() -> Vec<Function> {
             context.host()?.set_value(sequence, value, true).map(|()| value)?;
         "setval"(sequence: &str, value: i64, is_called: bool) [Volatile context] -> i64 =
             context.host()?.set_value(sequence, value, is_called).map(|()| value)?;
-        "current_setting"(name: &str) [Volatile context] -> String = setting(name, context)?;
-        "current_setting"(name: &str, missing_ok: bool) [Volatile context] -> Option<String> =
+        "current_setting"(name: &str) [Hosted context] -> String = setting(name, context)?;
+        "current_setting"(name: &str, missing_ok: bool) [Hosted context] -> Option<String> =
             if missing_ok { context.host()?.setting(name) } else { Some(setting(name, context)?) };
         "set_config"(name: &str, value: &str, local: bool) [Volatile context] -> String = {
             context.host()?.set_setting(name, value, local)?;
             setting(name, context)?
         };
-        "session_user"() [Volatile context] -> String = setting("session_authorization", context)?;
-        "current_user" | "current_role" | "user"() [Volatile context] -> String =
+        "session_user"() [Hosted context] -> String = setting("session_authorization", context)?;
+        "current_user" | "current_role" | "user"() [Hosted context] -> String =
             setting("current_user", context)?;
-        "current_database" | "current_catalog"() [Volatile context] -> String =
+        "current_database" | "current_catalog"() [Hosted context] -> String =
             setting("current_database", context)?;
-        "current_schema"() [Volatile context] -> Option<String> = context.host()?.setting("current_schema");
-        "version"() [Volatile context] -> String = setting("version", context)?;
-        "pg_backend_pid"() [Volatile context] -> Option<i32> = setting("backend_pid", context)?.parse().ok();
-        "pg_client_encoding"() [Volatile context] -> String = setting("client_encoding", context)?;
+        "current_schema"() [Hosted context] -> Option<String> = context.host()?.setting("current_schema");
+        "version"() [Hosted context] -> String = setting("version", context)?;
+        "pg_backend_pid"() [Hosted context] -> Option<i32> = setting("backend_pid", context)?.parse().ok();
+        "pg_client_encoding"() [Hosted context] -> String = setting("client_encoding", context)?;
         "getdatabaseencoding"() -> &str = "UTF8";
         "pg_sleep_for"(span: Interval) [Volatile context] -> () = sleep(span.span() as f64 / 1e6, context)?;
         "pg_sleep_until"(at: TimestampTz) [Volatile context] -> () =

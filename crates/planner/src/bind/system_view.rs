@@ -8,7 +8,8 @@ use super::scope::{FromItem, ScopeColumn};
 use super::{Session, Target};
 use crate::SystemView;
 
-const BUILT_IN_ROWS: usize = 100;
+const BUILT_IN_OBJECTS: usize = 200;
+const FEWEST_ROWS: usize = 10;
 
 impl Session<'_> {
     /// A relation that a query of Twill's own stands for.
@@ -38,8 +39,12 @@ impl Session<'_> {
             key: None,
         };
         // A relation with keys describes the user's objects, and is about as large as the catalog.
-        let objects = if view.keys.is_empty() { 0 } else { self.binder.namespace.catalog.object_count() };
-        let mut plan = Plan { rows: (BUILT_IN_ROWS + objects) as f64, ..Plan::new(op) };
+        let objects = if view.keys.is_empty() {
+            0
+        } else {
+            BUILT_IN_OBJECTS + self.binder.namespace.catalog.object_count()
+        };
+        let mut plan = Plan { rows: (FEWEST_ROWS + objects) as f64, ..Plan::new(op) };
         let mut item = FromItem::of_targets(Some(alias), targets);
         if let Some((_, ty)) = view.columns.first().filter(|_| view.oid != 0) {
             let id = self.columns.add("tableoid", *ty);

@@ -66,7 +66,7 @@ impl<'a> Distributor<'a> {
         let below = if let Op::Engine { engine, .. } = plan.op { engine } else { engine };
         let mut inputs: Vec<_> =
             plan.inputs_mut().into_iter().map(|input| self.fragment(input, below)).collect();
-        let can_travel = plan.exprs().into_iter().all(|expr| !expr.is_volatile() && !expr.has_subquery());
+        let can_travel = plan.exprs().into_iter().all(|expr| !expr.needs_host() && !expr.has_subquery());
         if can_travel && let Some(mut fragment) = self.extend(plan, &mut inputs) {
             fragment.work += plan.rows;
             return Some(fragment);

@@ -17,6 +17,8 @@ const UNKNOWN_CONDITION: f64 = 0.3;
 const UNKNOWN_RANGE: f64 = 0.02;
 /// A table that is empty now will not stay so, and its plans should not suit only that.
 const MIN_TABLE_ROWS: f64 = 10.0;
+/// Of a system view's column that is not a key, such as a kind, a schema or a type.
+const DESCRIBED_VALUES: f64 = 10.0;
 /// How many sampled values a condition such as LIKE is tried on.
 const TRIED_VALUES: usize = 256;
 
@@ -30,8 +32,13 @@ struct ScannedTable {
 }
 
 enum Origin {
-    Stored { scan: usize, position: usize },
+    Stored {
+        scan: usize,
+        position: usize,
+    },
     Computed(Expr),
+    /// A system view's column, with this many distinct values.
+    Described(f64),
 }
 
 pub(crate) struct Estimator<'a> {
@@ -67,6 +74,12 @@ impl<'a> Estimator<'a> {
         };
         plan.walk(&mut |plan| match &plan.op {
             Op::Scan(scan) => estimator.add_scan(scan),
+            Op::SystemView { columns, key_places, .. } => {
+                let distinct = |place| if key_places.contains(&place) { plan.rows } else { DESCRIBED_VALUES };
+                estimator.origins.extend(
+                    columns.iter().enumerate().map(|(place, id)| (*id, Origin::Described(distinct(place)))),
+                );
+            }
             Op::Project { exprs, .. } => {
                 let simple = exprs.iter().filter(|(_, expr)| !expr.has_subquery());
                 estimator.origins.extend(simple.map(|(id, expr)| (*id, Origin::Computed(expr.clone()))));
@@ -133,6 +146,7 @@ impl<'a> Estimator<'a> {
                 (all * self.selectivity(own)).max(1.0)
             }
             Some(Origin::Computed(expr)) => self.distinct_results(expr),
+            Some(Origin::Described(distinct)) => *distinct,
             None => f64::INFINITY,
         };
         self.known_distinct.borrow_mut().insert(id, distinct);
@@ -264,7 +278,7 @@ impl<'a> Estimator<'a> {
     fn try_on_sample(&self, expr: &Expr, column: ColumnId) -> Option<Vec<Value>> {
         // Text that a function builds can be huge, and must not be built hundreds of times for a guess.
         let builds_text = |expr: &Expr| matches!(expr.kind, ExprKind::Call(function, _) if matches!(function.signature.name, "repeat" | "lpad" | "rpad"));
-        if expr.has_subquery() || expr.is_volatile() || expr.any(&mut |expr| builds_text(expr)) {
+        if expr.has_subquery() || expr.needs_host() || expr.any(&mut |expr| builds_text(expr)) {
             return None;
         }
         let values = &self.statistics(column)?.values;

@@ -131,6 +131,6 @@ impl<'a> Optimizer<'a> {
 }
 
 fn runs_on_columns(expr: &Expr) -> bool {
-    !expr.is_volatile()
+    !expr.needs_host()
         && !expr.any(&mut |expr| matches!(&expr.kind, ExprKind::Subquery(subquery) if subquery.correlated))
 }

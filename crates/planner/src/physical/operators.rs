@@ -16,6 +16,7 @@ const UNKNOWN_ROWS: f64 = 100.0;
 /// The cost of asking the session for a system view's rows, and of each one.
 const SYSTEM_LOOKUP: f64 = 3000.0;
 const SYSTEM_ROW: f64 = 1000.0;
+const LEAST_SYSTEM_SHARE: f64 = 0.3;
 const RECURSION_ROUNDS: f64 = 10.0;
 
 impl Physical {
@@ -144,6 +145,10 @@ impl Optimizer<'_> {
                 }
             }
             Op::CteScan { cte, .. } => self.ctes.get(cte).map_or(UNKNOWN_ROWS, |(rows, _)| *rows),
+            // Most conditions on a system view only leave out what no user asks about.
+            Op::Filter { conditions, .. } if matches!(inputs[0].plan.op, Op::SystemView { .. }) => {
+                input * self.estimator.selectivity(conditions).max(LEAST_SYSTEM_SHARE)
+            }
             Op::Filter { conditions, .. } => input * self.estimator.selectivity(conditions),
             Op::Aggregate { keys, .. } | Op::FirstOfEach { keys, .. } => self.estimator.groups(keys, input),
             Op::Limit { count, .. } => self.peek_count(count).map_or(input, |count| count.min(input)),

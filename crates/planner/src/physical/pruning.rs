@@ -11,7 +11,8 @@ use crate::columns::retyped;
 /// One for each deciding key of an index's partitioning.
 pub(super) fn key_limits(scan: &Scan, index: usize, conditions: &[Expr]) -> Vec<KeyLimit> {
     let partitioning = scan.table.partitioning_of(&scan.table.indexes[index]);
-    let conditions: Vec<_> = conditions.iter().filter(|condition| !condition.has_subquery()).collect();
+    let conditions: Vec<_> =
+        conditions.iter().filter(|condition| !condition.has_subquery() && !condition.needs_host()).collect();
     let column =
         |position: usize| Some(Expr::column(column_at(scan, position)?, scan.table.columns[position].ty));
     let limit = |key: &PartitionKey| match key {

@@ -222,7 +222,12 @@ impl State {
                 |error: Error| error.context(format!("COPY {}, line {line}: {}", table.name, shown(record)));
             fields.split(record, format).map_err(in_line)?;
             if fields.count() > positions.len() && !(positions.is_empty() && record.is_empty()) {
-                return Err(in_line(error!(BAD_COPY_FORMAT, "extra data after last expected column")));
+                let error = error!(BAD_COPY_FORMAT, "extra data after last expected column");
+                return Err(in_line(error.detail(format!(
+                    "The line has {} fields, for {} columns.",
+                    fields.count(),
+                    positions.len()
+                ))));
             }
             for (place, position) in positions.iter().enumerate() {
                 let column = &table.columns[*position];

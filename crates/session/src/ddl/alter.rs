@@ -207,7 +207,7 @@ impl State {
         self.define_column(&mut changed, definition)?;
         self.define_generated(&mut changed, definition)?;
         let default = self.with_binder(|binder| binder.table_exprs(&changed))?.defaults.remove(position);
-        if default.is_volatile() || definition.generated.is_some() {
+        if default.needs_host() || definition.generated.is_some() {
             return self.rewrite(changed, &[(position, default)]);
         }
         let value = default.eval(&mut Frame::default(), &Context::without_host(&self.environment()))?;

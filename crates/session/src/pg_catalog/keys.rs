@@ -64,6 +64,11 @@ impl Scope<'_> {
                 own.chain(system_relations().filter(|(.., own)| own.name == *name).map(|(id, ..)| id))
                     .collect()
             }
+            (_, Value::Int(id))
+                if *key != Key::Id && system_relations().any(|(own, ..)| own == id.cast_unsigned()) =>
+            {
+                Vec::new()
+            }
             (Key::Referred, Value::Int(id)) => {
                 let holder = self.holder(id.cast_unsigned())?;
                 let others =

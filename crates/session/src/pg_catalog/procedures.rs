@@ -119,7 +119,7 @@ impl Scope<'_> {
             procost: 1.0,
             prokind: if own.is_aggregate { "a" } else { "f" },
             proretset: own.returns_set,
-            provolatile: ["i", "s", "v"][own.volatility as usize],
+            provolatile: ["i", "s", "s", "v"][own.volatility as usize],
             proparallel: "u",
             pronargs: own.parameters().count(),
             prorettype: own.signature.and_then(|signature| signature.returns).map_or(ANY, Type::oid),

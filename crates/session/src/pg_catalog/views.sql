@@ -56,3 +56,7 @@ SELECT schemaname, viewname AS tablename, viewname AS rulename, definition FROM 
 SELECT name, default_version AS version, installed_version IS NOT NULL AS installed, false AS superuser, true AS trusted,
     true AS relocatable, NULL::name AS schema, NULL::name[] AS requires, comment
 FROM pg_available_extensions
+
+--- pg_catalog.pg_user_mappings
+SELECT m.oid AS umid, s.oid AS srvid, s.srvname, m.umuser, pg_get_userbyid(m.umuser) AS usename, NULL::text[] AS umoptions
+FROM pg_user_mapping m JOIN pg_foreign_server s ON s.oid = m.umserver
