@@ -116,6 +116,13 @@ impl Host for State {
 
     fn object_id(&self, kind: Reg, name: &str) -> Result<i64> {
         match kind {
+            Reg::Type
+                if let Some((_, id)) = crate::pg_catalog::PSEUDO_TYPES
+                    .iter()
+                    .find(|(own, _)| *own == name.trim_start_matches("pg_catalog.")) =>
+            {
+                Ok(id.cast_signed())
+            }
             Reg::Type => {
                 let name = twill_syntax::parse_type_name(name, self.dialect);
                 let declared =

@@ -159,16 +159,22 @@ fn default_memory() -> usize {
     (machine_memory() / 2).max(MIN_MEMORY_BYTES)
 }
 
-/// The machine's memory, or the container's if that is less.
+/// The machine's memory, or the limit of the process's control groups if that is less.
 pub(crate) fn machine_memory() -> usize {
     const WHERE_UNKNOWN: usize = 4 << 30;
     let first_number = |path: &str| {
         std::fs::read_to_string(path).ok()?.split_whitespace().find_map(|word| word.parse::<usize>().ok())
     };
-    let limits = [
-        first_number("/proc/meminfo").map(|kilobytes| kilobytes << 10),
-        first_number("/sys/fs/cgroup/memory.max"),
-    ];
+    let mut limits = vec![first_number("/proc/meminfo").map(|kilobytes| kilobytes << 10)];
+    for line in std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default().lines() {
+        let (root, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => ("/sys/fs/cgroup", "memory.max", group),
+            [_, "memory", group] => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
+            _ => continue,
+        };
+        let above = std::path::Path::new(group).ancestors();
+        limits.extend(above.map(|group| first_number(&format!("{root}{}/{file}", group.display()))));
+    }
     limits.into_iter().flatten().min().unwrap_or(WHERE_UNKNOWN)
 }
 

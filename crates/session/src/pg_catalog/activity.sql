@@ -37,11 +37,14 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relkind IN
 --- pg_catalog.pg_stat_user_tables
 SELECT * FROM pg_stat_all_tables WHERE schemaname <> 'pg_catalog'
 
---- pg_catalog.pg_statio_user_tables
+--- pg_catalog.pg_statio_all_tables
 SELECT relid, schemaname, relname,
     NULL::int8 AS heap_blks_read, NULL::int8 AS heap_blks_hit, NULL::int8 AS idx_blks_read, NULL::int8 AS idx_blks_hit, NULL::int8
     AS toast_blks_read, NULL::int8 AS toast_blks_hit, NULL::int8 AS tidx_blks_read, NULL::int8 AS tidx_blks_hit
-FROM pg_stat_user_tables
+FROM pg_stat_all_tables
+
+--- pg_catalog.pg_statio_user_tables
+SELECT * FROM pg_statio_all_tables WHERE schemaname <> 'pg_catalog'
 
 --- pg_catalog.pg_stat_all_indexes
 SELECT t.oid AS relid, i.oid AS indexrelid, n.nspname AS schemaname, t.relname, i.relname AS indexrelname,

@@ -102,6 +102,9 @@ impl Scope<'_> {
     }
 
     fn type_name(&self, id: ObjectId, modifier: i32) -> Option<String> {
+        if let Some((name, _)) = super::PSEUDO_TYPES.iter().find(|(_, own)| *own == id) {
+            return Some((*name).to_owned());
+        }
         if id & twill_types::DERIVED_ARRAY != 0 {
             return self.type_name(id ^ twill_types::DERIVED_ARRAY, -1).map(|element| element + "[]");
         }

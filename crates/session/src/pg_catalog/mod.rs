@@ -24,6 +24,8 @@ use std::sync::LazyLock;
 use twill_planner::SystemView;
 use twill_types::{Repr, Result, Type, Value};
 
+pub(crate) use types::PSEUDO_TYPES;
+
 use crate::session::State;
 use output::{Output, typed};
 use scope::Scope;

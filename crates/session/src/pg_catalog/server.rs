@@ -62,6 +62,10 @@ impl Scope<'_> {
                 let comments = catalog.roles().filter_map(|role| Some((role.id, role.comment.as_ref()?)));
                 rows!(out, (id, text) in comments => { objoid: id, classoid: class_id("pg_authid"), description: text });
             }
+            "pg_authid" => {
+                return Err(twill_types::Error::unsupported("reading passwords from pg_authid")
+                    .hint("Read pg_roles, or give pg_dumpall --no-role-passwords."));
+            }
             "pg_roles" => rows!(out, role in catalog.roles() => {
                 oid: role.id,
                 rolname: &role.name,

@@ -10,6 +10,10 @@ use super::scope::{CATALOG_SCHEMA, Scope};
 pub(super) const DEFAULT_COLLATION: ObjectId = 100;
 pub(super) const C_COLLATION: ObjectId = 950;
 
+/// No value has these, and tools name them to tell functions apart.
+pub(crate) const PSEUDO_TYPES: [(&str, ObjectId); 4] =
+    [("cstring", 2275), ("trigger", 2279), ("internal", 2281), ("event_trigger", 3838)];
+
 pub(super) fn size_of(ty: Type) -> i32 {
     ty.size().into()
 }
