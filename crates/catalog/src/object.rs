@@ -67,6 +67,9 @@ pub struct View {
     pub schema: ObjectId,
     pub name: String,
     pub columns: Vec<(String, Type)>,
+    /// Of the columns that have one, by position.
+    #[serde(default)]
+    pub domains: std::collections::BTreeMap<usize, twill_types::DomainUse>,
     pub query: StoredSql,
     pub check_option: Option<CheckOption>,
     pub comment: Option<String>,
@@ -295,7 +298,8 @@ impl Object {
                 child.defaults.iter().flat_map(|(_, own)| own).flat_map(bound).chain([child.table]).collect()
             }
             Self::View(view) => {
-                view.defaults.values().map(|(_, sql)| sql).chain([&view.query]).flat_map(bound).collect()
+                let stored = view.defaults.values().map(|(_, sql)| sql).chain([&view.query]);
+                stored.flat_map(bound).chain(view.domains.values().map(|own| own.id)).collect()
             }
             Self::Sequence(sequence) => sequence.owner.iter().map(|(table, _)| *table).collect(),
             Self::Group(group) => vec![group.database],

@@ -2,10 +2,14 @@
 
 use twill_functions::{Aggregate, Function, Param};
 use twill_plan::{AggregateCall, ColumnId, ColumnInfo, Expr, ExprKind, Plan};
-use twill_types::{Text, Type};
+use twill_types::{DomainUse, Text, Type};
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Columns(pub Vec<ColumnInfo>, pub crate::collation::Collations);
+pub(crate) struct Columns(
+    pub Vec<ColumnInfo>,
+    pub crate::collation::Collations,
+    pub foldhash::HashMap<ColumnId, DomainUse>,
+);
 
 impl Columns {
     pub fn add(&mut self, name: impl Into<Text>, ty: Type) -> ColumnId {
@@ -33,6 +37,7 @@ impl Columns {
             return id;
         }
         let id = self.add_from("", expr.ty, [&expr]);
+        self.2.extend(self.domain_of(&expr).map(|domain| (id, domain)));
         projection.push((id, expr));
         id
     }

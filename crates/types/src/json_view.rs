@@ -100,6 +100,13 @@ impl<'a> Node<'a> {
         self.members().filter(|(key, _)| key.is_string(name)).last().map(|(_, value)| value)
     }
 
+    /// The same for `jsonb`, which has each key once.
+    pub fn only_member(self, name: &str) -> Option<Self> {
+        self.members()
+            .find(|(key, _)| key.0.len() >= name.len() + 2 && key.is_string(name))
+            .map(|(_, value)| value)
+    }
+
     /// A negative index counts from the end.
     pub fn element(self, index: i64) -> Option<Self> {
         let place = if index < 0 { index + self.elements().count() as i64 } else { index };

@@ -28,9 +28,9 @@ fn textual(node: Node) -> JsonText {
 macro_rules! readers {
     ($input:ident, $output:ty, $same:ident, $type_of:literal, $length:literal, $path:literal, $path_text:literal, $field:literal, $field_text:literal, $element:literal, $element_text:literal) => {
         define! {
-            "->" | $field(value: $input, key: &str) -> Option<$output> = value.0.member(key).map($same);
+            "->" | $field(value: $input, key: &str) -> Option<$output> = value.member(key).map($same);
             "->" | $element(value: $input, index: i32) -> Option<$output> = value.element(index).map($same);
-            "->>" | $field_text(value: $input, key: &str) -> Option<String> = read::text(value.0.member(key))?;
+            "->>" | $field_text(value: $input, key: &str) -> Option<String> = read::text(value.member(key))?;
             "->>" | $element_text(value: $input, index: i32) -> Option<String> = read::text(value.element(index))?;
             "#>"(value: $input, path: Elements<&str>) -> Option<$output> = read::follow(value.0, path.iter()).map($same);
             "#>>"(value: $input, path: Elements<&str>) -> Option<String> = read::text(read::follow(value.0, path.iter()))?;
@@ -45,12 +45,20 @@ macro_rules! readers {
 }
 
 impl<'a> Textual<'a> {
+    fn member(&self, key: &str) -> Option<Node<'a>> {
+        self.0.member(key)
+    }
+
     fn element(&self, index: i32) -> Option<Node<'a>> {
         self.0.element(index.into())
     }
 }
 
 impl<'a> Binary<'a> {
+    fn member(&self, key: &str) -> Option<Node<'a>> {
+        self.0.only_member(key)
+    }
+
     /// Here a scalar is its own only element.
     fn element(&self, index: i32) -> Option<Node<'a>> {
         if self.0.is_scalar() {

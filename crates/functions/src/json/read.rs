@@ -1,9 +1,12 @@
 //! Finds and tests the parts of a JSON value.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use twill_types::json::{Kind, Node};
 use twill_types::{Result, bail};
+
+/// To look for more elements than this, an array is hashed.
+const MOST_SCANS: usize = 8;
 
 pub fn kind_name(node: Node) -> &'static str {
     ["null", "string", "number", "boolean", "array", "object"][node.kind() as usize]
@@ -39,7 +42,7 @@ pub fn follow<'a, 'p>(start: Node<'a>, mut path: impl Iterator<Item = Option<&'p
 }
 
 pub fn has(node: Node, key: &str) -> bool {
-    node.is_string(key) || node.member(key).is_some() || node.elements().any(|item| item.is_string(key))
+    node.is_string(key) || node.only_member(key).is_some() || node.elements().any(|item| item.is_string(key))
 }
 
 /// At the top, and only there, an array also contains a bare scalar.
@@ -53,9 +56,15 @@ pub fn contains(outer: Node, inner: Node) -> bool {
 fn holds(outer: Node, inner: Node) -> bool {
     match inner.kind() {
         kind if kind != outer.kind() => false,
+        // Both have their keys in one order.
         Kind::Object => {
-            let members: HashMap<_, _> = outer.members().map(|(key, value)| (key.0, value)).collect();
-            inner.members().all(|(key, value)| members.get(key.0).is_some_and(|own| holds(*own, value)))
+            let mut members = outer.members();
+            inner.members().all(|(key, value)| {
+                members.find(|(own, _)| own.0 == key.0).is_some_and(|(_, own)| holds(own, value))
+            })
+        }
+        Kind::Array if inner.elements().nth(MOST_SCANS).is_none() => {
+            inner.elements().all(|item| outer.elements().any(|own| holds(own, item)))
         }
         Kind::Array => {
             let (scalars, others): (Vec<_>, Vec<_>) = outer.elements().partition(|item| item.is_scalar());
@@ -68,6 +77,12 @@ fn holds(outer: Node, inner: Node) -> bool {
                 }
             })
         }
-        kind => outer.0 == inner.0 || (kind == Kind::Number && outer.sort_key() == inner.sort_key()),
+        Kind::Number => without_zeros(outer.0) == without_zeros(inner.0),
+        _ => outer.0 == inner.0,
     }
+}
+
+/// Equal canonical numbers differ only in the zeros that end a fraction.
+fn without_zeros(number: &str) -> &str {
+    if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { number }
 }

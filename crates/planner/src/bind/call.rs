@@ -114,7 +114,9 @@ impl Session<'_> {
             ("pg_typeof", [value]) => {
                 return Ok(Expr::constant(
                     Value::Int(
-                        self.domain_of(value).map_or(value.ty.oid().into(), |own| own.oid().cast_signed()),
+                        self.columns
+                            .domain_of(value)
+                            .map_or(value.ty.oid().into(), |own| own.oid().cast_signed()),
                     ),
                     Type::Reg(twill_types::Reg::Type),
                 ));
@@ -130,7 +132,7 @@ impl Session<'_> {
         }
         match resolve(twill_functions::functions(name), |function| &function.signature, &arguments, false) {
             Ok(function) if name.contains("_populate_record") => {
-                let (domain, row) = (self.domain_of(&arguments[0]), Expr::null(arguments[0].ty));
+                let (domain, row) = (self.columns.domain_of(&arguments[0]), Expr::null(arguments[0].ty));
                 if name.ends_with("_valid")
                     && matches!(self.checked(row, domain)?.kind, ExprKind::Checked(..))
                 {

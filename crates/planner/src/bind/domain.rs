@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use twill_catalog::{Column, Domain, Object, ObjectId, StoredSql};
-use twill_plan::{CheckConstraint, ColumnId, DomainRules, Expr, ExprKind};
+use twill_plan::{CheckConstraint, ColumnId, DomainRules, Expr, ExprKind, SubqueryKind};
 use twill_syntax::ast::{self, Sourced};
 use twill_types::{DomainUse, Error, Result, Type};
 
@@ -12,7 +12,7 @@ use super::coerce::type_constant;
 use super::scope::{Clause, FromItem};
 use super::{Binder, Parameters, Session, Target};
 use crate::collation::{Derivation, call_under};
-use crate::columns::{internal, rename};
+use crate::columns::{Columns, internal, rename};
 
 /// Whether constraints that are NOT VALID count.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,12 +49,7 @@ pub(super) fn checks_one_of(check: &CheckConstraint, columns: &[ColumnId]) -> bo
 }
 
 impl<'a> Session<'a> {
-    /// A domain's check or default, whatever its type.
-    pub(super) fn domain_expr(&mut self, source: &ast::Expr, value: Expr) -> Result<Expr> {
-        self.in_level(vec![value_item(value)], |this| this.expr(source))
-    }
-
-    fn domain_check(&mut self, source: &ast::Expr, value: Expr) -> Result<Expr> {
+    pub(super) fn domain_check(&mut self, source: &ast::Expr, value: Expr) -> Result<Expr> {
         self.in_level(vec![value_item(value)], |this| this.condition(Clause::Check, source))
     }
 
@@ -127,17 +122,26 @@ impl<'a> Session<'a> {
         Ok(has_rules
             .then(|| CheckConstraint { name: String::new(), condition: Expr::new(passes, Type::Bool) }))
     }
+}
 
+impl Columns {
     /// The domain that a value is known to be of.
-    pub(super) fn domain_of(&self, value: &Expr) -> Option<DomainUse> {
+    pub fn domain_of(&self, value: &Expr) -> Option<DomainUse> {
+        let shared = |values: &[Expr]| {
+            let first = self.domain_of(values.first()?);
+            first.filter(|_| values[1..].iter().all(|other| self.domain_of(other) == first))
+        };
         match &value.kind {
             ExprKind::Checked(_, rules) => rules.domain,
-            ExprKind::Column(id) => self.column_domains.get(id).copied(),
+            ExprKind::Column(id) => self.2.get(id).copied(),
+            ExprKind::Coalesce(values) => shared(values),
+            ExprKind::Subquery(own) if let SubqueryKind::Scalar(id) = own.kind => self.2.get(&id).copied(),
             ExprKind::Call(function, operands) => match function.signature.name {
                 "COLLATE" => self.domain_of(&operands[0]),
                 "FIELD" => {
                     operands[0].ty.definition()?.domain_of(operands[1].as_constant()?.as_int() as usize)
                 }
+                "ARRAY" => shared(operands).map(|own| DomainUse { is_array: true, ..own }),
                 "ELEMENT" => self
                     .domain_of(&operands[0])
                     .filter(|own| own.is_array)

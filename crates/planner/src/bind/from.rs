@@ -175,7 +175,7 @@ impl Session<'_> {
     pub(super) fn row_columns(&mut self, table: &Table, alias: &str) -> Vec<ColumnId> {
         let add = |column: &twill_catalog::Column| {
             let id = self.columns.add(Text::from_iter([alias, ".", &column.name]), column.ty);
-            self.column_domains.extend(column.domain.map(|domain| (id, domain)));
+            self.columns.2.extend(column.domain.map(|domain| (id, domain)));
             if !column.collation.is_default() {
                 self.columns.set_derivation(id, crate::collation::Derivation::Implicit(column.collation));
             }

@@ -137,7 +137,8 @@ struct Session<'a> {
     origins: Vec<(ObjectId, Vec<ColumnId>)>,
     /// The tables whose primary key has let the statement's own text use their columns ungrouped.
     grouped_keys: Vec<ObjectId>,
-    column_domains: foldhash::HashMap<ColumnId, twill_types::DomainUse>,
+    /// The text at hand is about to be stored.
+    is_stored: bool,
     /// Collected only to write a stored text anew.
     mentions: Option<Vec<respell::Mention>>,
 }
@@ -226,7 +227,7 @@ impl<'a> Session<'a> {
             origins: Vec::new(),
             is_outermost: false,
             grouped_keys: Vec::new(),
-            column_domains: foldhash::HashMap::default(),
+            is_stored: false,
             mentions: None,
         }
     }

@@ -6,7 +6,7 @@ use twill_functions::{NamedParameter, Signature};
 use twill_syntax::ast::{self, ExprKind as Ast};
 use twill_types::{Result, bail};
 
-fn has_overload(name: &str, count: usize) -> bool {
+pub(super) fn has_overload(name: &str, count: usize) -> bool {
     let fits = |signature: &Signature| {
         signature.params.len() == count || (signature.variadic && signature.params.len() < count)
     };

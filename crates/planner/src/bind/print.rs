@@ -22,7 +22,8 @@ const KEYWORDS: [&str; 8] = [
 #[derive(Clone, Copy)]
 pub(super) struct Printer<'a> {
     pub binder: Binder<'a>,
-    pub table: &'a Table,
+    /// With none, the only column is a domain's value.
+    pub table: Option<&'a Table>,
     pub pretty: bool,
 }
 
@@ -97,6 +98,20 @@ impl Printer<'_> {
         }
     }
 
+    /// Leaves out the last arguments, if the binder would put them back.
+    fn without_defaults<'e>(self, name: &str, mut arguments: &'e [Expr]) -> &'e [Expr] {
+        let Some(list) = twill_functions::parameter_lists(name).next() else { return arguments };
+        while let [rest @ .., last] = arguments
+            && let (Some(value), Some(default)) =
+                (last.as_constant(), list.get(rest.len()).and_then(|own| own.default))
+            && !super::named::has_overload(name, rest.len())
+            && text::parse(default, last.ty, &self.binder.environment.style).is_ok_and(|own| own == *value)
+        {
+            arguments = rest;
+        }
+        arguments
+    }
+
     fn bare(self, expr: &Expr) -> Option<(String, Level)> {
         let infix = |operands: &[Expr], symbol: &str, level: Level, next: Level| {
             let first = self.within(&operands[0], if level > Level::Operator { level } else { next })?;
@@ -106,7 +121,8 @@ impl Printer<'_> {
         match &expr.kind {
             ExprKind::Const(value) => whole(self.constant(value, expr.ty)),
             ExprKind::Column(position) => {
-                let column = self.table.columns.get(*position)?;
+                let Some(table) = self.table else { return whole("VALUE".to_owned()) };
+                let column = table.columns.get(*position)?;
                 let name = quote_identifier(&column.name).into_owned();
                 whole(if matches!(column.ty, Type::Varchar(_)) && expr.ty == Type::Text {
                     self.cast(name, true, expr.ty)
@@ -147,7 +163,8 @@ impl Printer<'_> {
                 }
                 (name, []) if KEYWORDS.contains(&name) => whole(name.to_uppercase()),
                 (name, _) if name.starts_with(char::is_alphabetic) => {
-                    whole(format!("{}({})", quote_identifier(name), self.list(arguments, Level::Or, ", ")?))
+                    let given = self.without_defaults(name, arguments);
+                    whole(format!("{}({})", quote_identifier(name), self.list(given, Level::Or, ", ")?))
                 }
                 (symbol, [only]) => {
                     Some((format!("{symbol} {}", self.within(only, Level::Whole)?), Level::Operator))

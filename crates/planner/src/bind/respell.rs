@@ -155,11 +155,26 @@ impl<'a> Binder<'a> {
         Ok(format!("SELECT * FROM ({text}) AS {} ({})", quote_identifier(&view.name), names.join(", ")))
     }
 
-    /// A check or the default of a domain over `ty`.
-    pub fn domain_text(self, sql: &StoredSql, ty: Type) -> Result<String> {
+    /// A check of a domain over `ty`, or its default.
+    pub fn domain_text(self, sql: &StoredSql, ty: Type, is_default: bool, pretty: bool) -> Result<String> {
+        let bind = |session: &mut Session, source: &ast::Expr| match is_default {
+            true => session.default_from(source, &Column::new("value".to_owned(), ty)),
+            false => {
+                let value = session.columns.add("", ty);
+                session.domain_check(source, Expr::column(value, ty))
+            }
+        };
         let mut session = self.noting();
-        session.stored_expr(sql, |this, source| this.domain_expr(source, twill_plan::Expr::null(ty)))?;
-        Ok(self.respelled(sql, session.mentions.unwrap_or_default(), false))
+        let expr = session.stored_expr(sql, bind)?;
+        let reads_back = |text: &String| {
+            let source = twill_syntax::parse_expr(text, self.dialect);
+            source.and_then(|source| bind(&mut self.noting(), &source)).is_ok_and(|read| read == expr)
+        };
+        let printer = Printer { binder: self, table: None, pretty };
+        let printed = if is_default { printer.default(&expr) } else { printer.whole(&expr) };
+        Ok(printed
+            .filter(reads_back)
+            .unwrap_or_else(|| self.respelled(sql, session.mentions.unwrap_or_default(), false)))
     }
 
     /// `pretty` leaves out the parentheses that are not needed.
@@ -172,7 +187,7 @@ impl<'a> Binder<'a> {
             let source = twill_syntax::parse_expr(text, self.dialect);
             source.and_then(|source| session.expr_for(&source, table, purpose)).is_ok_and(|read| read == expr)
         };
-        let printer = Printer { binder: self, table, pretty };
+        let printer = Printer { binder: self, table: Some(table), pretty };
         let printed = match purpose {
             Purpose::Default(_) => printer.default(&expr),
             Purpose::OverRow => printer.whole(&expr),

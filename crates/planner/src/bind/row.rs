@@ -68,9 +68,23 @@ impl Session<'_> {
         }
         // An outer join that finds no row gives NULL. A row that holds only NULLs is taken for that too.
         let missing = Expr::and(targets.iter().map(|target| target.expr.clone().null_test()).collect());
-        let row = row_of(targets)?;
+        let mut row = row_of(targets)?;
+        row.ty = self.named_row_type(&self.levels[depth].items[place], row.ty)?;
         let ty = row.ty;
         Ok(if is_optional { Expr::new(ExprKind::Case(vec![missing, Expr::null(ty), row]), ty) } else { row })
+    }
+
+    /// A table's row has the table's type. In stored text it has none, so that the table can change.
+    fn named_row_type(&self, item: &super::scope::FromItem, anonymous: Type) -> Result<Type> {
+        let catalog = self.binder.namespace.catalog;
+        let source = item
+            .columns
+            .first()
+            .and_then(|column| column.source)
+            .filter(|_| self.stored_depth == 0 && !self.is_stored);
+        let table = source.and_then(|(binding, _)| catalog.table(self.bindings.get(binding)?.object));
+        let named = table.map(|table| table.row_type()).transpose()?;
+        Ok(named.filter(|own| own.fields() == anonymous.fields()).unwrap_or(anonymous))
     }
 
     pub(super) fn field(&mut self, input: &ast::Expr, name: &Name) -> Result<Expr> {

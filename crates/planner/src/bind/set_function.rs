@@ -6,7 +6,7 @@
 use twill_functions::TableFunction;
 use twill_plan::{ColumnId, ColumnSet, Expr, ExprKind, JoinKind, Op, Plan};
 use twill_syntax::ast;
-use twill_types::{Result, Text, Type, bail};
+use twill_types::{Definition, DefinitionHandle, Result, Text, Type, bail};
 
 use super::from::numbered;
 use super::overload::resolve;
@@ -20,7 +20,7 @@ pub(super) struct SetCall {
     pub arguments: Vec<Expr>,
     pub column: ColumnId,
     /// What stands for a result, if that is more than the column.
-    checked: Option<Expr>,
+    result: Option<Expr>,
 }
 
 impl SetCall {
@@ -48,13 +48,13 @@ impl Session<'_> {
             false,
         )
         .map_err(|mismatch| mismatch.of_function(name, &arguments))?;
-        let base = arguments.first().and_then(|base| self.domain_of(base));
+        let base = arguments.first().and_then(|base| self.columns.domain_of(base));
         let ty = self.pass_arguments(&function.signature, &mut arguments)?;
         self.check_searchable(name, &arguments)?;
         let column = self.columns.add_from(name, ty, &arguments);
         let checked =
             name.ends_with("_populate_recordset").then(|| self.checked(self.columns.expr(column), base));
-        Ok(SetCall { function, arguments, column, checked: checked.transpose()? })
+        Ok(SetCall { function, arguments, column, result: checked.transpose()? })
     }
 
     pub(super) fn set_function(&mut self, call: &ast::Call) -> Result<Expr> {
@@ -71,9 +71,9 @@ impl Session<'_> {
         };
         let known =
             level.set_calls.iter().find(is_same).filter(|_| !call.arguments.iter().any(Expr::is_volatile));
-        let known = known.filter(|_| call.checked.is_none()).map(|known| known.column);
+        let known = known.filter(|_| call.result.is_none()).map(|known| known.column);
         call.column = known.unwrap_or(call.column);
-        let (column, checked) = (call.column, call.checked.take());
+        let (column, checked) = (call.column, call.result.take());
         level.set_calls.extend(known.is_none().then_some(call));
         Ok(checked.unwrap_or_else(|| self.columns.expr(column)))
     }
@@ -125,65 +125,97 @@ impl Session<'_> {
     fn calls_of(&mut self, source: &ast::FromCall) -> Result<Vec<SetCall>> {
         let call = &*super::named::positional(&source.call)?;
         let name = call.name.name.as_str();
-        let defined = source.columns.iter().map(|(name, ty)| Ok((name, self.resolve_type(ty)?)));
-        let defined = defined.collect::<Result<Vec<_>>>()?;
-        let (name, mut arguments) = match name
-            .strip_prefix("json")
-            .and_then(|rest| rest.split_once("_to_record"))
-        {
-            Some(_) if defined.is_empty() => {
-                bail!(SYNTAX_ERROR, "a column definition list is required for functions returning \"record\"")
+        let is_reading = name.starts_with("json") && name.contains("_to_record");
+        if source.columns.is_empty() {
+            if is_reading {
+                bail!(
+                    SYNTAX_ERROR,
+                    "a column definition list is required for functions returning \"record\""
+                );
             }
-            Some(_) => (name.replace("_to_", "_populate_"), vec![Expr::null(Type::written_record(defined)?)]),
-            None if defined.is_empty() => (name.to_owned(), Vec::new()),
-            None if name.contains("_populate_record") => {
-                let (ty, mut given) = (Type::written_record(defined)?, self.exprs(&call.arguments)?);
-                if let Some(base) = given.first_mut() {
-                    *base = self.defined_row(base.take(), ty)?;
-                }
-                (name.to_owned(), given)
-            }
-            None => bail!(
-                SYNTAX_ERROR,
-                "a column definition list is only allowed for functions returning \"record\""
+            return self.calls_with(call, name, Vec::new(), &call.arguments);
+        }
+        let ty = self.defined_type(&source.columns)?;
+        match call.arguments.split_first() {
+            _ if is_reading => self.calls_with(
+                call,
+                &name.replace("_to_", "_populate_"),
+                vec![Expr::null(ty)],
+                &call.arguments,
             ),
+            Some((base, rest)) if name.contains("_populate_record") => {
+                let base = self.expr(base).and_then(|base| self.defined_row(base, ty))?;
+                self.calls_with(call, name, vec![base], rest)
+            }
+            _ => {
+                let mut calls = self.calls_with(call, name, Vec::new(), &call.arguments)?;
+                for own in &mut calls {
+                    let row = self.defined_row(self.columns.expr(own.column), ty)?;
+                    own.result = Some(self.checked(row, None)?);
+                }
+                Ok(calls)
+            }
+        }
+    }
+
+    fn defined_type(&mut self, columns: &[(ast::Name, ast::TypeName)]) -> Result<Type> {
+        let declared = columns.iter().map(|(_, ty)| self.declared_type(ty)).collect::<Result<Vec<_>>>()?;
+        let definition = Definition {
+            domains: declared
+                .iter()
+                .enumerate()
+                .filter_map(|(place, (_, domain))| Some((place, (*domain)?)))
+                .collect(),
+            ..Definition::record(columns.iter().zip(&declared).map(|((name, _), (ty, _))| (name, *ty)))
         };
-        let rest = &call.arguments[if name == call.name.name { arguments.len() } else { 0 }..];
-        if twill_functions::table_functions(&name).is_empty() {
+        DefinitionHandle::within_limit(definition).map(Type::Record)
+    }
+
+    /// The arguments are those that are bound already, and then the rest.
+    fn calls_with(
+        &mut self,
+        call: &ast::Call,
+        name: &str,
+        mut arguments: Vec<Expr>,
+        rest: &[ast::Expr],
+    ) -> Result<Vec<SetCall>> {
+        if twill_functions::table_functions(name).is_empty() {
             let value = if arguments.is_empty() {
                 self.call(call).and_then(|value| self.typed(value))?
             } else {
                 arguments.extend(self.exprs(rest)?);
-                self.scalar(&name, arguments)?
+                self.scalar(name, arguments)?
             };
-            let (column, ty) = (self.columns.add_from(&name, value.ty, [&value]), value.ty);
+            let (column, ty) = (self.columns.add_from(name, value.ty, [&value]), value.ty);
             let function = &twill_functions::table_functions("unnest")[0];
             return Ok(vec![SetCall {
                 function,
                 arguments: vec![internal("ARRAY", vec![value], ty.array())],
                 column,
-                checked: None,
+                result: None,
             }]);
         }
         if call.variadic {
-            return Err(super::overload::Mismatch::None.of_function(&name, &self.exprs(rest)?));
+            return Err(super::overload::Mismatch::None.of_function(name, &self.exprs(rest)?));
         }
         arguments.extend(self.exprs(rest)?);
         if name == "unnest" && arguments.len() > 1 {
-            return arguments.into_iter().map(|array| self.set_call(&name, vec![array])).collect();
+            return arguments.into_iter().map(|array| self.set_call(name, vec![array])).collect();
         }
-        Ok(vec![self.set_call(&name, arguments)?])
+        Ok(vec![self.set_call(name, arguments)?])
     }
 
     /// An anonymous row under the names that a column definition list gives its fields.
     fn defined_row(&mut self, row: Expr, ty: Type) -> Result<Expr> {
-        let types = |row: Type| row.fields().iter().map(|(_, ty)| ty.base());
+        let types = |row: Type| {
+            row.fields().iter().map(|(_, ty)| if *ty == Type::Unknown { Type::Text } else { ty.base() })
+        };
         match row.ty {
             Type::AnyRecord => Ok(Expr::null(ty)),
             own if !own.is_anonymous_record() => {
                 bail!(
                     SYNTAX_ERROR,
-                    "a column definition list is redundant for a function returning a named composite type"
+                    "a column definition list is only allowed for functions returning \"record\""
                 )
             }
             own if types(own).eq(types(ty)) => self.convert(row, ty, false),
@@ -203,7 +235,7 @@ impl Session<'_> {
             let own = self.calls_of(source).map_err(|error| error.at(name.offset))?;
             let alias = alias.filter(|_| sources.len() == 1 && own.len() == 1);
             for call in &own {
-                let expr = call.checked.clone().unwrap_or_else(|| self.columns.expr(call.column));
+                let expr = call.result.clone().unwrap_or_else(|| self.columns.expr(call.column));
                 let name = match alias {
                     _ if name.name.contains("_array_elements") => "value",
                     _ if name.name == "pg_partition_ancestors" => "relid",

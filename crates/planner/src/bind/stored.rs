@@ -59,22 +59,27 @@ impl Binder<'_> {
         }
     }
 
-    pub fn store_query(self, query: &Sourced<ast::Query>) -> Result<(StoredSql, Vec<OutputColumn>)> {
-        let mut session = Session::new(self, Parameters::None);
+    pub fn store_query(
+        self,
+        query: &Sourced<ast::Query>,
+    ) -> Result<(StoredSql, Vec<(OutputColumn, Option<twill_types::DomainUse>)>)> {
+        let mut session = Session { is_stored: true, ..Session::new(self, Parameters::None) };
         let relation = session.settled_query(&query.node)?;
-        let outputs = relation.outputs.iter().map(super::Target::output).collect();
+        let outputs =
+            relation.outputs.iter().map(|own| (own.output(), session.columns.domain_of(&own.expr))).collect();
         let stored = self.stored(query.text.clone(), session.bindings);
         Ok((StoredSql { grouped_keys: session.grouped_keys, ..stored }, outputs))
     }
 
-    /// Whether a view's query still gives the columns that it was made with.
-    pub fn is_intact(self, view: &twill_catalog::View) -> bool {
+    /// Fails unless a view's query still gives the columns that it was made with.
+    pub fn check_view(self, view: &twill_catalog::View) -> Result<()> {
         let relation = Session::new(self, Parameters::None).in_stored(&view.query, |this| {
             this.settled_query(&twill_syntax::parse_query(&view.query.text, this.binder.dialect)?)
-        });
-        relation.is_ok_and(|own| {
-            own.outputs.iter().map(|output| output.expr.ty).eq(view.columns.iter().map(|(_, ty)| *ty))
-        })
+        })?;
+        if !relation.outputs.iter().map(|output| output.expr.ty).eq(view.columns.iter().map(|(_, ty)| *ty)) {
+            bail!(INVALID_TABLE_DEFINITION, "the columns of view \"{}\" would change", view.name);
+        }
+        Ok(())
     }
 
     pub fn store_default(self, default: &Sourced<ast::Expr>, column: &Column) -> Result<StoredSql> {

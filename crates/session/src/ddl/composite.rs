@@ -1,8 +1,10 @@
 //! The fields of composite types, and carrying a type's change into all that hold it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use twill_catalog::{Object, ObjectId, Table, UserType};
+use twill_planner::Purpose;
 use twill_syntax::ast::{FieldChange, Name, TypeName};
 use twill_txn::TableLock;
 use twill_types::{Definition, DefinitionHandle, Error, Result, Type, Value, bail, error};
@@ -179,7 +181,8 @@ impl State {
                 (_, changed) => self.put(changed),
             }
         }
-        if old.fields() == new.fields() { Ok(()) } else { self.check_users(new, &users) }
+        let keeps_labels = old.labels().iter().all(|label| new.labels().contains(label));
+        if keeps_labels && old.fields() == new.fields() { Ok(()) } else { self.check_readers(new) }
     }
 
     fn reshape_columns(&self, table: &Table, mut changed: Table) -> Result<()> {
@@ -195,38 +198,62 @@ impl State {
         self.rewrite(changed, &computed)
     }
 
-    /// Stored SQL names fields, so it may not survive their change.
-    fn check_users(&self, ty: Type, users: &[Object]) -> Result<()> {
-        self.with_binder(|binder| {
-            let catalog = binder.namespace.catalog;
-            let readers =
-                users.iter().flat_map(|user| catalog.dependents(user.id()).chain(catalog.get(user.id())));
-            let is_intact = |object: &Object| match object {
-                Object::View(view) => binder.is_intact(view),
-                Object::Domain(own) => {
-                    own.checks.iter().all(|check| binder.domain_text(&check.condition, own.ty).is_ok())
-                }
-                Object::Table(table) => {
-                    let mut keys = table
-                        .indexes
-                        .iter()
-                        .flat_map(|index| index.expressions.iter().chain(&index.predicate));
-                    binder.table_exprs(table).is_ok()
-                        && keys.all(|key| {
-                            twill_planner::key_expression(table, key).is_ok_and(|own| own.ty == key.ty)
-                        })
-                }
-                _ => true,
-            };
-            match readers.into_iter().find(|object| !is_intact(object)) {
-                Some(user) => Err(Error::unsupported(format_args!(
-                    "changing fields of type {ty} that {} {} relies on",
-                    user.kind(),
-                    user.name()
+    /// All whose stored SQL may have values of a type, locked.
+    pub(super) fn locked_readers(&self, id: ObjectId) -> Result<Vec<Object>> {
+        let mut readers = BTreeMap::new();
+        for user in self.locked_users(id)? {
+            readers
+                .extend(self.locked_users(user.id())?.into_iter().chain([user]).map(|own| (own.id(), own)));
+        }
+        Ok(readers.into_values().collect())
+    }
+
+    /// Stored SQL names fields and labels, so it may not survive their change.
+    fn check_readers(&self, ty: Type) -> Result<()> {
+        self.locked_readers(ty.oid().into())?.iter().try_for_each(|reader| {
+            self.bind_stored(reader).map_err(|fault| {
+                Error::unsupported(format_args!(
+                    "a change to type {ty} that breaks {} {}",
+                    reader.kind(),
+                    reader.name()
                 ))
-                .hint("Drop or change that first.")),
-                None => Ok(()),
+                .detail(&fault.message)
+                .hint("Drop or change that first.")
+            })
+        })
+    }
+
+    /// Fails if any of an object's SQL does not mean what it did.
+    pub(super) fn bind_stored(&self, object: &Object) -> Result<()> {
+        self.with_binder(|binder| match (object, binder.namespace.catalog.rows_of(object)) {
+            (Object::View(view), _) => binder.check_view(view),
+            (Object::Domain(own), _) => {
+                let checks = own.checks.iter().map(|check| (&check.condition, false));
+                let mut stored = checks.chain(own.default.iter().map(|sql| (sql, true)));
+                stored.try_for_each(|(sql, is_default)| {
+                    binder.domain_text(sql, own.ty, is_default, false).map(drop)
+                })
             }
+            (Object::Policy(own), _) => {
+                let table = binder.namespace.catalog.scope(own.table, None);
+                own.conditions()
+                    .try_for_each(|sql| binder.expr_text(sql, &table, Purpose::OverRow, false).map(drop))
+            }
+            (_, Some(table)) => {
+                for key in
+                    table.indexes.iter().flat_map(|index| index.expressions.iter().chain(&index.predicate))
+                {
+                    if twill_planner::key_expression(&table, key)?.ty != key.ty {
+                        bail!(DATATYPE_MISMATCH, "the type of an index's key would change");
+                    }
+                }
+                let mut of_children = table.checks.iter().filter(|check| check.child.is_some());
+                of_children.try_for_each(|check| {
+                    binder.expr_text(&check.condition, &table, Purpose::OverRow, false).map(drop)
+                })?;
+                binder.table_exprs(&table).map(drop)
+            }
+            _ => Ok(()),
         })
     }
 }

@@ -1,8 +1,8 @@
 //! The labels of enums.
 
-use twill_catalog::{Object, Table};
+use twill_catalog::Object;
 use twill_syntax::ast::TypeChange;
-use twill_types::{Definition, Error, Result, Type, bail, error};
+use twill_types::{Definition, Result, Type, bail, error};
 
 use super::MAX_NAME_BYTES;
 use crate::session::State;
@@ -42,19 +42,6 @@ fn quoted(label: &str) -> String {
     format!("'{}'", label.replace('\'', "''"))
 }
 
-/// Rewrites the defaults of an enum's columns that are just this label.
-fn relabel_defaults(table: &mut Table, ty: Type, from: &str, to: &str) {
-    for default in
-        table.columns.iter_mut().filter(|column| column.ty == ty).flat_map(|column| &mut column.default)
-    {
-        if let Some(cast) =
-            default.text.strip_prefix(&quoted(from)).filter(|rest| rest.is_empty() || rest.starts_with("::"))
-        {
-            default.text = quoted(to) + cast;
-        }
-    }
-}
-
 impl State {
     pub(super) fn change_labels(
         &self,
@@ -84,17 +71,27 @@ impl State {
         }
     }
 
-    /// Stored SQL holds labels as text, and would no longer bind.
+    /// Stored SQL holds labels as text. Whether a literal is one shows when it is bound with something
+    /// in its place that no label can be.
     fn relabel_users(&self, ty: Type, from: &str, to: &str) -> Result<()> {
-        for mut user in self.locked_users(ty.oid().into())? {
-            if let Object::Table(table) = &mut user {
-                relabel_defaults(std::sync::Arc::make_mut(table), ty, from, to);
+        let escaped = |label: &str| twill_types::json::quote(&quoted(label)).trim_matches('"').to_owned();
+        let (old, new, probe) = (escaped(from), escaped(to), "?".repeat(MAX_NAME_BYTES + 1));
+        let refusal =
+            twill_types::text::parse(&probe, ty, &twill_types::Style::DEFAULT).expect_err("it is too long");
+        let mut changed = Vec::new();
+        for reader in self.locked_readers(ty.oid().into())? {
+            let stored = String::from_utf8_lossy(&reader.encode()).into_owned();
+            let mut text = stored.clone();
+            for (start, _) in stored.rmatch_indices(&old) {
+                let (place, mut trial) = (start..start + old.len(), stored.clone());
+                trial.replace_range(place.clone(), &quoted(&probe));
+                let outcome = Object::decode(trial.as_bytes()).and_then(|trial| self.bind_stored(&trial));
+                if outcome.is_err_and(|error| error.message == refusal.message) {
+                    text.replace_range(place, &new);
+                }
             }
-            if String::from_utf8_lossy(&user.encode()).contains(&quoted(from)) {
-                return Err(Error::unsupported(format_args!("renaming a label that {} uses", user.name())));
-            }
-            self.put(user);
+            changed.extend((text != stored).then_some(text));
         }
-        Ok(())
+        changed.iter().try_for_each(|text| Object::decode(text.as_bytes()).map(|own| self.put(own)))
     }
 }

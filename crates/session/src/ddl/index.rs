@@ -15,6 +15,7 @@ pub(super) fn label_of(table: &Table, index: &Index, position: usize) -> String 
     fn label(expr: &ast::Expr) -> Option<String> {
         match &expr.kind {
             ExprKind::Call(call) => Some(call.name.name.clone()),
+            ExprKind::Json(json) => Some(json.name.clone()).filter(|name| name != "?column?"),
             ExprKind::Column(names) => names.last().map(|name| name.text.clone()),
             ExprKind::Cast(input, to) => label(input).or_else(|| Some(to.name.clone())),
             _ => None,

@@ -24,7 +24,9 @@ impl State {
             bail!(SYNTAX_ERROR, "CREATE VIEW specifies more column names than columns");
         }
         let mut columns: Vec<(String, Type)> = Vec::new();
-        for (place, output) in outputs.iter().enumerate() {
+        let domains =
+            outputs.iter().enumerate().filter_map(|(place, (_, domain))| Some((place, (*domain)?))).collect();
+        for (place, (output, _)) in outputs.iter().enumerate() {
             let name = create.columns.get(place).map_or(output.name.as_str(), |name| &name.text);
             if columns.iter().any(|(known, _)| known == name) {
                 bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
@@ -83,6 +85,7 @@ impl State {
             schema,
             name,
             columns,
+            domains,
             query,
             check_option: None,
             comment,

@@ -180,6 +180,10 @@ impl<'a> Scope<'a> {
         for object in self.objects() {
             let id = object.id();
             all.push(([class_of(id), id, schema, object.schema()], 0, "n"));
+            // A table's row type has its id.
+            if object.as_table().is_some() && self.is_held_as_type(id) {
+                all.push(([ty, id, class, id], 0, "i"));
+            }
             match object {
                 Object::View(view) => {
                     all.push(([rule, id, class, id], 0, "i"));
@@ -213,6 +217,11 @@ impl<'a> Scope<'a> {
                         })
                         .map(|used| ([class_of(id), id, class_of(used), used], 0, "n")),
                 ),
+            }
+            for used in object.held_types().into_iter().flat_map(twill_catalog::UserType::ids_in) {
+                if class_of(used) == class && !matches!(object, Object::View(_)) {
+                    all.push(([class_of(id), id, ty, used], 0, "n"));
+                }
             }
             let Some(own) = self.rows_of(object) else { continue };
             all.extend(self.parent_of(own).map(|parent| ([class, id, class, parent], 0, "a")));

@@ -151,7 +151,7 @@ impl Scope<'_> {
             .filter_map(|object| self.rows_of(object))
             .find_map(|own| Some((own, find(own)?)))
         else {
-            return self.domain_check_definition(id);
+            return self.domain_check_definition(id, pretty);
         };
         let (_, constraint) = own.constraints().nth(place).expect("it was just found");
         let body = match constraint {

@@ -16,7 +16,11 @@ impl<'a> Scope<'a> {
 
     pub fn domain_types(&self, out: &mut Output) -> Result<()> {
         let default = |domain: &Domain| {
-            domain.default.as_ref().map(|sql| self.binder.domain_text(sql, domain.ty)).transpose()
+            domain
+                .default
+                .as_ref()
+                .map(|sql| self.binder.domain_text(sql, domain.ty, true, false))
+                .transpose()
         };
         rows!(out, domain in self.domains() => {
             oid: domain.id,
@@ -41,16 +45,17 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
+    pub fn is_held_as_type(&self, table: ObjectId) -> bool {
+        let mut held = self.catalog.dependents(table).flat_map(Object::held_types);
+        held.any(|ty| twill_catalog::UserType::ids_in(ty).contains(&table))
+    }
+
     /// The arrays of domains and of tables' row types. A table's is listed only if it is in use or asked for.
     pub fn derived_arrays(&self, out: &mut Output) -> Result<()> {
         let elements = Scope { key: self.key.map(|key| key ^ DERIVED_ARRAY), ..*self };
-        let is_held = |id: ObjectId| {
-            let mut held = self.catalog.dependents(id).flat_map(Object::held_types);
-            held.any(|ty| twill_catalog::UserType::ids_in(ty).contains(&id))
-        };
         let is_listed = |object: &&Object| match object {
             Object::Domain(_) => true,
-            Object::Table(table) => self.key.is_some() || is_held(table.id),
+            Object::Table(table) => self.key.is_some() || self.is_held_as_type(table.id),
             _ => false,
         };
         rows!(out, element in elements.objects().filter(is_listed) => {
@@ -90,19 +95,22 @@ impl<'a> Scope<'a> {
             confdeltype: " ",
             confmatchtype: " ",
             conislocal: true,
-            conbin: self.binder.domain_text(&check.condition, domain.ty)?,
+            conbin: self.binder.domain_text(&check.condition, domain.ty, false, false)?,
         });
         Ok(())
     }
 
-    pub fn domain_check_definition(&self, id: ObjectId) -> Result<Option<String>> {
+    pub fn domain_check_definition(&self, id: ObjectId, pretty: bool) -> Result<Option<String>> {
         let found = self
             .domains()
             .find_map(|domain| Some((domain, domain.checks.iter().find(|check| check.id == id)?)));
         found
             .map(|(domain, check)| {
                 let validity = if check.not_valid { " NOT VALID" } else { "" };
-                Ok(format!("CHECK ({}){validity}", self.binder.domain_text(&check.condition, domain.ty)?))
+                Ok(format!(
+                    "CHECK ({}){validity}",
+                    self.binder.domain_text(&check.condition, domain.ty, false, pretty)?
+                ))
             })
             .transpose()
     }

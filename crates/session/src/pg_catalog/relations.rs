@@ -167,10 +167,11 @@ impl<'a> Scope<'a> {
                 .map(|(id, _, view)| (id, view.columns.to_vec())),
         );
         let columns = others.iter().flat_map(|(id, columns)| {
-            let fields = self.catalog.get(*id).and_then(Object::as_type).and_then(|own| own.ty.definition());
-            columns.iter().enumerate().map(move |(place, column)| {
-                (*id, place, *column, fields.and_then(|own| own.domain_of(place)))
-            })
+            let domain_at = move |place| match self.catalog.get(*id)? {
+                Object::View(view) => view.domains.get(&place).copied(),
+                other => other.as_type()?.ty.definition()?.domain_of(place),
+            };
+            columns.iter().enumerate().map(move |(place, column)| (*id, place, *column, domain_at(place)))
         });
         rows!(out, (id, place, (name, ty), domain) in columns => {
             attrelid: id,

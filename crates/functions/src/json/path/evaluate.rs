@@ -9,8 +9,6 @@ use twill_types::{Decimal, Error, Result, bail, check_size, error};
 use super::Query;
 use super::moment::Moment;
 
-const STEPS_BETWEEN_POLLS: usize = 1 << 12;
-
 #[derive(Clone, Copy)]
 pub enum Item<'a> {
     Json(Node<'a>),
@@ -95,8 +93,7 @@ impl<'a> Evaluator<'a> {
 
     pub fn poll(&self) -> Result<()> {
         self.steps_taken.set(self.steps_taken.get() + 1);
-        let is_due = self.steps_taken.get().is_multiple_of(STEPS_BETWEEN_POLLS);
-        if is_due { self.query.context.check_interrupt() } else { Ok(()) }
+        self.query.context.check_interrupt()
     }
 
     /// Strict mode goes on to the end, since any later error counts.
@@ -219,7 +216,7 @@ impl<'a> Evaluator<'a> {
         let missing = |error: &dyn Fn() -> Error| if scope.is_lenient { Ok(true) } else { Err(error()) };
         let (array, object) = (item.of_kind(Kind::Array), item.of_kind(Kind::Object));
         match step {
-            Step::Key(key) => match object.and_then(|object| object.member(key)) {
+            Step::Key(key) => match object.and_then(|object| object.only_member(key)) {
                 Some(value) => next(Item::Json(value)),
                 None if object.is_some() => {
                     missing(&|| error!(JSON_MEMBER_NOT_FOUND, "JSON object does not contain key \"{key}\""))
