@@ -77,6 +77,7 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
         plain("AS HELD", true, |values, _| Ok(values[0].clone())),
         // Marks an array whose elements are each a key to look up.
         plain("EACH", true, |values, _| Ok(values[0].clone())),
+        plain("=", true, |values, _| Ok(Value::Bool(values[0] == values[1]))),
         plain("= ANY", false, |values, _| compare_any(values, Ordering::is_eq)),
         plain("<> ANY", false, |values, _| compare_any(values, Ordering::is_ne)),
         plain("< ANY", false, |values, _| compare_any(values, Ordering::is_lt)),

@@ -36,9 +36,15 @@ impl Columns {
         if let Some(id) = expr.as_column() {
             return id;
         }
-        let id = self.add_from("", expr.ty, [&expr]);
-        self.2.extend(self.domain_of(&expr).map(|domain| (id, domain)));
+        let id = self.add_for(&expr);
         projection.push((id, expr));
+        id
+    }
+
+    /// A new column that is to hold the expression.
+    pub fn add_for(&mut self, expr: &Expr) -> ColumnId {
+        let id = self.add_from("", expr.ty, [expr]);
+        self.2.extend(self.domain_of(expr).map(|domain| (id, domain)));
         id
     }
 

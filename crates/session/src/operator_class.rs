@@ -57,10 +57,9 @@ pub static OPERATOR_CLASSES: LazyLock<Vec<OperatorClass>> = LazyLock::new(|| {
         }
     };
     for (input, name) in families {
-        add(&[BTree, Hash], name, input, true);
+        add(&[BTree, Hash, Gin], name, input, true);
         match name {
-            "array" | "jsonb" => add(&[Gin], name, input, true),
-            "record" => {}
+            "array" | "jsonb" | "record" => {}
             "range" | "inet" => {
                 add(&[Gist, SpGist], name, input, name == "range");
                 add(&[Brin], &format!("{name}_inclusion"), input, true);

@@ -60,6 +60,8 @@ pub enum TermClass {
     Json,
     /// Each run of three characters, in lower case.
     Trigrams,
+    /// The value itself, so that a plain column can narrow a search of the others.
+    Whole,
 }
 
 impl TermClass {
@@ -70,7 +72,8 @@ impl TermClass {
             (Type::Jsonb, None | Some("jsonb_ops")) => Some(Self::Json),
             (Type::Jsonb, Some("jsonb_path_ops")) => Some(Self::JsonPaths),
             (Type::Text | Type::Varchar(_), Some("gin_trgm_ops")) => Some(Self::Trigrams),
-            _ => None,
+            (Type::Array(_) | Type::Jsonb, _) | (_, Some("gin_trgm_ops")) => None,
+            _ => ty.has_equality().then_some(Self::Whole),
         }
     }
 
@@ -82,6 +85,7 @@ impl TermClass {
             Self::Array => elements(value).collect(),
             Self::Json | Self::JsonPaths => json::terms(value.as_json(), self == Self::Json),
             Self::Trigrams => trigrams(value.as_str()),
+            Self::Whole => vec![element(value)],
         }
     }
 
@@ -93,6 +97,7 @@ impl TermClass {
                 | (Self::Json | Self::JsonPaths, "@>" | "@?" | "@@")
                 | (Self::Json, "?" | "?|" | "?&")
                 | (Self::Trigrams, "~~" | "~~*")
+                | (Self::Whole, "=")
         )
     }
 
@@ -100,7 +105,7 @@ impl TermClass {
     pub fn search(self, function: &str, is_on_left: bool, other: &Value) -> Result<Search> {
         Ok(match (self, operator(function, is_on_left)) {
             _ if other.is_null() => Search::NOTHING,
-            (Self::Array, "has") => Search::Term(element(other)),
+            (Self::Array, "has") | (Self::Whole, _) => Search::Term(element(other)),
             (Self::Array, "@>") => Search::all(elements(other).map(Search::Term)),
             (Self::Array, "&&") => Search::any(elements(other).map(Search::Term)),
             (Self::Array, _) => Search::any(elements(other).chain([EMPTY_ARRAY]).map(Search::Term)),

@@ -362,7 +362,7 @@ impl Projection {
         {
             return *id;
         }
-        let id = columns.add_from("", expr.ty, [&expr]);
+        let id = columns.add_for(&expr);
         self.exprs.push((id, expr));
         id
     }

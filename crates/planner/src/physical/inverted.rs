@@ -1,10 +1,10 @@
 //! Finds the conditions that an inverted index helps with, and estimates the rows that they find.
 
-use twill_functions::Search;
-use twill_plan::{Expr, ExprKind, Scan, TermSearch};
+use twill_functions::{Function, Search};
+use twill_plan::{CompareOp, Expr, ExprKind, Scan, TermSearch};
 use twill_types::Type;
 
-use super::access::{index_key, is_key, is_known_before};
+use super::access::{comparison_of, index_key, is_key, is_known_before};
 use super::estimate::Estimator;
 
 /// The rows that a search is taken to find where nothing is known of its value.
@@ -18,19 +18,26 @@ pub(super) fn searches(scan: &Scan, place: usize, conditions: &[Expr]) -> Vec<Te
             continue;
         };
         for condition in conditions {
-            if let ExprKind::Call(function, operands) = &condition.kind
-                && let [left, right] = &operands[..]
-                && let Some((is_on_left, value)) = [(true, left, right), (false, right, left)]
-                    .into_iter()
-                    .find_map(|(is_on_left, own, value)| is_key(own, &key).then_some((is_on_left, value)))
+            if let Some((function, is_on_left, value)) = test_of(scan, condition, &key)
                 && class.answers(function.signature.name, is_on_left)
-                && is_known_before(scan, value)
             {
                 searches.push(TermSearch { column, class, function, is_on_left, value: value.clone() });
             }
         }
     }
     searches
+}
+
+/// Reads a condition as a call with `key`, which may be on the left, and a value.
+fn test_of<'e>(scan: &Scan, condition: &'e Expr, key: &Expr) -> Option<(&'static Function, bool, &'e Expr)> {
+    if let Some((CompareOp::Eq, value)) = comparison_of(scan, condition, key) {
+        return Some((twill_functions::internal("="), true, value));
+    }
+    let ExprKind::Call(function, operands) = &condition.kind else { return None };
+    let [left, right] = &operands[..] else { return None };
+    let (is_on_left, value) =
+        if is_key(left, key) { (true, right) } else { is_key(right, key).then_some((false, left))? };
+    is_known_before(scan, value).then_some((*function, is_on_left, value))
 }
 
 pub(super) fn share_found(estimator: &Estimator, scan: &Scan, place: usize, search: &TermSearch) -> f64 {

@@ -48,6 +48,7 @@ fn no_write_is_lost_and_no_snapshot_is_torn_while_layouts_change() {
     let changes = [
         "ALTER TABLE account SPLIT PARTITION p0 INTO (p0, half)",
         "CREATE GLOBAL INDEX by_balance ON account (balance) INCLUDE (code)",
+        "CREATE INDEX by_terms ON account USING gin ((ARRAY[code, balance + 10000]))",
         "ALTER TABLE transfer MOVE PARTITIONS p1, p2 TO SHARD 3",
         "ALTER TABLE account MERGE PARTITIONS p0, half TO p0",
         "CREATE UNIQUE INDEX by_code ON account (code, id)",
@@ -76,7 +77,7 @@ fn no_write_is_lost_and_no_snapshot_is_torn_while_layouts_change() {
         });
         let outcomes = changes.map(|change| answer(admin, change));
         stop.store(true, Relaxed);
-        assert_eq!(outcomes, [""; 10]);
+        assert_eq!(outcomes, [""; 11]);
         reader.join().unwrap();
         writers.into_iter().map(|writer| writer.join().unwrap()).sum()
     });
@@ -90,6 +91,12 @@ fn no_write_is_lost_and_no_snapshot_is_torn_while_layouts_change() {
         "SELECT count(*), sum(balance) FROM (SELECT balance FROM account ORDER BY balance LIMIT 100000) b";
     assert!(answer(admin, &format!("EXPLAIN {by_balance}")).contains("using by_balance"));
     assert_eq!(answer(admin, by_balance), total);
+    let by_terms = format!(
+        "SELECT count(*), sum(balance) FROM generate_series(-{ACCOUNTS}, {ACCOUNTS}) n
+        JOIN account ON ARRAY[code, balance + 10000] @> ARRAY[n]"
+    );
+    assert!(answer(admin, &format!("EXPLAIN {by_terms}")).contains("using by_terms"));
+    assert_eq!(answer(admin, &by_terms), total);
 }
 
 #[test]
