@@ -106,7 +106,7 @@ mod tests {
             ..Environment::default()
         };
         let mut rng = fastrand::Rng::with_seed(4);
-        for function in &FUNCTIONS.entries {
+        for function in FUNCTIONS.entries.iter().filter(|own| !own.signature.name.starts_with("pg_sleep")) {
             let Signature { params, returns, .. } = &function.signature;
             let typed = |value| Value::record(vec![value, Type::INT4_ARRAY.to_value()]);
             let pool = |param: &Param| match *param {

@@ -94,7 +94,7 @@ impl Printer<'_> {
             _ if is_unsigned && (ty != Type::Int8 || shown.parse::<i32>().is_ok()) => {
                 self.cast(shown, true, ty)
             }
-            _ => format!("'{}'::{}", shown.replace('\'', "''"), self.binder.type_text(ty.base())),
+            _ => format!("'{}'::{}", shown.replace('\'', "''"), self.binder.type_text(ty.for_literal())),
         }
     }
 

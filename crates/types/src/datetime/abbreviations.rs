@@ -1,5 +1,6 @@
 //! Time zone abbreviations. Most mean one offset. The others mean what they meant in some zone at the time.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
@@ -31,6 +32,8 @@ const SHIFTING: &str = "America/Argentina/Buenos_Aires art arst, America/Santiag
 
 /// Enough to reach any abbreviation that a zone has had.
 const MAX_TRANSITIONS: usize = 400;
+const MAX_LETTERS: usize = 10;
+const REMEMBERED_WORDS: usize = 16;
 
 #[derive(Clone, Copy)]
 enum Meaning {
@@ -91,8 +94,19 @@ pub fn zone_at_local(name: &str, local: i64) -> Result<TimeZone> {
 
 /// In a timestamp's text the session's own abbreviations come first, so that its output reads back.
 pub(super) fn zone_of_word(word: &str, session: &TimeZone, local: i64) -> Option<TimeZone> {
-    let is_universal = matches!(word, "z" | "utc" | "gmt");
-    let own = to_utc(session, local).ok().filter(|_| !is_universal).and_then(|utc| usage(word, session, utc));
+    // Learning that a zone never had an abbreviation takes a walk through its history.
+    thread_local!(static FOREIGN: RefCell<Vec<(String, TimeZone)>> = const { RefCell::new(Vec::new()) });
+    let own = FOREIGN.with_borrow_mut(|foreign| {
+        if foreign.iter().any(|known| known.0 == word && known.1 == *session) {
+            return None;
+        }
+        let found = usage(word, session, to_utc(session, local).ok()?);
+        if found.is_none() && word.len() <= MAX_LETTERS {
+            foreign.truncate(REMEMBERED_WORDS - 1);
+            foreign.insert(0, (word.to_owned(), session.clone()));
+        }
+        found
+    });
     own.map_or_else(|| zone_at_local(word, local).ok(), |(seconds, _)| fixed(seconds))
 }
 

@@ -4,7 +4,7 @@
 //! very large pattern, an NFA is followed directly. One pass over a text finds all the places where a
 //! lookaround holds, so it too takes linear time.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson::{self, WhichCaptures};
@@ -15,9 +15,13 @@ use twill_types::{Error, Result, check_size};
 
 use super::Span;
 use super::nfa::Nfa;
+use super::syntax::too_complex;
 use crate::Context;
 
 const MAX_NFA_BYTES: usize = 10 << 20;
+/// What the search for back references may spend on one text.
+const FREE_STEPS: usize = 50_000_000;
+const STEPS_PER_BYTE: usize = 1000;
 
 /// A text, ready for one pattern.
 pub struct Subject<'a> {
@@ -25,17 +29,28 @@ pub struct Subject<'a> {
     pub context: Context<'a>,
     /// For each lookaround, whether it holds at each place.
     lookarounds: Vec<Vec<bool>>,
+    steps_left: Cell<usize>,
 }
 
 impl<'a> Subject<'a> {
     pub fn new(text: &'a str, lookarounds: &[Lookaround], context: Context<'a>) -> Result<Self> {
         check_size(text.len() * lookarounds.len())?;
-        let mut subject = Self { text, context, lookarounds: Vec::new() };
+        let mut subject = Self {
+            text,
+            context,
+            lookarounds: Vec::new(),
+            steps_left: Cell::new(FREE_STEPS + STEPS_PER_BYTE * text.len()),
+        };
         for own in lookarounds {
             let places = own.places(&subject)?;
             subject.lookarounds.push(places);
         }
         Ok(subject)
+    }
+
+    pub fn spend(&self, steps: usize) -> Result<()> {
+        self.steps_left.set(self.steps_left.get().checked_sub(steps).ok_or_else(too_complex)?);
+        self.context.check_interrupt()
     }
 
     pub fn holds(&self, lookaround: usize, place: usize) -> bool {

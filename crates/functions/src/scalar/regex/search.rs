@@ -2,7 +2,7 @@
 //!
 //! Ways come in order of preference. Of those that end alike and agree on the groups that are referred to,
 //! the rest of the pattern can tell no difference, so only the first is kept. Their number is therefore
-//! polynomial in the text's length, where backtracking would be exponential.
+//! polynomial in the text's length, where backtracking would be exponential. Both it and the total work have limits.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -49,7 +49,6 @@ impl Search<'_> {
     }
 
     fn is_new(&self, seen: &mut Seen, way: &Way) -> Result<bool> {
-        self.subject.context.check_interrupt()?;
         let matters =
             |(index, _): &&(usize, Span)| self.groups.get(index - 1).is_some_and(|group| group.is_referenced);
         let is_new = seen.insert((way.end, way.groups.iter().filter(matters).cloned().collect()));
@@ -101,6 +100,7 @@ impl Search<'_> {
             }
             Shape::Loop(inner, min, max) => self.rounds(inner, *min, *max, from)?,
         };
+        self.subject.spend(1 + ways.len())?;
         ways.sort_by_key(|way| if node.is_greedy() { usize::MAX - way.end } else { way.end });
         Ok(ways)
     }

@@ -44,7 +44,8 @@ impl State {
 
     /// The point of a value for each of a division's keys, whose types are given.
     pub(crate) fn point_of_values(&self, division: &Division, types: &[Type], values: &[Value]) -> Point {
-        let (mut key, style) = (Vec::new(), &self.settings().style);
+        // The text is kept, and must read back in any session.
+        let (mut key, style) = (Vec::new(), &self.settings().style.with(twill_types::Formats::DEFAULT));
         division.point(values, &mut key);
         let literal = |(value, ty): (&Value, &Type)| match value {
             Value::Null => "NULL".to_owned(),
