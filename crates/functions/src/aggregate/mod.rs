@@ -344,8 +344,11 @@ mod tests {
             for split in 0..=rows.len() {
                 let mut merged = run(&rows[..split]);
                 merged.merge(run(&rows[split..])).unwrap();
-                match (merged.finish().unwrap(), run(&rows).finish().unwrap()) {
-                    (Value::Float(a), Value::Float(b)) => assert!((a - b).abs() < 1e-9, "{aggregate:?}"),
+                // Random keys may repeat, which some aggregates refuse.
+                match (merged.finish().ok(), run(&rows).finish().ok()) {
+                    (Some(Value::Float(a)), Some(Value::Float(b))) => {
+                        assert!((a - b).abs() < 1e-9, "{aggregate:?}")
+                    }
                     (a, b) => assert_eq!(a, b, "{aggregate:?}"),
                 }
             }

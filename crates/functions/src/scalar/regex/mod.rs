@@ -219,7 +219,7 @@ fn nth(
     else {
         return Ok(None);
     };
-    found.group(if group == 1 && found.pattern.parsed.groups.len() == 0 { 0 } else { group })
+    found.group(if group == 1 && found.pattern.parsed.groups.is_empty() { 0 } else { group })
 }
 
 fn part<'a>(
