@@ -112,5 +112,8 @@ impl Catalog {
 fn held_ids(object: &Object) -> impl Iterator<Item = ObjectId> {
     let blocks = object.as_table().into_iter().flat_map(|table| table.part_blocks());
     let statistics = object.as_table().into_iter().flat_map(|table| &table.statistics).map(|own| own.id);
-    object.indexes().map(|index| index.id).chain(blocks).chain(statistics)
+    let constraints = object.as_domain().into_iter().flat_map(|domain| {
+        domain.checks.iter().map(|check| check.id).chain(domain.not_null.as_ref().map(|(id, _)| *id))
+    });
+    object.indexes().map(|index| index.id).chain(blocks).chain(statistics).chain(constraints)
 }

@@ -34,7 +34,8 @@ pub struct Domain {
     #[serde(default)]
     pub collation: Collation,
     pub comment: Option<String>,
-    pub not_null: bool,
+    /// The constraint's id and name.
+    pub not_null: Option<(ObjectId, String)>,
     pub default: Option<StoredSql>,
     pub checks: Vec<DomainCheck>,
 }

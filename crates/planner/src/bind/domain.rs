@@ -67,7 +67,7 @@ impl<'a> Session<'a> {
         let mut rules = DomainRules::default();
         if let Some(domain) = declared.filter(|own| !own.is_array).and_then(|own| self.domain(own.id)) {
             rules = self.rules(ty, domain.base, rows)?;
-            (rules.name, rules.not_null) = (domain.name.clone(), rules.not_null || domain.not_null);
+            (rules.name, rules.not_null) = (domain.name.clone(), rules.not_null || domain.not_null.is_some());
             for check in domain.checks.iter().filter(|check| rows == Rows::New || !check.not_valid) {
                 let value = self.columns.add("VALUE", ty);
                 if !domain.collation.is_default() {

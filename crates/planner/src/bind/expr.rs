@@ -216,6 +216,7 @@ impl Session<'_> {
         let types: Vec<_> = operands.iter().map(|operand| operand.ty).collect();
         let overloads = twill_functions::functions(symbol);
         if (symbol == "<->" && !types.contains(&Type::Point))
+            || matches!(symbol, "*=" | "*<>" | "*<" | "*<=" | "*>" | "*>=")
             || (symbol == "@@" && types.iter().any(|ty| ty.is_string()) && !types.contains(&Type::Jsonb))
         {
             return Err(Error::unsupported(format_args!("operator {symbol}")));

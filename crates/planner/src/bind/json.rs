@@ -46,6 +46,10 @@ impl Session<'_> {
                     Type::Json,
                 )
             }
+            JsonKind::Formatted(input) => {
+                let input = self.expr(input).and_then(|input| self.json_text(input))?;
+                return if input.ty == Type::Jsonb { Ok(input) } else { self.cast(input, Type::Json) };
+            }
             JsonKind::Scalar(input) => (self.expr(input).and_then(|input| self.json_of(input))?, Type::Json),
             JsonKind::Serialize(input) => {
                 let input = self.expr(input).and_then(|input| self.json_text(input))?;
@@ -219,6 +223,8 @@ impl Session<'_> {
             }
             _ => bail!(SYNTAX_ERROR, "invalid ON EMPTY or ON ERROR behavior"),
         };
-        if ty.is_string() { self.convert(value, ty, false) } else { self.cast(value, ty) }
+        // Any cast will do, but it may not cut the value to fit.
+        let value = self.cast(value, ty.base())?;
+        self.convert(value, ty, false)
     }
 }

@@ -66,12 +66,26 @@ impl Session<'_> {
         if is_scalar {
             return Ok(targets.remove(0).expr);
         }
+        self.restore_names(&self.levels[depth].items[place], &mut targets);
         // An outer join that finds no row gives NULL. A row that holds only NULLs is taken for that too.
         let missing = Expr::and(targets.iter().map(|target| target.expr.clone().null_test()).collect());
         let mut row = row_of(targets)?;
         row.ty = self.named_row_type(&self.levels[depth].items[place], row.ty)?;
         let ty = row.ty;
         Ok(if is_optional { Expr::new(ExprKind::Case(vec![missing, Expr::null(ty), row]), ty) } else { row })
+    }
+
+    /// An alias does not rename the fields of a table's or view's row.
+    fn restore_names(&self, item: &super::scope::FromItem, targets: &mut [Target]) {
+        let Some((first, _)) = item.columns.first().and_then(|column| column.source) else { return };
+        let own_name = |column: &super::scope::ScopeColumn| {
+            let (binding, position) = column.source.filter(|(binding, _)| *binding == first)?;
+            self.bindings.get(binding)?.columns.get(position)?.as_deref()
+        };
+        let names: Option<Vec<_>> = item.columns.iter().map(own_name).collect();
+        for (target, name) in targets.iter_mut().zip(names.into_iter().flatten()) {
+            target.name = Text::new(name);
+        }
     }
 
     /// A table's row has the table's type. In stored text it has none, so that the table can change.
@@ -92,6 +106,13 @@ impl Session<'_> {
         let ty = row.ty.base();
         match ty.fields().iter().position(|(own, _)| *own == name.text) {
             Some(place) => Ok(field_at(row, place)),
+            // `(t).x` also finds a column that an alias has renamed.
+            None if let Ast::Column(table) = &input.kind
+                && !self.has_own_column(&table[0].text)
+                && let Ok(column) = self.column(&[&table[..], std::slice::from_ref(name)].concat()) =>
+            {
+                Ok(column)
+            }
             None if matches!(ty, Type::Record(_)) => {
                 bail!(UNDEFINED_COLUMN, "column \"{name}\" not found in data type {ty}")
             }

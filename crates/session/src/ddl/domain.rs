@@ -21,11 +21,20 @@ fn check_place(domain: &Domain, name: &Name) -> Result<usize> {
     })
 }
 
-fn check_free(domain: &Domain, name: &Name) -> Result<()> {
-    if check_place(domain, name).is_ok() {
-        bail!(DUPLICATE_OBJECT, "constraint \"{name}\" for domain \"{}\" already exists", domain.name);
+fn is_not_null(domain: &Domain, name: &str) -> bool {
+    domain.not_null.as_ref().is_some_and(|(_, own)| own == name)
+}
+
+/// For a new constraint.
+fn constraint_name(domain: &Domain, given: Option<&Name>, label: &str) -> Result<String> {
+    let is_free = |name: &str| !is_not_null(domain, name) && domain.checks.iter().all(|own| own.name != name);
+    match given {
+        Some(name) if is_free(&name.text) => Ok(name.text.clone()),
+        Some(name) => {
+            bail!(DUPLICATE_OBJECT, "constraint \"{name}\" for domain \"{}\" already exists", domain.name)
+        }
+        None => super::choose_name(&domain.name, &[], label, |name| Ok(is_free(name))),
     }
-    Ok(())
 }
 
 impl State {
@@ -61,10 +70,13 @@ impl State {
             base,
             collation: self.declared_collation(create.collation.as_ref(), (ty, base))?,
             comment: None,
-            not_null: create.not_null,
+            not_null: None,
             default: base.filter(|own| !own.is_array).and_then(|own| self.domain(own.id)?.default),
             checks: Vec::new(),
         };
+        if let Some(name) = &create.not_null {
+            self.add_domain_not_null(&mut domain, name.as_ref())?;
+        }
         if create.default.is_some() {
             self.set_domain_default(&mut domain, create.default.as_ref())?;
         }
@@ -91,6 +103,14 @@ impl State {
         Ok(())
     }
 
+    fn add_domain_not_null(&self, domain: &mut Domain, name: Option<&Name>) -> Result<()> {
+        if domain.not_null.is_none() {
+            let name = constraint_name(domain, name, "not_null")?;
+            domain.not_null = Some((self.new_id()?, name));
+        }
+        Ok(())
+    }
+
     fn add_domain_check(
         &self,
         domain: &mut Domain,
@@ -98,11 +118,7 @@ impl State {
         source: &Sourced<Expr>,
         not_valid: bool,
     ) -> Result<()> {
-        let is_free = |name: &str| Ok(domain.checks.iter().all(|own| own.name != name));
-        let name = match name {
-            Some(name) => check_free(domain, name).map(|()| name.text.clone()),
-            None => super::choose_name(&domain.name, &[], "check", is_free),
-        }?;
+        let name = constraint_name(domain, name, "check")?;
         let condition = self.store_sql(|binder| binder.store_domain_check(source, domain.ty))?;
         domain.checks.push(DomainCheck { id: self.new_id()?, name, condition, not_valid, comment: None });
         Ok(())
@@ -126,22 +142,26 @@ impl State {
         let (tables, mut is_stricter) = (self.tables_using(domain.id)?, false);
         match change {
             DomainChange::Default(source) => self.set_domain_default(&mut domain, source.as_ref())?,
-            DomainChange::NotNull(not_null) => (domain.not_null, is_stricter) = (*not_null, *not_null),
+            DomainChange::AddNotNull(name) => {
+                is_stricter = domain.not_null.is_none();
+                self.add_domain_not_null(&mut domain, name.as_ref())?;
+            }
+            DomainChange::DropNotNull => domain.not_null = None,
             DomainChange::AddCheck { name, condition, not_valid } => {
                 self.add_domain_check(&mut domain, name.as_ref(), condition, *not_valid)?;
                 is_stricter = !not_valid;
             }
             DomainChange::DropCheck { name, if_exists } => match check_place(&domain, name) {
                 Ok(place) => drop(domain.checks.remove(place)),
-                Err(_) if domain.not_null && name.text == format!("{}_not_null", domain.name) => {
-                    domain.not_null = false
-                }
+                Err(_) if is_not_null(&domain, &name.text) => domain.not_null = None,
                 Err(missing) => self.skip_or_fail(*if_exists, missing)?,
             },
             DomainChange::RenameCheck { from, to } => {
-                let place = check_place(&domain, from)?;
-                check_free(&domain, to)?;
-                domain.checks[place].name.clone_from(&to.text);
+                let (place, name) = (check_place(&domain, from), constraint_name(&domain, Some(to), "")?);
+                match &mut domain.not_null {
+                    Some((_, own)) if *own == from.text => *own = name,
+                    _ => domain.checks[place?].name = name,
+                }
             }
             DomainChange::Validate(name) => {
                 let place = check_place(&domain, name)?;

@@ -34,7 +34,7 @@ impl<'a> Scope<'a> {
             typdelim: ",",
             typalign: "i",
             typstorage: storage_of(domain.ty),
-            typnotnull: domain.not_null,
+            typnotnull: domain.not_null.is_some(),
             typarray: domain.id | DERIVED_ARRAY,
             typbasetype: domain.base.map_or(domain.ty.oid().into(), |base| base.oid()),
             typtypmod: if domain.base.is_some() { -1 } else { domain.ty.modifier() },
@@ -82,25 +82,33 @@ impl<'a> Scope<'a> {
     }
 
     pub fn domain_constraints(&self, out: &mut Output) -> Result<()> {
-        let checks = self.domains().flat_map(|domain| domain.checks.iter().map(move |check| (domain, check)));
-        rows!(out, (domain, check) in checks => {
-            oid: check.id,
-            conname: check.name.as_str(),
+        let constraints = self.domains().flat_map(|domain| {
+            let checks = domain.checks.iter().map(|check| (check.id, &check.name, Some(check)));
+            checks
+                .chain(domain.not_null.iter().map(|(id, name)| (*id, name, None)))
+                .map(move |own| (domain, own))
+        });
+        rows!(out, (domain, (id, name, check)) in constraints => {
+            oid: id,
+            conname: name.as_str(),
             connamespace: domain.schema,
-            contype: "c",
+            contype: if check.is_some() { "c" } else { "n" },
             conenforced: true,
-            convalidated: !check.not_valid,
+            convalidated: check.is_none_or(|check| !check.not_valid),
             contypid: domain.id,
             confupdtype: " ",
             confdeltype: " ",
             confmatchtype: " ",
             conislocal: true,
-            conbin: self.binder.domain_text(&check.condition, domain.ty, false, false)?,
+            conbin: check.map(|check| self.binder.domain_text(&check.condition, domain.ty, false, false)).transpose()?,
         });
         Ok(())
     }
 
     pub fn domain_check_definition(&self, id: ObjectId, pretty: bool) -> Result<Option<String>> {
+        if self.domains().any(|domain| domain.not_null.as_ref().is_some_and(|(own, _)| *own == id)) {
+            return Ok(Some("NOT NULL".to_owned()));
+        }
         let found = self
             .domains()
             .find_map(|domain| Some((domain, domain.checks.iter().find(|check| check.id == id)?)));

@@ -1,4 +1,4 @@
-//! The SQL standard's JSON syntax. `FORMAT JSON` after a value arrives as `JSON(value)`.
+//! The SQL standard's JSON syntax.
 
 use super::{Call, Expr, Name, Query, TypeName};
 
@@ -23,6 +23,8 @@ pub enum JsonKind {
         input: Expr,
         is_unique: bool,
     },
+    /// `value FORMAT JSON`
+    Formatted(Expr),
     Scalar(Expr),
     Serialize(Expr),
     /// `is_strict` is ABSENT ON NULL.

@@ -46,7 +46,8 @@ pub enum FieldChange {
 #[derive(Clone, Debug, PartialEq)]
 pub enum DomainChange {
     Default(Option<Sourced<Expr>>),
-    NotNull(bool),
+    AddNotNull(Option<Name>),
+    DropNotNull,
     AddCheck { name: Option<Name>, condition: Sourced<Expr>, not_valid: bool },
     DropCheck { name: Name, if_exists: bool },
     RenameCheck { from: Name, to: Name },
@@ -58,7 +59,8 @@ pub struct CreateDomain {
     pub name: ObjectName,
     pub base: TypeName,
     pub collation: Option<ObjectName>,
-    pub not_null: bool,
+    /// With the name that it was given.
+    pub not_null: Option<Option<Name>>,
     pub default: Option<Sourced<Expr>>,
     pub checks: Vec<(Option<Name>, Sourced<Expr>)>,
 }

@@ -126,7 +126,7 @@ impl Parser<'_> {
         if !self.format_json()? {
             return Ok(value);
         }
-        Ok(Expr { kind: json("json", JsonKind::Parse { input: value, is_unique: false }, None), offset })
+        Ok(Expr { kind: json("json", JsonKind::Formatted(value), None), offset })
     }
 
     fn member_value(&mut self) -> Result<Expr> {

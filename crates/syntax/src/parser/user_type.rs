@@ -28,10 +28,11 @@ impl Parser<'_> {
             name,
             base: self.type_name()?,
             collation: None,
-            not_null: false,
+            not_null: None,
             default: None,
             checks: Vec::new(),
         };
+        let mut says_null = false;
         loop {
             let name = self.after("constraint", Self::name)?;
             if self.at("collate") {
@@ -41,8 +42,12 @@ impl Parser<'_> {
             } else if self.eat("check") {
                 domain.checks.push((name, self.parenthesized(|parser| parser.sourced(Self::expr))?));
             } else if self.eat("not null") {
-                domain.not_null = true;
-            } else if !self.eat("null") {
+                domain.not_null = Some(name);
+            } else if self.eat("null") {
+                says_null = true;
+            } else if says_null && domain.not_null.is_some() {
+                twill_types::bail!(SYNTAX_ERROR, "conflicting NULL/NOT NULL constraints");
+            } else {
                 return if name.is_some() {
                     Err(self.unexpected())
                 } else {
@@ -109,8 +114,10 @@ impl Parser<'_> {
     }
 
     fn domain_change(&mut self) -> Result<DomainChange> {
-        Ok(if let Some(not_null) = self.choose(&[("set not null", true), ("drop not null", false)]) {
-            DomainChange::NotNull(not_null)
+        Ok(if self.eat("set not null") {
+            DomainChange::AddNotNull(None)
+        } else if self.eat("drop not null") {
+            DomainChange::DropNotNull
         } else if self.at("set default") || self.eat("drop default") {
             DomainChange::Default(self.after("set default", |parser| parser.sourced(Self::expr))?)
         } else if self.eat("drop constraint") {
@@ -124,7 +131,7 @@ impl Parser<'_> {
         } else {
             let name = self.expect("add").and_then(|()| self.after("constraint", Self::name))?;
             if self.eat("not null") {
-                return Ok(DomainChange::NotNull(true));
+                return Ok(DomainChange::AddNotNull(name));
             }
             self.expect("check")?;
             let condition = self.parenthesized(|parser| parser.sourced(Self::expr))?;

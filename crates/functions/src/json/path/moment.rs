@@ -59,6 +59,11 @@ impl Moment {
         let (has_date, has_time, local) = match ty {
             Type::Date => (true, false, datetime::date_to_timestamp(number).ok()?),
             Type::Time(_) => (false, true, number),
+            Type::TimeTz(_) => {
+                let datetime::ZonedTime { time, offset } = datetime::ZonedTime::unpack(number);
+                let offset = Some(offset * MICROS_PER_SECOND);
+                return Some(Self { has_date: false, has_time: true, local: time, offset });
+            }
             Type::Timestamp(_) | Type::TimestampTz(_) => (true, true, number),
             _ => return None,
         };
