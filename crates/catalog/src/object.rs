@@ -152,6 +152,7 @@ pub struct StoredSql {
     #[serde(default)]
     pub formats: twill_types::Formats,
     pub written_at: i64,
+    pub dialect: twill_types::Dialect,
     /// Its database's default.
     pub collation: twill_types::Collation,
 }

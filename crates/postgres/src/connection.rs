@@ -90,7 +90,11 @@ impl<'a, 'socket> Connection<'a, 'socket> {
     /// Returns when the client leaves, or with the error that ends the connection.
     pub fn run(mut self, input: &mut Input<'socket>) -> Result<()> {
         let outcome = self.converse(input).map_err(|error| self.session.timed_out().unwrap_or(error));
-        on_deep_stack(|| Ok(drop(self))).and(outcome)
+        let closed = on_deep_stack(|| {
+            drop(self);
+            Ok(())
+        });
+        closed.and(outcome)
     }
 
     fn send_notifications(&mut self) {

@@ -26,7 +26,10 @@ pub fn copied_file(command: &str) -> Option<CopiedFile> {
     let (path, options) = match rest.trim_start() {
         quoted if quoted.starts_with('\'') => {
             let token = lexer.next_token().ok()?;
-            (literal::string(&command[token.start..token.end]).ok()?.into_owned(), &command[token.end..])
+            (
+                literal::string(&command[token.start..token.end], Dialect::Postgres).ok()?.into_owned(),
+                &command[token.end..],
+            )
         }
         bare => {
             bare.split_once(' ').map_or((bare.to_owned(), ""), |(path, options)| (path.to_owned(), options))

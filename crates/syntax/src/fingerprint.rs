@@ -18,6 +18,8 @@ pub enum LiteralClass {
     /// A larger integer, or one with a point or an exponent.
     Number,
     String,
+    /// In MySQL, a number with an exponent.
+    Float,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +28,7 @@ pub struct Literal {
     /// The same as that of its expression in the tree.
     pub offset: usize,
     pub end: usize,
+    dialect: Dialect,
 }
 
 impl Literal {
@@ -33,8 +36,11 @@ impl Literal {
     #[inline]
     pub fn text<'a>(&self, sql: &'a str) -> Result<Cow<'a, str>> {
         let token = &sql[self.offset..self.end];
-        let text =
-            if self.class == LiteralClass::String { literal::string(token) } else { literal::number(token) };
+        let text = if self.class == LiteralClass::String {
+            literal::string(token, self.dialect)
+        } else {
+            literal::number(token)
+        };
         text.map_err(|error| error.at(self.offset))
     }
 }
@@ -43,7 +49,7 @@ impl Literal {
 pub fn fingerprint(sql: &str, dialect: Dialect, key: &mut Vec<u8>, literals: &mut Vec<Literal>) -> bool {
     key.clear();
     literals.clear();
-    let (mut lexer, mut ended) = (Lexer::new(sql, dialect), false);
+    let (mut lexer, mut ended, mut previous_end) = (Lexer::new(sql, dialect), false, 0);
     while let Ok(token) = lexer.next_token() {
         let text = &sql.as_bytes()[token.start..token.end];
         let class = match (token.kind, text) {
@@ -54,6 +60,9 @@ pub fn fingerprint(sql: &str, dialect: Dialect, key: &mut Vec<u8>, literals: &mu
             }
             _ if ended => return false,
             (Kind::Integer, _) => Some(integer_class(&sql[token.start..token.end])),
+            (Kind::Decimal, _) if dialect.is_mysql() && text.iter().any(|byte| byte | 0x20 == b'e') => {
+                Some(LiteralClass::Float)
+            }
             (Kind::Decimal, _) => Some(LiteralClass::Number),
             (Kind::String, _) => {
                 // These prefixes give the string a type.
@@ -64,10 +73,15 @@ pub fn fingerprint(sql: &str, dialect: Dialect, key: &mut Vec<u8>, literals: &mu
             }
             _ => None,
         };
+        // MySQL names a result's column by its text, spaces included.
+        let gap = &sql.as_bytes()[std::mem::replace(&mut previous_end, token.end)..token.start];
+        if dialect.is_mysql() && gap.iter().all(u8::is_ascii_whitespace) {
+            key.extend_from_slice(gap);
+        }
         match class {
             Some(class) => {
                 key.push(class as u8);
-                literals.push(Literal { class, offset: token.start, end: token.end });
+                literals.push(Literal { class, offset: token.start, end: token.end, dialect });
             }
             None if text[0].is_ascii_control() => return false,
             None => key.extend_from_slice(text),

@@ -15,17 +15,11 @@ pub use copied_file::{CopiedFile, copied_file};
 pub use fingerprint::{Literal, LiteralClass, fingerprint};
 use parser::Parser;
 pub use split::Splitter;
+pub use twill_types::Dialect;
 use twill_types::Result;
 
 /// Counts parentheses and subqueries, and also chains of operators, joins and set operations.
 pub const MAX_DEPTH: usize = 1000;
-
-/// Whose rules for quoting, case and grammar apply.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Dialect {
-    #[default]
-    Postgres,
-}
 
 /// Any number of statements, separated by semicolons.
 pub fn parse(sql: &str, dialect: Dialect) -> Result<Vec<ast::Statement>> {
@@ -72,5 +66,5 @@ pub fn leading_string(sql: &str, dialect: Dialect) -> Option<(usize, String)> {
         .next_token()
         .ok()
         .filter(|token| token.kind == lexer::Kind::String)?;
-    Some((token.end, literal::string(&sql[token.start..token.end]).ok()?.into_owned()))
+    Some((token.end, literal::string(&sql[token.start..token.end], dialect).ok()?.into_owned()))
 }

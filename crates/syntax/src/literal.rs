@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use twill_types::text::unicode::{Escapes, digits, lettered_code, standard_code};
-use twill_types::{Decimal, Result, SqlState, text};
+use twill_types::{Decimal, Dialect, Result, SqlMode, SqlState, text};
 
 use crate::lexer::continuation;
 
@@ -17,13 +17,53 @@ pub fn number(token: &str) -> Result<Cow<'_, str>> {
 }
 
 pub fn quoted_name(token: &str) -> Result<String> {
+    if let Some(body) = token.strip_prefix('`') {
+        return Ok(body[..body.len() - 1].replace("``", "`"));
+    }
     let (token, escapes) = unicode_escapes(token);
     let (prefix, body) = token[..token.len() - 1].split_once('"').unwrap_or_default();
     let name = body.replace("\"\"", "\"");
     if prefix.is_empty() { Ok(name) } else { escapes.expand(&name) }
 }
 
-pub fn string(token: &str) -> Result<Cow<'_, str>> {
+/// MySQL's hexadecimal and binary literals. `None` if a digit is wrong.
+pub fn bytes(token: &str) -> Option<Vec<u8>> {
+    let (is_quoted, is_hex) = (token.ends_with('\''), token[..2].contains(['x', 'X']));
+    let digits = token[2..].trim_end_matches('\'').as_bytes();
+    let (radix, width) = if is_hex { (16, 2) } else { (2, 8) };
+    if is_hex && is_quoted && !digits.len().is_multiple_of(2) {
+        return None;
+    }
+    let byte = |digits: &[u8]| {
+        digits.iter().try_fold(0, |byte, own| Some(byte * radix + char::from(*own).to_digit(radix)?))
+    };
+    digits.rchunks(width).rev().map(|digits| byte(digits).map(|byte| byte as u8)).collect()
+}
+
+fn mysql_string(token: &str, has_escapes: bool) -> Cow<'_, str> {
+    let token = token.trim_start_matches(['n', 'N']);
+    let (quote, body) = (char::from(token.as_bytes()[0]), &token[1..token.len() - 1]);
+    if !body.contains([quote, '\\']) {
+        return body.into();
+    }
+    let (mut text, mut characters) = (String::with_capacity(body.len()), body.chars());
+    while let Some(first) = characters.next() {
+        let is_pair = first == quote || (first == '\\' && has_escapes);
+        match characters.by_ref().take(is_pair.into()).next() {
+            None => text.push(first),
+            // LIKE needs these as they are.
+            Some(wildcard @ ('%' | '_')) => text.extend(['\\', wildcard]),
+            Some(second) => text
+                .push("0bnrtZ".find(second).map_or(second, |place| char::from(b"\0\x08\n\r\t\x1A"[place]))),
+        }
+    }
+    text.into()
+}
+
+pub fn string(token: &str, dialect: Dialect) -> Result<Cow<'_, str>> {
+    if dialect.is_mysql() {
+        return Ok(mysql_string(token, !dialect.has(SqlMode::NO_BACKSLASH_ESCAPES)));
+    }
     if let Some(rest) = token.strip_prefix('$') {
         let tag_length = rest.find('$').unwrap_or(0) + 2;
         return Ok(token[tag_length..token.len() - tag_length].into());

@@ -170,6 +170,8 @@ pub struct ErrorFields {
     pub constraint: Option<String>,
     /// The function of PostgreSQL that raises it, where clients act on that.
     pub routine: Option<String>,
+    /// MySQL's number for it, where the state does not settle that.
+    pub number: Option<u16>,
 }
 
 macro_rules! text_setters {
@@ -183,6 +185,12 @@ macro_rules! text_setters {
 }
 
 impl Error {
+    #[must_use]
+    pub fn number(mut self, number: u16) -> Self {
+        self.0.number = Some(number);
+        self
+    }
+
     #[cold]
     pub fn new(state: SqlState, message: impl Into<String>) -> Self {
         Self(Box::new(ErrorFields {
@@ -196,6 +204,7 @@ impl Error {
             column: None,
             constraint: None,
             routine: None,
+            number: None,
         }))
     }
 

@@ -69,6 +69,7 @@ impl Session<'_> {
                 self.mention_literal(source.offset, text);
                 Ok(self.lift(Expr::constant(Value::text(text), Type::Unknown), source.offset))
             }
+            Ast::Bytes(bytes) => Ok(Expr::constant(Value::Bytes(bytes[..].into()), Type::Bytea)),
             Ast::Param(number) => self.parameter(*number),
             Ast::Default => bail!(SYNTAX_ERROR, "DEFAULT is not allowed in this context"),
             Ast::Column(_) if self.level().clause == Clause::Default => {

@@ -55,6 +55,7 @@ impl Binder<'_> {
             time_zone: self.time_zone_name.to_owned(),
             formats: self.environment.style.formats,
             written_at: self.environment.transaction_start,
+            dialect: self.dialect,
             collation: self.namespace.catalog.default_collation(self.namespace.database),
         }
     }
@@ -201,8 +202,10 @@ impl<'a> Session<'a> {
         let written = self.written.replace(written);
         let named = std::mem::take(&mut self.guard.named);
         let collation = std::mem::replace(&mut self.default_collation, sql.collation);
+        let dialect = std::mem::replace(&mut self.binder.dialect, sql.dialect);
         self.stored_depth += 1;
         let result = work(self);
+        self.binder.dialect = dialect;
         self.default_collation = collation;
         self.stored_depth -= 1;
         self.guard.named = named;

@@ -19,6 +19,8 @@ pub enum ExprKind {
     /// An unsigned literal in decimal, without underscores. A minus sign is a unary operator.
     Number(String),
     String(String),
+    /// MySQL's hexadecimal and binary literals.
+    Bytes(Vec<u8>),
     /// `$1` is 1.
     Param(usize),
     /// The keyword, which only VALUES and SET accept.

@@ -23,7 +23,7 @@ pub use query::*;
 pub use statement::*;
 pub use user_type::*;
 
-/// An identifier, folded to lower case unless it was quoted, and cut to 63 bytes.
+/// An identifier. PostgreSQL's is cut to 63 bytes, and folded to lower case unless it was quoted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Name {
     pub text: String,

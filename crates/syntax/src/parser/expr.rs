@@ -29,13 +29,13 @@ enum Precedence {
     Cast,
 }
 
-fn negate_if(negated: bool, kind: ExprKind, offset: usize) -> ExprKind {
+pub(super) fn negate_if(negated: bool, kind: ExprKind, offset: usize) -> ExprKind {
     if negated { ExprKind::Not(Box::new(Expr { kind, offset })) } else { kind }
 }
 
 impl Parser<'_> {
     pub fn expr(&mut self) -> Result<Expr> {
-        self.expr_above(Precedence::Lowest, false)
+        if self.dialect.is_mysql() { self.mysql_expr() } else { self.expr_above(Precedence::Lowest, false) }
     }
 
     /// An expression without word operators, for where one of those words may follow it.
@@ -238,7 +238,7 @@ impl Parser<'_> {
     }
 
     /// True for ALL.
-    fn quantifier(&mut self) -> Option<bool> {
+    pub(super) fn quantifier(&mut self) -> Option<bool> {
         self.choose(&[("any", false), ("some", false), ("all", true)])
     }
 

@@ -30,6 +30,9 @@ impl Parser<'_> {
 
     /// A join that awaits its condition takes in any joins before it: `a JOIN b JOIN c ON x ON y`.
     fn join(&mut self) -> Result<Option<(JoinKind, TableRef, JoinCondition)>> {
+        if self.dialect.is_mysql() {
+            return self.mysql_join();
+        }
         if self.eat("cross") {
             self.expect("join")?;
             return Ok(Some((JoinKind::Inner, self.table_primary()?, JoinCondition::Cross)));
@@ -48,7 +51,7 @@ impl Parser<'_> {
         Ok(Some((kind, right, condition)))
     }
 
-    fn table_primary(&mut self) -> Result<TableRef> {
+    pub(super) fn table_primary(&mut self) -> Result<TableRef> {
         let lateral = self.eat("lateral");
         if self.eat("rows from") {
             let calls = self.parenthesized_list(|parser| {
@@ -68,9 +71,9 @@ impl Parser<'_> {
             let mut inner = self.parenthesized(|parser| parser.inside_parentheses(lateral))?;
             let outer_alias = self.alias()?;
             match &mut inner {
-                TableRef::Subquery { alias, .. } => *alias = outer_alias,
+                TableRef::Subquery { alias, .. } if outer_alias.is_some() => *alias = outer_alias,
                 TableRef::Join(join) => join.alias = outer_alias,
-                TableRef::Table { .. } | TableRef::Function { .. } | TableRef::Json { .. } => {}
+                _ => {}
             }
             return Ok(inner);
         }
@@ -85,7 +88,11 @@ impl Parser<'_> {
         if !lateral && (self.is_name() || self.at("only")) {
             let name = self.relation()?;
             if !self.at("(") {
+                self.refuse(&["partition ("])?;
                 let alias = self.alias()?;
+                if self.dialect.is_mysql() {
+                    self.index_hints()?;
+                }
                 self.refuse(&["tablesample"])?;
                 self.note_read(&name);
                 return Ok(TableRef::Table { name, alias });
@@ -97,12 +104,14 @@ impl Parser<'_> {
 
     /// A query or a join. As in expressions, a query may continue from one in parentheses.
     fn inside_parentheses(&mut self, lateral: bool) -> Result<TableRef> {
-        let query = match if self.at_query() { None } else { Some(self.table_ref()?) } {
+        let tables = if self.dialect.is_mysql() { Self::listed_tables } else { Self::table_ref };
+        let query = match if self.at_query() { None } else { Some(tables(self)?) } {
             None => self.query()?,
             Some(TableRef::Subquery { query, lateral: false, alias: None }) => self.query_from(*query)?,
             Some(TableRef::Join(join)) if join.alias.is_none() && !lateral => {
                 return Ok(TableRef::Join(join));
             }
+            Some(table) if self.dialect.is_mysql() => return Ok(table),
             Some(_) => return Err(self.unexpected()),
         };
         Ok(TableRef::Subquery { query: Box::new(query), lateral, alias: None })

@@ -17,6 +17,7 @@ mod extension;
 mod from;
 mod json;
 mod maintenance;
+mod mysql;
 mod partition;
 mod primary;
 mod query;
@@ -41,6 +42,9 @@ const MAX_NAME_BYTES: usize = 63;
 pub struct Parser<'a> {
     sql: &'a str,
     lower: &'a str,
+    dialect: Dialect,
+    /// Where each of MySQL's `?` is.
+    params: Vec<usize>,
     /// The last is the end.
     tokens: Vec<Token>,
     index: usize,
@@ -65,6 +69,12 @@ impl<'a> Parser<'a> {
         let mut parser = Parser {
             sql,
             lower,
+            dialect,
+            params: tokens
+                .iter()
+                .filter(|token| token.kind == Kind::Param)
+                .map(|token| token.start)
+                .collect(),
             tokens,
             index: 0,
             depth: 0,
@@ -177,9 +187,19 @@ impl<'a> Parser<'a> {
     }
 
     fn sourced<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<Sourced<T>> {
-        let start = self.offset();
+        let (start, first) = (self.offset(), self.index);
         let node = rule(self)?;
-        Ok(Sourced { node, text: self.sql[start..self.previous_end()].to_owned() })
+        let text = &self.sql[start..self.previous_end()];
+        // It may start or end inside one of MySQL's comments that hold code.
+        if self.dialect.is_mysql() && (text.contains("/*!") || text.contains("*/")) {
+            let (mut text, mut end) = (String::new(), start);
+            for token in &self.tokens[first..self.index] {
+                text.extend([if token.start == end { "" } else { " " }, &self.sql[token.start..token.end]]);
+                end = token.end;
+            }
+            return Ok(Sourced { node, text });
+        }
+        Ok(Sourced { node, text: text.to_owned() })
     }
 
     /// Every recursive rule runs inside this.
@@ -233,13 +253,22 @@ impl<'a> Parser<'a> {
 
     /// Whether a table or column could have the next token as its name.
     fn is_name(&self) -> bool {
-        self.is_label() && matches!(Reservation::of(self.peek()), Reservation::Free | Reservation::ColumnName)
+        self.is_label() && matches!(self.reservation(), Reservation::Free | Reservation::ColumnName)
+    }
+
+    fn reservation(&self) -> Reservation {
+        match self.dialect {
+            Dialect::Postgres => Reservation::of(self.peek()),
+            Dialect::Mysql(_) if mysql::is_reserved(self.peek()) => Reservation::Reserved,
+            Dialect::Mysql(_) => Reservation::Free,
+        }
     }
 
     /// A name in a place where no word is reserved.
     pub fn label(&mut self) -> Result<Name> {
         let (offset, lower) = (self.offset(), self.peek());
         let mut text = match self.kind() {
+            Kind::Word if self.dialect.is_mysql() => self.sql[offset..][..lower.len()].to_owned(),
             Kind::Word => lower.to_owned(),
             Kind::QuotedName => {
                 literal::quoted_name(&self.sql[offset..][..lower.len()]).map_err(|e| e.at(offset))?
@@ -247,7 +276,9 @@ impl<'a> Parser<'a> {
             _ => return Err(self.unexpected()),
         };
         self.advance();
-        text.truncate(text.floor_char_boundary(MAX_NAME_BYTES));
+        if !self.dialect.is_mysql() {
+            text.truncate(text.floor_char_boundary(MAX_NAME_BYTES));
+        }
         Ok(Name { text, offset })
     }
 
@@ -273,7 +304,15 @@ impl<'a> Parser<'a> {
     }
 
     pub fn object_name_from(&mut self, first: Name) -> Result<ObjectName> {
-        to_object_name(self.dotted_from(first)?)
+        let name = to_object_name(self.dotted_from(first)?)?;
+        match name {
+            ObjectName { database: Some(_), .. } if self.dialect.is_mysql() => Err(self.unexpected()),
+            // A MySQL database is the `public` schema of the database of that name.
+            ObjectName { schema: Some(_), .. } if self.dialect.is_mysql() => {
+                Ok(ObjectName { database: name.schema, schema: Some("public".to_owned()), ..name })
+            }
+            _ => Ok(name),
+        }
     }
 
     fn object_name(&mut self) -> Result<ObjectName> {
@@ -283,6 +322,9 @@ impl<'a> Parser<'a> {
 
     /// A table's name, with ONLY or `*`.
     fn relation(&mut self) -> Result<ObjectName> {
+        if self.dialect.is_mysql() {
+            return self.object_name();
+        }
         let only = self.eat("only");
         let name =
             if only && self.at("(") { self.parenthesized(Self::object_name) } else { self.object_name() }?;
@@ -295,7 +337,7 @@ impl<'a> Parser<'a> {
         if self.kind() != Kind::String || self.peek().starts_with(['b', 'x']) {
             return Err(self.unexpected());
         }
-        let text = literal::string(self.advance()).map_err(|error| error.at(offset))?;
+        let text = literal::string(self.advance(), self.dialect).map_err(|error| error.at(offset))?;
         Ok(text.into_owned())
     }
 
@@ -324,8 +366,8 @@ impl<'a> Parser<'a> {
     /// A name whose parts stay together, as in `app.user_id`.
     fn setting_name(&mut self) -> Result<Name> {
         let first = self.label()?;
-        let offset = first.offset;
-        Ok(Name { text: join_names(&self.dotted_from(first)?), offset })
+        let (offset, text) = (first.offset, join_names(&self.dotted_from(first)?));
+        Ok(Name { text: if self.dialect.is_mysql() { text.to_lowercase() } else { text }, offset })
     }
 
     /// `name [[=] value]`

@@ -21,6 +21,9 @@ pub(super) enum Group {
 
 impl Parser<'_> {
     pub(super) fn primary(&mut self) -> Result<Expr> {
+        if self.dialect.is_mysql() {
+            return self.mysql_primary();
+        }
         let offset = self.offset();
         let kind = match self.kind() {
             // MERGE offers it to RETURNING as a column that `*` leaves out.
@@ -36,7 +39,7 @@ impl Parser<'_> {
                 ExprKind::Cast(Box::new(self.string_expr()?), type_name)
             }
             Kind::String if self.peek().starts_with(['b', 'x']) => {
-                let digits = ExprKind::String(literal::string(self.advance())?.into_owned());
+                let digits = ExprKind::String(literal::string(self.advance(), self.dialect)?.into_owned());
                 let type_name =
                     TypeName { name: "bit".into(), modifiers: Vec::new(), is_array: false, offset };
                 ExprKind::Cast(Box::new(Expr { kind: digits, offset }), type_name)
@@ -100,7 +103,7 @@ impl Parser<'_> {
         Ok(Expr { kind: ExprKind::String(self.string()?), offset })
     }
 
-    fn grouped(&mut self) -> Result<Expr> {
+    pub(super) fn grouped(&mut self) -> Result<Expr> {
         let offset = self.offset();
         let group = self.group()?;
         let kind = match group {
@@ -144,7 +147,7 @@ impl Parser<'_> {
         })
     }
 
-    fn spelled_query(&mut self) -> Result<Query> {
+    pub(super) fn spelled_query(&mut self) -> Result<Query> {
         let start = self.index;
         let query = self.query()?;
         let tokens = &self.tokens[start..self.index];
@@ -213,7 +216,7 @@ impl Parser<'_> {
         Ok(if star { ExprKind::Star(parts) } else { ExprKind::Column(parts) })
     }
 
-    fn case(&mut self) -> Result<ExprKind> {
+    pub(super) fn case(&mut self) -> Result<ExprKind> {
         let operand = if self.at("when") { None } else { Some(Box::new(self.expr()?)) };
         let mut branches = Vec::new();
         while branches.is_empty() || self.at("when") {

@@ -3,6 +3,7 @@
 use twill_types::{Result, error};
 
 use super::Parser;
+use crate::Dialect;
 use crate::ast::*;
 use crate::lexer::Kind;
 
@@ -57,7 +58,9 @@ fn only_once(is_repeated: bool, clause: &str, offset: usize) -> Result<()> {
 impl Parser<'_> {
     /// Whether a query starts here, other than with a parenthesis.
     pub(super) fn at_query(&self) -> bool {
-        matches!(self.peek(), "select" | "with" | "table") || self.at("values (")
+        matches!(self.peek(), "select" | "with" | "table")
+            || self.at("values (") && !self.dialect.is_mysql()
+            || self.at("values row")
     }
 
     pub fn query(&mut self) -> Result<Query> {
@@ -82,6 +85,17 @@ impl Parser<'_> {
                 let first = parser.query_term()?;
                 parser.intersections(first)
             })?;
+        }
+        // MySQL applies these to the result of a query in parentheses that has its own.
+        let is_cut = query.limit.is_some() || (!query.order_by.is_empty() && self.at("order by"));
+        if self.dialect.is_mysql() && is_cut && matches!(self.peek(), "order" | "limit") {
+            let (offset, all) =
+                (query.offset, Expr { kind: ExprKind::Star(Vec::new()), offset: query.offset });
+            let from = vec![TableRef::Subquery { query: Box::new(query), lateral: false, alias: None }];
+            let select =
+                Select { items: vec![SelectItem { expr: all, alias: None }], from, ..Select::default() };
+            query = bare_query(QueryBody::Select(Box::new(select)), offset);
+            self.deepen()?;
         }
         if self.at("order by") {
             only_once(!query.order_by.is_empty(), "ORDER BY", self.offset())?;
@@ -117,10 +131,7 @@ impl Parser<'_> {
         if self.eat("select") {
             Ok(bare_query(QueryBody::Select(self.select()?), offset))
         } else if self.eat("values") {
-            Ok(bare_query(
-                QueryBody::Values(self.list(|parser| parser.parenthesized_list(Self::expr))?),
-                offset,
-            ))
+            Ok(bare_query(QueryBody::Values(self.list(Self::row_of_values)?), offset))
         } else if self.eat("table") {
             let name = self.relation()?;
             self.note_read(&name);
@@ -130,9 +141,27 @@ impl Parser<'_> {
         }
     }
 
+    fn row_of_values(&mut self) -> Result<Vec<Expr>> {
+        self.index += usize::from(self.dialect.is_mysql() && self.at("row"));
+        self.parenthesized_list(Self::expr)
+    }
+
     fn select(&mut self) -> Result<Box<Select>> {
-        let accepts_into = std::mem::take(&mut self.accepts_into);
-        let mut select = Box::<Select>::default();
+        let (accepts_into, mut select) = (std::mem::take(&mut self.accepts_into), Box::<Select>::default());
+        match self.dialect {
+            Dialect::Postgres => self.select_to_groups(&mut select, accepts_into),
+            Dialect::Mysql(_) => self.mysql_select(&mut select),
+        }?;
+        select.having = self.after("having", Self::expr)?;
+        select.windows = self.list_after("window", |parser| {
+            let name = parser.name()?;
+            parser.expect("as")?;
+            Ok((name, parser.window()?))
+        })?;
+        Ok(select)
+    }
+
+    fn select_to_groups(&mut self, select: &mut Select, accepts_into: bool) -> Result<()> {
         if self.eat("distinct") {
             select.distinct =
                 Some(self.after("on", |parser| parser.parenthesized_list(Self::expr))?.unwrap_or_default());
@@ -157,13 +186,7 @@ impl Parser<'_> {
             select.group_distinct = self.choose(&[("distinct", true), ("all", false)]).unwrap_or(false);
             select.group_by = self.list(Self::group_item)?;
         }
-        select.having = self.after("having", Self::expr)?;
-        select.windows = self.list_after("window", |parser| {
-            let name = parser.name()?;
-            parser.expect("as")?;
-            Ok((name, parser.window()?))
-        })?;
-        Ok(select)
+        Ok(())
     }
 
     pub(super) fn select_item(&mut self) -> Result<SelectItem> {
@@ -215,11 +238,20 @@ impl Parser<'_> {
         let descending = self
             .choose(&[("asc", false), ("desc", true), ("using <", false), ("using >", true)])
             .unwrap_or(false);
+        if self.dialect.is_mysql() {
+            return Ok((descending, !descending));
+        }
         self.refuse(&["using"])?;
         Ok((descending, self.choose(&[("nulls first", true), ("nulls last", false)]).unwrap_or(descending)))
     }
 
     fn limits(&mut self, query: &mut Query) -> Result<()> {
+        if self.dialect.is_mysql() {
+            if let Some((count, skip)) = self.mysql_limit()? {
+                (query.limit, query.skip) = (Some(count), skip);
+            }
+            return Ok(());
+        }
         loop {
             let offset = self.offset();
             if self.eat("offset") {
@@ -255,6 +287,9 @@ impl Parser<'_> {
     }
 
     fn locks(&mut self, locks: &mut Vec<Locking>) -> Result<()> {
+        if self.dialect.is_mysql() && self.eat("lock in share mode") {
+            locks.push(Locking { strength: LockStrength::Share, of: Vec::new(), wait: LockWait::Wait });
+        }
         while !self.eat("for read only") && self.eat("for") {
             let strength = self.expect_one(&[
                 ("update", LockStrength::Update),

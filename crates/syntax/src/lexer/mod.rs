@@ -1,5 +1,7 @@
 //! Finds where each token starts and ends. What a literal means is left to [`crate::literal`].
 
+mod mysql;
+
 use twill_types::{Error, Result, error};
 
 use crate::Dialect;
@@ -15,6 +17,10 @@ pub enum Kind {
     Decimal,
     /// In any kind of quotes, including the prefix that names the kind.
     String,
+    /// MySQL's `0x1F`, `x'1F'`, `0b10` and `b'10'`.
+    Bytes,
+    /// MySQL's `@name`, `@'name'` and `@@name`.
+    Variable,
     Param,
     Operator,
     Punctuation,
@@ -33,6 +39,11 @@ pub struct Lexer<'a> {
     position: usize,
     /// Up to here lie signs that were cut from the end of an operator. Each is a token of its own.
     signs_end: usize,
+    dialect: Dialect,
+    /// It is inside one of MySQL's comments that hold code.
+    is_in_code_comment: bool,
+    /// Where the last name ended, since a dot there does not start a number.
+    name_end: usize,
 }
 
 #[inline]
@@ -73,8 +84,7 @@ pub fn continuation(rest: &[u8]) -> Option<usize> {
 
 impl<'a> Lexer<'a> {
     pub fn new(sql: &'a str, dialect: Dialect) -> Self {
-        let Dialect::Postgres = dialect;
-        Self { sql, position: 0, signs_end: 0 }
+        Self { sql, position: 0, signs_end: 0, dialect, is_in_code_comment: false, name_end: usize::MAX - 1 }
     }
 
     /// Zero at the end.
@@ -98,6 +108,9 @@ impl<'a> Lexer<'a> {
 
     #[inline]
     pub fn next_token(&mut self) -> Result<Token> {
+        if self.dialect.is_mysql() {
+            return self.next_mysql_token();
+        }
         self.skip_space()?;
         let start = self.position;
         let (kind, end) = match (self.at(start), self.at(start + 1)) {
