@@ -11,6 +11,7 @@ mod derived;
 mod group;
 mod index;
 mod index_method;
+mod inheritance;
 mod object;
 mod part_id;
 mod partitioning;

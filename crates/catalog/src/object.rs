@@ -293,7 +293,13 @@ impl Object {
                     .iter()
                     .flat_map(|key| [key.referenced_table].into_iter().chain(key.referenced_child));
                 let groups = table.partitionings().filter_map(|(_, own)| own.group);
-                table.stored_sql().flat_map(bound).chain(referenced).chain(groups).collect()
+                table
+                    .stored_sql()
+                    .flat_map(bound)
+                    .chain(referenced)
+                    .chain(groups)
+                    .chain(table.parents.iter().copied())
+                    .collect()
             }
             Self::Child(child) => {
                 child.defaults.iter().flat_map(|(_, own)| own).flat_map(bound).chain([child.table]).collect()

@@ -22,6 +22,9 @@ pub struct Table {
     pub indexes: Vec<Index>,
     pub checks: Vec<Check>,
     pub foreign_keys: Vec<ForeignKey>,
+    /// From INHERITS. It has all their columns, by name, and their checks.
+    #[serde(default)]
+    pub parents: Vec<ObjectId>,
     pub columnar: Columnar,
     /// DISABLE TRIGGER ALL: changes to its rows neither test foreign keys nor set off their actions.
     #[serde(default)]
@@ -53,6 +56,9 @@ pub struct Column {
     pub identity: Option<Identity>,
     pub generated: Option<Generated>,
     pub dropped: bool,
+    /// Only its table's parents declare it, so it goes when theirs do.
+    #[serde(default)]
+    pub is_only_inherited: bool,
     /// Where it was declared with a domain, `ty` has the base type in its place.
     pub domain: Option<twill_types::DomainUse>,
     /// Of its NOT NULL constraint. See [`Table::not_null_name`].
@@ -108,6 +114,9 @@ pub struct Check {
     pub not_enforced: bool,
     #[serde(default)]
     pub no_inherit: bool,
+    /// As for a column.
+    #[serde(default)]
+    pub is_only_inherited: bool,
     pub comment: Option<String>,
     /// The child whose rows alone it holds for.
     pub child: Option<ObjectId>,
@@ -200,6 +209,7 @@ impl Table {
             indexes: vec![rows],
             checks: Vec::new(),
             foreign_keys: Vec::new(),
+            parents: Vec::new(),
             columnar: Columnar::Auto,
             skips_foreign_keys: false,
             tuning: crate::Tuning::default(),
@@ -311,6 +321,7 @@ impl Column {
             generated: None,
             collation: twill_types::Collation::DEFAULT,
             dropped: false,
+            is_only_inherited: false,
             domain: None,
             not_null_name: None,
             not_null_comment: None,

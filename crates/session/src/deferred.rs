@@ -211,7 +211,7 @@ impl State {
         // Locking waits for those who are removing one of the rows.
         let sql = format!(
             "SELECT 1 FROM {} WHERE {} LIMIT 2 FOR SHARE",
-            self.qualified(table),
+            self.own_rows_text(table),
             tests.join(" AND ")
         );
         Ok(self.latest_rows(&sql, &types, &params)?.len() > 1)
@@ -228,7 +228,7 @@ impl State {
             names.iter().filter(|_| !index.nulls_not_distinct).map(|name| format!(" AND {name} IS NOT NULL"));
         let sql = format!(
             "SELECT 1 FROM {} GROUP BY {} HAVING count(*) > 1{} LIMIT 1",
-            self.qualified(table),
+            self.own_rows_text(table),
             names.join(", "),
             present.collect::<String>()
         );

@@ -66,7 +66,7 @@ impl State {
                 .zip(1..)
                 .map(|((key, operator), n)| format!("({key}) {operator} ${n}"));
             let tests: Vec<_> = tests.chain(predicate.iter().map(|own| format!("({own})"))).collect();
-            format!("FROM {} WHERE {}", self.qualified(table), tests.join(" AND "))
+            format!("FROM {} WHERE {}", self.own_rows_text(table), tests.join(" AND "))
         };
         // A deferred constraint may be broken by rows that are no longer each other's neighbours.
         let is_disjoint = index.timing == Timing::NotDeferrable

@@ -210,9 +210,9 @@ impl State {
         let sql = format!(
             "SELECT {} FROM {} c WHERE ({}) AND NOT EXISTS (SELECT FROM {} p WHERE {}) LIMIT 1",
             own.join(", "),
-            self.qualified(child),
+            self.own_rows_text(child),
             present.join(if key.match_full { " OR " } else { " AND " }),
-            self.qualified(parent),
+            self.own_rows_text(parent),
             equal.join(" AND "),
         );
         self.latest_rows(&sql, &[], &[])?.first().map_or(Ok(()), |values| Err(self.no_parent(link, values)))
@@ -226,6 +226,12 @@ impl State {
             Ok(Flow::More)
         })?;
         Ok(rows)
+    }
+
+    /// Names the rows that a table's constraints hold for, which are not its heirs'.
+    pub fn own_rows_text(&self, table: &Table) -> String {
+        let has_heirs = self.schema().catalog.heirs_of(table.id).next().is_some();
+        format!("{}{}", if has_heirs { "ONLY " } else { "" }, self.qualified(table))
     }
 
     pub fn qualified(&self, table: &Table) -> String {
@@ -447,7 +453,7 @@ impl<'a> Enforcer<'a> {
                 .collect::<Vec<_>>()
         };
         let (table, matching) =
-            (self.state.qualified(table), equations(&|number| format!("${number}")).join(" AND "));
+            (self.state.own_rows_text(table), equations(&|number| format!("${number}")).join(" AND "));
         let sql = match step {
             Step::FindParent | Step::FindChild => {
                 format!("SELECT FROM {table} WHERE {matching} LIMIT 1 FOR KEY SHARE")

@@ -93,7 +93,15 @@ impl State {
                         let actor = binder.namespace.actor();
                         actor.require(wanted, object)?;
                         require_on_sources(actor, wanted, object)?;
-                        add_with_sources(binder.namespace.catalog, object, &mut ids);
+                        add_with_sources(actor.catalog, object, &mut ids);
+                        ids.extend(
+                            actor
+                                .catalog
+                                .descendants_of(object.id())
+                                .iter()
+                                .filter(|_| !name.only)
+                                .map(|heir| heir.id),
+                        );
                         Ok(())
                     }
                 })?;

@@ -93,11 +93,12 @@ impl State {
     #[cold]
     fn check_only_temporary(&self, query: &Query, command: &str) -> Result<()> {
         let mut tables = Vec::new();
-        query.for_each_written_table(&mut |table| tables.push(table.id));
-        query.plan.walk(&mut |plan| {
-            if let Op::Lock { locks, .. } = &plan.op {
-                tables.extend(locks.iter().map(|lock| lock.table.id));
-            }
+        query.plan.walk(&mut |plan| match &plan.op {
+            Op::Insert(insert) => tables.push(insert.table.id),
+            Op::Update(update) => tables.push(update.table.id),
+            Op::Delete(delete) => tables.push(delete.table.id),
+            Op::Lock { locks, .. } => tables.extend(locks.iter().map(|lock| lock.table.id)),
+            _ => {}
         });
         tables.into_iter().try_for_each(|table| self.check_may_write(table, command))
     }

@@ -28,7 +28,7 @@ pub(super) struct Guard {
     owner: Option<ObjectId>,
     pub named: Vec<usize>,
     /// With no column, any will do.
-    needs: Vec<(Use, Privileges, Option<usize>)>,
+    pub needs: Vec<(Use, Privileges, Option<usize>)>,
     /// By locator, each scan's relation and columns, and the views that its rows can be locked through.
     scans: Vec<(ColumnId, Use, Vec<ColumnId>)>,
     views: Vec<(ColumnId, Use)>,

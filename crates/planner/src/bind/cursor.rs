@@ -35,7 +35,11 @@ impl Session<'_> {
                     locked.extend(locks.iter().map(|lock| lock.locator));
                 }
             });
-            for (table, locator) in rows {
+            let catalog = self.binder.namespace.catalog;
+            // A key tells apart only one table's own rows.
+            for (table, locator) in
+                rows.iter().filter(|(table, _)| catalog.heirs_of(table.id).next().is_none())
+            {
                 if locked.contains(locator) || (rows.len() == 1 && table.primary_key().is_some()) {
                     let key = self.key_of(table, *locator)?;
                     keys.push((table.id, key.len()));

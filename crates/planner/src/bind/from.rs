@@ -128,8 +128,12 @@ impl Session<'_> {
         self.need(binding, twill_catalog::Privileges::SELECT, None);
         match (object, binding) {
             (object @ (Object::Table(_) | Object::Child(_)), binding) => {
-                let TableItem { plan, item, .. } =
-                    self.table_item(&self.rows_of(object, name), binding, alias);
+                let table = self.rows_of(object, name);
+                let heirs = self.heirs_named(&table, name, false);
+                if !heirs.is_empty() {
+                    return Ok(self.family_item(&table, &heirs, binding, alias));
+                }
+                let TableItem { plan, item, .. } = self.table_item(&table, None, binding, alias);
                 Ok((plan, item))
             }
             (Object::View(view), binding) => self.view_item(view, binding, alias),
@@ -140,12 +144,21 @@ impl Session<'_> {
         }
     }
 
-    pub(super) fn table_item(&mut self, table: &Arc<Table>, binding: usize, alias: &str) -> TableItem {
-        let ids = self.row_columns(table, alias);
-        for (id, column) in ids.iter().zip(&table.columns) {
+    /// With `heir`, it scans that one's rows under the table's names.
+    pub(super) fn table_item(
+        &mut self,
+        table: &Arc<Table>,
+        heir: Option<&Arc<Table>>,
+        binding: usize,
+        alias: &str,
+    ) -> TableItem {
+        let scanned = heir.unwrap_or(table);
+        let row = self.row_columns(scanned, alias);
+        for (id, column) in row.iter().zip(&scanned.columns) {
             self.columns.0[*id].nullable = !column.not_null;
         }
-        let locator = self.columns.add("locator", Type::Bytea);
+        let (ids, locator) =
+            (super::inheritance::as_inherited(table, heir, &row), self.columns.add("locator", Type::Bytea));
         self.note_scan(binding, locator, &ids);
         let mut item = FromItem {
             lockable: Lockable::Rows(vec![(table.clone(), locator)]),
@@ -157,16 +170,16 @@ impl Session<'_> {
                 .collect(),
             ..self.row_item(binding, alias, &ids)
         };
-        let columns = table.live_columns().map(|(position, _)| (ids[position], position)).collect();
+        let columns = scanned.live_columns().map(|(position, _)| (row[position], position)).collect();
         let scan = Scan {
-            table: table.clone(),
+            table: scanned.clone(),
             alias: Text::new(alias),
             columns,
             locator: Some(locator),
             access: Access::default(),
             filter: Vec::new(),
         };
-        item.hidden.extend(self.table_oid(binding, Some(locator)));
+        item.hidden.extend(self.table_oid(binding, heir, Some(locator)));
         self.note_origin(binding, ids);
         TableItem { plan: Plan::new(Op::Scan(Box::new(scan))), item, locator }
     }

@@ -51,6 +51,11 @@ impl Session<'_> {
                 .joined_tables(None, std::slice::from_ref(&merge.source))?
                 .project(vec![(in_source, Expr::boolean(true))]);
             let mut old = this.show(named, Rows::Scanned, Privileges::SELECT)?;
+            if !this.heirs.found.is_empty() {
+                return Err(twill_types::Error::unsupported(
+                    "MERGE into a table that others inherit from, without ONLY",
+                ));
+            }
             let (plan, locator) = old.scan.take().expect("it was scanned");
             this.add_item(old.item.clone())?;
             let target = Target { named, locator, old };

@@ -18,6 +18,7 @@ mod extension;
 mod from;
 mod generated;
 mod group;
+mod inheritance;
 mod json;
 mod json_table;
 mod merge;
@@ -133,6 +134,7 @@ struct Session<'a> {
     /// That of the database in which the text at hand was written.
     default_collation: Collation,
     guard: access::Guard,
+    heirs: inheritance::Heirs,
     /// The relations that the statement names, each with its columns by position.
     origins: Vec<(ObjectId, Vec<ColumnId>)>,
     /// The tables whose primary key has let the statement's own text use their columns ungrouped.
@@ -224,6 +226,7 @@ impl<'a> Session<'a> {
             written: None,
             default_collation: binder.namespace.catalog.default_collation(binder.namespace.database),
             guard: access::Guard::default(),
+            heirs: inheritance::Heirs::default(),
             origins: Vec::new(),
             is_outermost: false,
             grouped_keys: Vec::new(),
@@ -276,8 +279,12 @@ impl<'a> Session<'a> {
         match statement {
             RowStatement::Query(query) => self.query(query),
             RowStatement::Insert(insert) => self.with(insert.with.as_ref(), |this| this.insert(insert)),
-            RowStatement::Update(update) => self.with(update.with.as_ref(), |this| this.update(update)),
-            RowStatement::Delete(delete) => self.with(delete.with.as_ref(), |this| this.delete(delete)),
+            RowStatement::Update(update) => {
+                self.with(update.with.as_ref(), |this| this.for_heirs(|this| this.update(update)))
+            }
+            RowStatement::Delete(delete) => {
+                self.with(delete.with.as_ref(), |this| this.for_heirs(|this| this.delete(delete)))
+            }
             RowStatement::Merge(merge) => self.with(merge.with.as_ref(), |this| this.merge(merge)),
         }
     }

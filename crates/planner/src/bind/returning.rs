@@ -27,7 +27,7 @@ impl Session<'_> {
             return None;
         }
         let placed = self.has_children(named.binding).then(|| self.columns.add("partition", Type::Bytea));
-        item.hidden.extend(self.table_oid(named.binding, placed));
+        item.hidden.extend(self.table_oid(named.binding, self.heirs.current.as_ref(), placed));
         placed
     }
 

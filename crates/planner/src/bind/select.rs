@@ -322,6 +322,12 @@ impl Session<'_> {
             let wait = [LockWait::Wait, LockWait::SkipLocked, LockWait::NoWait][clause.wait as usize];
             for (table, locator) in rows {
                 self.note_relation(table.id, true);
+                for heir in self.binder.namespace.catalog.descendants_of(table.id) {
+                    self.relations
+                        .iter_mut()
+                        .filter(|(id, _)| *id == heir.id)
+                        .for_each(|(_, writes)| *writes = true);
+                }
                 match locks.iter_mut().find(|lock| lock.locator == *locator) {
                     Some(lock) => {
                         (lock.strength, lock.wait) = (lock.strength.max(strength), lock.wait.max(wait))

@@ -1,7 +1,9 @@
 //! The `tableoid` column, which for a table with children names the one that holds the row.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
+use twill_catalog::Table;
 use twill_plan::{ColumnId, Expr, ExprKind};
 use twill_types::{Text, Type, Value};
 
@@ -20,12 +22,17 @@ impl Session<'_> {
     }
 
     /// For a table's row, which is absent if its locator is NULL. Only a table with children must give one.
-    pub(super) fn table_oid(&self, binding: usize, locator: Option<ColumnId>) -> Option<ScopeColumn> {
+    pub(super) fn table_oid(
+        &self,
+        binding: usize,
+        heir: Option<&Arc<Table>>,
+        locator: Option<ColumnId>,
+    ) -> Option<ScopeColumn> {
         let own = &self.bindings[binding];
         if own.listed().any(|(_, name)| name == NAME) {
             return None;
         }
-        let id = Expr::constant(Value::Int(own.object.cast_signed()), Type::Oid);
+        let id = Expr::constant(Value::Int(heir.map_or(own.object, |heir| heir.id).cast_signed()), Type::Oid);
         let expr = match locator.map(|locator| self.columns.expr(locator)) {
             locator if self.has_children(binding) => internal(FUNCTION, vec![locator?, id], Type::Oid),
             Some(locator) => {

@@ -129,7 +129,7 @@ impl<'a> Session<'a> {
         is_checked: bool,
     ) -> Result<Shown> {
         let Named { view: Some(view), binding, alias, .. } = named else {
-            return Ok(self.show_table(named, rows));
+            return self.show_table(named, rows);
         };
         self.need(binding, privilege, None);
         let (mut shown, exprs) = self.in_view(view, |this| {
@@ -189,17 +189,21 @@ impl<'a> Session<'a> {
         Ok(shown)
     }
 
-    fn show_table(&mut self, Named { name, alias, binding, .. }: Named, rows: Rows) -> Shown {
+    fn show_table(&mut self, Named { name, alias, binding, .. }: Named, rows: Rows) -> Result<Shown> {
         let object = self.binder.namespace.catalog.get(self.bindings[binding].object);
-        let table = self.rows_of(object.expect("it was just found"), name);
+        let (named, heir) =
+            (self.rows_of(object.expect("it was just found"), name), self.heirs.current.clone());
+        let table = heir.clone().unwrap_or_else(|| named.clone());
         let row = match rows {
             Rows::Scanned => {
-                let TableItem { plan, item, locator } = self.table_item(&table, binding, alias);
+                self.find_heirs(&named, name)?;
+                let TableItem { plan, item, locator } =
+                    self.table_item(&named, heir.as_ref(), binding, alias);
                 let Op::Scan(scan) = &plan.op else { unreachable!("a table is read by a scan") };
                 // The locator fills in for the dropped columns.
                 let mut row = vec![locator; table.columns.len()];
                 scan.columns.iter().for_each(|(id, position)| row[*position] = *id);
-                return Shown { row, table, scan: Some((plan, locator)), item, checks: Vec::new() };
+                return Ok(Shown { row, table, scan: Some((plan, locator)), item, checks: Vec::new() });
             }
             Rows::Inserted => {
                 let row = self.row_columns(&table, alias);
@@ -209,7 +213,9 @@ impl<'a> Session<'a> {
             }
             Rows::Given(row) => row.to_vec(),
         };
-        Shown { item: self.row_item(binding, alias, &row), table, row, scan: None, checks: Vec::new() }
+        let item =
+            self.row_item(binding, alias, &super::inheritance::as_inherited(&named, heir.as_ref(), &row));
+        Ok(Shown { item, table, row, scan: None, checks: Vec::new() })
     }
 
     /// The table's positions for the columns that an insert names, or else for all that it can fill.

@@ -356,6 +356,9 @@ impl Session<'_> {
             ast::RowFilter::CurrentOf(_) if named.view.is_some() => {
                 Err(Error::unsupported("WHERE CURRENT OF on a view"))
             }
+            ast::RowFilter::CurrentOf(_) if !self.heirs.found.is_empty() => {
+                Err(Error::unsupported("WHERE CURRENT OF on a table that others inherit from"))
+            }
             ast::RowFilter::CurrentOf(cursor) => self.current_of(cursor, plan, &old.table, locator),
         };
         Ok((plan?, locator))

@@ -55,7 +55,18 @@ impl State {
         copy: &CopyStatement,
         client: &mut dyn Client,
     ) -> Result<u64> {
-        let compiled = self.compile_and_lock(statement, Parameters::None)?;
+        let mut statement = statement.clone();
+        // A table's own rows, without those of its heirs.
+        if let RowStatement::Query(query) = &mut statement
+            && let ast::QueryBody::Select(select) = &mut query.body
+            && let ([ast::TableRef::Table { name, .. }], true) = (&mut select.from[..], copy.names_table)
+        {
+            let is_partitioned = |binder: twill_planner::Binder| {
+                binder.namespace.relation(name).is_ok_and(|own| binder.namespace.catalog.has_children(own))
+            };
+            name.only = !self.with_binder(is_partitioned);
+        }
+        let compiled = self.compile_and_lock(&statement, Parameters::None)?;
         if !compiled.returns_rows() {
             bail!(FEATURE_NOT_SUPPORTED, "COPY query must have a RETURNING clause");
         }

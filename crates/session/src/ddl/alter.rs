@@ -10,9 +10,6 @@ use twill_syntax::ast::{
 use twill_txn::TableLock;
 use twill_types::{Error, Result, bail, error};
 
-use super::constraint::check_indexable;
-use super::foreign_key::check_comparable;
-use super::table::check_storable;
 use super::tune::{reset_options, set_index_options, statistics_target};
 use crate::session::State;
 
@@ -37,6 +34,10 @@ fn turn_of(action: &Action) -> u8 {
         },
         _ => 7,
     }
+}
+
+fn is_retyping(action: &Action) -> bool {
+    matches!(action, Action::AlterColumn { change: ColumnChange::Type { .. }, .. })
 }
 
 fn duplicate_column(table: &Table, name: &Name) -> Error {
@@ -81,8 +82,9 @@ impl State {
         let Some(found) = self.find_locked(kind, name, if_exists, mode)? else { return Ok(()) };
         let mut actions: Vec<_> = actions.iter().collect();
         actions.sort_by_key(|action| turn_of(action));
-        let only = name.only && self.schema().catalog.has_children(&found);
-        for action in actions {
+        // Changes of type all read the rows as they were.
+        for together in actions.chunk_by(|a, b| is_retyping(a) && is_retyping(b)) {
+            let action = together[0];
             let object = &self.schema().catalog.get(found.id()).expect("a locked object stays").clone();
             match (object, action) {
                 (_, Action::OwnerTo(role)) if kind != ObjectKind::Index => self.give(object.id(), role),
@@ -92,10 +94,8 @@ impl State {
                     self.tune(object, tuning)
                 }
                 (Object::Sequence(_), _) => Err(super::unfit_action(&name.name, "sequence")),
-                _ => self
-                    .alter_table(object, action, only)
-                    .and_then(|()| self.settle_not_nulls(object.lock_id()))
-                    .and_then(|()| self.follow_row_type(object.lock_id())),
+                (Object::Table(table), _) => self.alter_family(table, together, name.only),
+                _ => self.alter_together(object, together, name.only),
             }?;
         }
         Ok(())
@@ -118,15 +118,30 @@ impl State {
         })
     }
 
-    /// For a table or a child.
-    pub(super) fn alter_table(&self, object: &Object, action: &Action, only: bool) -> Result<()> {
+    /// Makes one change, or several of type, to a table or a child.
+    pub(super) fn alter_together(&self, object: &Object, actions: &[&Action], only: bool) -> Result<()> {
+        let only = only && self.schema().catalog.has_children(object);
         if only {
-            super::layout::check_only(action)?;
+            super::layout::check_only(actions[0])?;
         }
+        match object {
+            Object::Table(table) if is_retyping(actions[0]) => self.change_types(table, actions),
+            _ => self.alter_table(object, actions[0], only),
+        }?;
+        self.settle_not_nulls(object.lock_id())?;
+        self.follow_row_type(object.lock_id())
+    }
+
+    fn alter_table(&self, object: &Object, action: &Action, only: bool) -> Result<()> {
         let (id, table) = (object.id(), self.table(object.lock_id()));
         match (action, object.as_child()) {
             (Action::SetOptions(options), _) => self.set_storage_options(object, options),
             (Action::ResetOptions(names), _) => self.reset_storage_options(object, names),
+            (Action::Inherit(parent), None) => self.add_parent(&table, parent),
+            (Action::NoInherit(parent), None) => self.remove_parent(&table, parent),
+            (Action::Inherit(_) | Action::NoInherit(_), Some(_)) => {
+                bail!(WRONG_OBJECT_TYPE, "cannot change inheritance of a partition")
+            }
             (Action::Tune(tuning), _) => self.tune(object, tuning),
             (Action::TuneColumn(name, tuning), _) => self.tune_column(id, &table, name, tuning),
             (Action::Triggers { which, on }, _) => self.switch_triggers(object, which, *on),
@@ -201,23 +216,28 @@ impl State {
         }
     }
 
-    /// Old rows get the default without being touched, unless it differs for each.
     fn add_column(&self, table: &Table, definition: &ast::ColumnDefinition) -> Result<()> {
-        let (mut changed, position) = (table.clone(), table.columns.len());
+        let mut changed = table.clone();
         self.define_column(&mut changed, definition)?;
         self.define_generated(&mut changed, definition)?;
+        self.store_added_column(changed)
+    }
+
+    /// Old rows get the last column's default without being touched, unless it differs for each.
+    pub(super) fn store_added_column(&self, mut changed: Table) -> Result<()> {
+        let (id, position) = (changed.id, changed.columns.len() - 1);
         let default = self.with_binder(|binder| binder.table_exprs(&changed))?.defaults.remove(position);
-        if default.needs_host() || definition.generated.is_some() {
+        if default.needs_host() || changed.columns[position].generated.is_some() {
             return self.rewrite(changed, &[(position, default)]);
         }
         let value = default.eval(&mut Frame::default(), &Context::without_host(&self.environment()))?;
         let must_be_empty = value.is_null() && changed.columns[position].not_null;
         changed.columns[position].set_missing(value);
-        self.edit_table(table.id, |table| *table = changed)?;
-        if must_be_empty { self.validate_not_null(&self.table(table.id), position) } else { Ok(()) }
+        self.edit_table(id, |table| *table = changed)?;
+        if must_be_empty { self.validate_not_null(&self.table(id), position) } else { Ok(()) }
     }
 
-    fn views_using(&self, table: ObjectId, position: usize) -> Vec<Object> {
+    pub(super) fn views_using(&self, table: ObjectId, position: usize) -> Vec<Object> {
         let schema = self.schema();
         let relations = schema.catalog.children_of(table).map(|child| child.id).chain([table]);
         let views = relations.flat_map(|id| {
@@ -315,13 +335,7 @@ impl State {
                 update(&|column| column.default.clone_from(&default))
             }
             ColumnChange::NotNull(not_null) => self.set_not_null(table, position, *not_null),
-            ColumnChange::Type { type_name, collation, using } => self.change_type(
-                table,
-                position,
-                self.locked_declared(type_name)?,
-                collation.as_ref(),
-                using.as_ref().map(|using| &using.node),
-            ),
+            ColumnChange::Type { .. } => unreachable!("changes of type are made together"),
             ColumnChange::AddIdentity(_) if !column.ty.is_integer() => {
                 super::sequence::type_name(column.ty).map(drop)
             }
@@ -354,94 +368,5 @@ impl State {
                 )
             }
         }
-    }
-
-    fn change_type(
-        &self,
-        table: &Table,
-        position: usize,
-        (ty, domain): twill_planner::Declared,
-        collation: Option<&ast::ObjectName>,
-        using: Option<&ast::Expr>,
-    ) -> Result<()> {
-        let column = &table.columns[position];
-        check_storable(&column.name, ty)?;
-        check_not_partition_key(table, position, "alter", table.indexes.len())?;
-        if table.generated_columns().any(|(_, own)| own.sources().contains(&position)) {
-            bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of a column used by a generated column");
-        }
-        if column.generated.is_some() && using.is_some() {
-            bail!(INVALID_COLUMN_DEFINITION, "cannot specify USING when altering type of generated column");
-        }
-        if let Some(view) = self.views_using(table.id, position).first() {
-            return Err(error!(
-                FEATURE_NOT_SUPPORTED,
-                "cannot alter type of a column used by a view or rule"
-            )
-            .detail(format!("The {} {} uses it.", view.kind(), view.name())));
-        }
-        if table.indexes.iter().any(|index| index.positions().any(|own| own == position)) {
-            check_indexable(ty)?;
-        }
-        if column.identity.is_some() {
-            for sequence in self.owned_sequences(table.id, Some(position)) {
-                let name = ast::TypeName {
-                    is_array: false,
-                    name: super::sequence::type_name(ty)?.to_owned(),
-                    modifiers: Vec::new(),
-                    offset: 0,
-                };
-                self.change_sequence(sequence.id, &[ast::SequenceOption::As(name)])?;
-            }
-        }
-        let mut changed = table.clone();
-        changed.columns[position].ty = ty;
-        changed.columns[position].domain = domain;
-        changed.set_collation(position, self.declared_collation(collation, (ty, domain))?);
-        changed.columns[position].set_missing(twill_types::Value::Null);
-        super::index::retype_expressions(&mut changed)?;
-        // The default and the checks must bind with the new type too.
-        let conversion = self.with_binder(|binder| {
-            let mut exprs = binder.table_exprs(&changed)?;
-            if column.generated.is_some() {
-                Ok(exprs.defaults.remove(position))
-            } else {
-                binder.conversion(table, position, ty, using)
-            }
-        })?;
-        self.rewrite(changed, &[(position, conversion)])?;
-
-        self.validate_domains(&self.table(table.id), [position])?;
-        self.validate_column(table.id, position)
-    }
-
-    /// Checks the constraints that a column with new values could break, other than those that a rewrite does.
-    pub(super) fn validate_column(&self, id: ObjectId, position: usize) -> Result<()> {
-        let (table, schema) = (self.table(id), self.schema());
-        if !table.checks.is_empty() {
-            self.validate_checks(&table)?;
-        }
-        for child in table.checks.iter().filter_map(|check| check.child) {
-            self.validate_checks(&schema.catalog.checked_scope(table.id, child))?;
-        }
-        let outgoing =
-            table.foreign_keys.iter().filter(|key| key.columns.contains(&position)).map(|key| (&table, key));
-        let incoming = schema
-            .catalog
-            .references_to(table.id)
-            .filter(|(_, key)| key.referenced_columns.contains(&position));
-        for (child, key) in outgoing.chain(incoming) {
-            [child.id, key.referenced_table]
-                .into_iter()
-                .try_for_each(|id| self.lock(id, TableLock::Share))?;
-            let parent = self.table(key.referenced_table);
-            for (own, referenced) in key.columns.iter().zip(&key.referenced_columns) {
-                check_comparable(&key.name, &child.columns[*own], &parent.columns[*referenced])?;
-            }
-            if !key.not_valid {
-                self.validate_foreign_key(child, key)?;
-            }
-        }
-        table.late_keys().try_for_each(|index| self.validate_late_key(&table, index))
     }
 }

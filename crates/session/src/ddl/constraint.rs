@@ -298,6 +298,14 @@ impl State {
         let condition = self.store_sql(|binder| binder.store_check(condition, table))?;
         let (used, is_not_null) =
             (&condition.bindings[0].used, matches!(constraint.kind, ConstraintKind::NotNull(_)));
+        let inherited = table.checks.iter().position(|own| {
+            own.is_only_inherited
+                && constraint.name.as_ref().is_some_and(|name| name.text == own.name)
+                && super::layout::is_same_text(&own.condition.text, &condition.text)
+        });
+        if let Some(place) = inherited {
+            return self.edit_table(table.id, |table| table.checks[place].is_only_inherited = false);
+        }
         let label = if is_not_null { "not_null" } else { "check" };
         let name = constraint_name(
             table,
@@ -321,6 +329,7 @@ impl State {
                 not_valid,
                 not_enforced,
                 no_inherit,
+                is_only_inherited: false,
                 comment: None,
                 child,
             })

@@ -81,6 +81,7 @@ impl State {
                 if matches!(dependent, Object::Table(_) | Object::Child(_) | Object::Type(_))
                     && dependent.schema() != id
                     && !is_part
+                    && !dependent.as_table().is_some_and(|table| table.parents.contains(&id))
                 {
                     affected.push((dependent.id(), described(object)));
                 } else if known.insert(dependent.id()) {

@@ -11,12 +11,21 @@ use super::table::push_column;
 use crate::session::State;
 
 /// Where each of the source's positions is in the new table.
-struct Positions {
+pub(super) struct Positions {
     table: ObjectId,
     moved: Vec<Option<usize>>,
 }
 
 impl Positions {
+    /// A column that the table lacks is taken to be added to it.
+    pub fn by_name(source: &Table, table: &Table) -> Self {
+        let (mut moved, mut added) = (vec![None; source.columns.len()], table.columns.len()..);
+        for position in source.listed_positions() {
+            moved[position] = table.position(&source.columns[position].name).or_else(|| added.next());
+        }
+        Self { table: table.id, moved }
+    }
+
     fn of(&self, position: usize) -> usize {
         if position < IndexColumn::FIRST_EXPRESSION {
             self.moved[position].expect("nothing uses a dropped column")
@@ -26,7 +35,7 @@ impl Positions {
     }
 
     /// For an expression whose first binding is its table.
-    fn sql(&self, sql: &StoredSql) -> StoredSql {
+    pub fn sql(&self, sql: &StoredSql) -> StoredSql {
         let mut sql = sql.clone();
         let binding = &mut sql.bindings[0];
         let mut columns = vec![None; self.moved.iter().flatten().max().map_or(0, |last| last + 1)];
@@ -63,7 +72,7 @@ impl State {
         if let Object::View(view) = &object {
             view.columns
                 .iter()
-                .try_for_each(|(name, ty)| push_column(table, Column::new(name.clone(), *ty)))?;
+                .try_for_each(|(name, ty)| push_column(table, Column::new(name.clone(), *ty)).map(drop))?;
             return Ok(Vec::new());
         }
         let Some(source) = self.schema().catalog.rows_of(&object) else {
@@ -71,14 +80,11 @@ impl State {
         };
         let includes = |what| like.including.contains(&what);
         let comment = |text: &Option<String>| text.clone().filter(|_| includes(Included::Comments));
-        let mut positions = Positions { table: table.id, moved: vec![None; source.columns.len()] };
-        for (position, moved) in source.listed_positions().zip(table.columns.len()..) {
-            positions.moved[position] = Some(moved);
-        }
+        let positions = Positions::by_name(&source, table);
         for position in source.listed_positions() {
             let own = &source.columns[position];
             let mut column = Column::new(own.name.clone(), own.ty);
-            column.domain = own.domain;
+            (column.domain, column.collation) = (own.domain, own.collation);
             (column.not_null, column.not_null_name, column.comment) =
                 (own.not_null, source.not_null_name(position), comment(&own.comment));
             (column.not_null_comment, column.not_null_no_inherit) =
@@ -115,13 +121,14 @@ impl State {
         table.checks.extend(checks.map(|check| Check {
             condition: positions.sql(&check.condition),
             not_valid: check.not_enforced,
+            is_only_inherited: false,
             comment: comment(&check.comment),
             ..check.clone()
         }));
         let indexes = source.named_indexes().filter(|_| includes(Included::Indexes));
         let copy = |index: &Index| Index {
             comment: comment(&index.comment),
-            constraint_comment: comment(&index.constraint_comment),
+            constraint_comment: None,
             ..positions.index(index)
         };
         Ok(indexes.map(copy).collect())

@@ -15,9 +15,11 @@ mod extension;
 mod foreign_key;
 mod generated;
 mod index;
+mod inherit;
 pub(crate) mod layout;
 mod like;
 mod not_null;
+mod retype;
 mod rewrite;
 mod sequence;
 mod statistics;
@@ -57,6 +59,7 @@ fn command_of(ddl: &Ddl) -> &'static str {
         Ddl::Statistics(ast::StatisticsDdl::Drop { .. }) => "DROP STATISTICS",
         Ddl::Reindex { .. } => "REINDEX",
         Ddl::Cluster(_) => "CLUSTER",
+        Ddl::DropAbsent(command) => command,
         Ddl::SchemaOwner { .. } => "ALTER SCHEMA",
         Ddl::CreateTableGroup { .. } => "CREATE TABLEGROUP",
         Ddl::DropTableGroup { .. } => "DROP TABLEGROUP",
@@ -167,6 +170,9 @@ impl State {
             }
             Ddl::Statistics(ddl) => self.run_statistics_ddl(ddl),
             Ddl::Reindex { target, .. } => self.reindex(target.as_ref()),
+            Ddl::DropAbsent(_) => {
+                self.skip_or_fail(true, error!(UNDEFINED_OBJECT, "the object does not exist"))
+            }
             Ddl::Cluster(target) => self.cluster(target.as_ref()),
             Ddl::AlterTable { kind, name, if_exists, actions } => {
                 self.alter_relation(*kind, name, *if_exists, actions)
@@ -191,7 +197,9 @@ impl State {
         if !skip {
             return Err(error);
         }
-        self.notify(Severity::Notice, Error::new(SqlState::SUCCESS, format!("{error}, skipping")));
+        let state =
+            if error.to_string().ends_with("already exists") { error.state } else { SqlState::SUCCESS };
+        self.notify(Severity::Notice, Error::new(state, format!("{error}, skipping")));
         Ok(())
     }
 

@@ -80,7 +80,9 @@ impl State {
                     "Do not specify the ONLY keyword, or use TRUNCATE ONLY on the partitions directly.",
                 ));
             }
-            named.push(object);
+            let schema = self.schema();
+            let heirs = schema.catalog.descendants_of(object.id()).into_iter().filter(|_| !name.only);
+            named.extend([object].into_iter().chain(heirs.cloned().map(Object::Table)));
         }
         let mut ids: Vec<ObjectId> = named.iter().map(Object::id).collect();
         let mut place = 0;

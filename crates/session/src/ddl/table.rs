@@ -20,16 +20,20 @@ pub(super) fn check_storable(name: &str, ty: Type) -> Result<()> {
     }
 }
 
-pub(super) fn push_column(table: &mut Table, column: Column) -> Result<()> {
+/// Gives its position. One that the table has inherited is merged with it.
+pub(super) fn push_column(table: &mut Table, column: Column) -> Result<usize> {
     check_storable(&column.name, column.ty)?;
-    if table.position(&column.name).is_some() {
+    if let Some(position) = table.position(&column.name) {
+        if table.columns[position].is_only_inherited {
+            return super::inherit::merge_column(&mut table.columns[position], column).map(|()| position);
+        }
         bail!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", column.name);
     }
     if table.columns.len() == MAX_COLUMNS {
         bail!(TOO_MANY_COLUMNS, "tables can have at most {MAX_COLUMNS} columns");
     }
     table.columns.push(column);
-    Ok(())
+    Ok(table.columns.len() - 1)
 }
 
 pub(super) fn serial_type(name: &ast::TypeName) -> Option<Type> {
@@ -78,6 +82,7 @@ impl State {
         };
         let mut copied = Vec::new();
         self.change_table(id, |table| {
+            self.inherit_columns(table, create)?;
             for place in 0..=create.columns.len() {
                 for like in create.likes.iter().filter(|like| like.place == place) {
                     copied.extend(self.copy_definition(table, like)?);
@@ -93,6 +98,7 @@ impl State {
         self.add_copied_indexes(id, copied)?;
         super::not_null::check_agreement(create)?;
         self.add_constraints(id, &create.constraints, true)?;
+        self.table(id).parents.iter().try_for_each(|parent| self.follow_parent(id, &self.table(*parent)))?;
         self.settle_not_nulls(id)?;
         self.place_table(id, &create.options)?;
         if create.constraints.iter().any(|own| own.no_inherit)
@@ -153,8 +159,7 @@ impl State {
         if let Some(default) = &definition.default {
             column.default = Some(self.store_sql(|binder| binder.store_default(default, &column))?);
         }
-        push_column(table, column)?;
-        let position = table.columns.len() - 1;
+        let position = push_column(table, column)?;
         match &definition.identity {
             Some(identity) => self.add_identity(table, position, identity),
             None if serial.is_some() => self.generate_column(table, position, &[]),
@@ -192,7 +197,7 @@ impl State {
                     Some(own) => own,
                     None => bail!(INDETERMINATE_COLLATION, "no collation was derived for column \"{name}\""),
                 };
-                push_column(table, column)
+                push_column(table, column).map(drop)
             })
         })?;
         self.place_table(id, &create.options)?;

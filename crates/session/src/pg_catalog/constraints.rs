@@ -105,6 +105,17 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
+    /// How many of the tables that one inherits from have a constraint too.
+    fn givers(&self, own: Rows, constraint: Constraint) -> usize {
+        match constraint {
+            IsCheck(check) => self.catalog.givers_of_check(own.table, &check.name),
+            NotNull(position) => {
+                self.catalog.givers_of_not_null(own.table, &own.table.columns[position].name)
+            }
+            Key(_) | Foreign(_) => 0,
+        }
+    }
+
     pub fn referenced(&self, key: &ForeignKey) -> Option<Rows<'a>> {
         self.rows_of(self.catalog.get(key.referenced_child.unwrap_or(key.referenced_table))?)
     }
@@ -149,8 +160,12 @@ impl<'a> Scope<'a> {
             confupdtype: foreign.map_or(" ", |key| action(key.on_update)),
             confdeltype: foreign.map_or(" ", |key| action(key.on_delete)),
             confmatchtype: foreign.map_or(" ", |key| if key.match_full { "f" } else { "s" }),
-            conislocal: !own.inherits(constraint),
-            coninhcount: i32::from(own.inherits(constraint)),
+            conislocal: !own.inherits(constraint) && match constraint {
+                IsCheck(check) => !check.is_only_inherited,
+                NotNull(position) => !own.table.columns[position].is_only_inherited || self.givers(own, constraint) == 0,
+                Key(_) | Foreign(_) => true,
+            },
+            coninhcount: usize::from(own.inherits(constraint)) + self.givers(own, constraint),
             connoinherit: constraint.is_no_inherit(own),
             conkey: match constraint {
                 Key(index) => own.numbers(index.written_positions().take(index.columns.len())),
@@ -224,6 +239,7 @@ impl<'a> Scope<'a> {
                 }
             }
             let Some(own) = self.rows_of(object) else { continue };
+            all.extend(own.table.parents.iter().map(|parent| ([class, id, class, *parent], 0, "n")));
             all.extend(self.parent_of(own).map(|parent| ([class, id, class, parent], 0, "a")));
             for (position, sql) in
                 own.positions().filter_map(|position| Some((position, own.default(position)?)))

@@ -95,7 +95,7 @@ impl Scope<'_> {
             return Ok(None);
         };
         let columns = statistics.positions.iter().map(|position| Ok(names(own, [*position])));
-        let keys = columns.chain(statistics.expressions.iter().map(|key| self.key_text(own, key, false)));
+        let keys = columns.chain(statistics.expressions.iter().map(|key| self.key_text(own, key, true)));
         let keys = keys.collect::<Result<Vec<_>>>()?.join(", ");
         let kinds =
             clause(matches!(statistics.kinds.len(), 1 | 2), || format!(" ({})", statistics.kinds.join(", ")));

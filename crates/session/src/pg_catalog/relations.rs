@@ -67,7 +67,7 @@ impl<'a> Scope<'a> {
             relhasrules: kind == "v",
             // PostgreSQL enforces foreign keys with triggers, and clients look for keys only where there are some.
             relhastriggers: own.is_some_and(|own| !own.table.foreign_keys.is_empty() || self.catalog.references_to(own.table.id).next().is_some()),
-            relhassubclass: self.catalog.has_children(object),
+            relhassubclass: self.catalog.has_children(object) || self.catalog.heirs_of(object.id()).next().is_some(),
             relrowsecurity: access(object).is_some_and(|access| access.row_security),
             relforcerowsecurity: access(object).is_some_and(|access| access.forces_row_security),
             relispopulated: true,
@@ -142,8 +142,8 @@ impl<'a> Scope<'a> {
             attidentity: column.identity.map_or("", |identity| if identity == Identity::Always { "a" } else { "d" }),
             attgenerated: column.generated.as_ref().map_or("", |own| if own.is_virtual { "v" } else { "s" }),
             attisdropped: column.dropped,
-            attislocal: own.child.is_none(),
-            attinhcount: i32::from(own.child.is_some()),
+            attislocal: own.child.is_none() && !column.is_only_inherited,
+            attinhcount: usize::from(own.child.is_some()) + self.catalog.givers_of_column(own.table, &column.name),
             attcollation: super::collations::collation_id(column.collation, column.ty),
             attacl: self.catalog.access(own.object.id()).and_then(|access| access.columns.get(&position)).map(|acl| self.acl_text(acl)),
         });
@@ -289,6 +289,10 @@ impl<'a> Scope<'a> {
             }
         }
         rows!(out, (child, parent) in links => { inhrelid: child, inhparent: parent, inhseqno: 1 });
+        let links = self.tables().flat_map(|own| {
+            own.table.parents.iter().zip(1..).map(move |(parent, number)| (own.table.id, *parent, number))
+        });
+        rows!(out, (heir, parent, number) in links => { inhrelid: heir, inhparent: parent, inhseqno: number });
         Ok(())
     }
 

@@ -94,6 +94,8 @@ pub enum Ddl {
         if_exists: bool,
         cascade: bool,
     },
+    /// `DROP ... IF EXISTS`, for a kind of object that cannot exist. It has the statement's tag.
+    DropAbsent(&'static str),
     /// `None` removes it.
     Comment {
         target: CommentTarget,
@@ -127,6 +129,7 @@ pub struct CreateTable {
     pub if_not_exists: bool,
     pub columns: Vec<ColumnDefinition>,
     pub likes: Vec<Like>,
+    pub inherits: Vec<ObjectName>,
     /// In the order written, including those written on a column.
     pub constraints: Vec<Constraint>,
     pub options: TableOptions,
@@ -305,6 +308,8 @@ pub enum AlterTableAction {
         name: Name,
         change: ConstraintAttributes,
     },
+    Inherit(ObjectName),
+    NoInherit(ObjectName),
     Tune(Tuning),
     TuneColumn(Name, ColumnTuning),
     /// `ENABLE` or `DISABLE TRIGGER`.

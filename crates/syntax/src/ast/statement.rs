@@ -130,6 +130,7 @@ pub struct CopyStatement {
     pub direction: CopyDirection,
     /// It names a table and no columns.
     pub is_whole_table: bool,
+    pub names_table: bool,
     pub options: Vec<NamedOption>,
 }
 

@@ -14,8 +14,17 @@ pub(super) const KINDS: [(&str, ObjectKind); 5] = [
 ];
 
 /// How PostgreSQL's other changes to a table or column start.
-const OTHER_CHANGES: [&str; 9] =
-    ["attach", "depends", "detach", "disable", "enable", "inherit", "no", "not", "of"];
+const OTHER_CHANGES: [&str; 7] = ["attach", "depends", "detach", "disable", "enable", "not", "of"];
+
+/// Scripts that can be run again start by dropping such things.
+const ABSENT: [(&str, &str); 6] = [
+    ("aggregate if exists", "DROP AGGREGATE"),
+    ("function if exists", "DROP FUNCTION"),
+    ("materialized view if exists", "DROP MATERIALIZED VIEW"),
+    ("procedure if exists", "DROP PROCEDURE"),
+    ("rule if exists", "DROP RULE"),
+    ("trigger if exists", "DROP TRIGGER"),
+];
 
 impl Parser<'_> {
     pub(super) fn drop(&mut self) -> Result<Ddl> {
@@ -38,6 +47,12 @@ impl Parser<'_> {
         }
         if self.eat("tablegroup") {
             return Ok(Ddl::DropTableGroup { if_exists: self.eat("if exists"), name: self.name()? });
+        }
+        if let Some(command) = self.choose(&ABSENT) {
+            while !self.at_end() {
+                self.advance();
+            }
+            return Ok(Ddl::DropAbsent(command));
         }
         let kind = self.choose(&KINDS).ok_or_else(|| self.other_object("DROP"))?;
         let concurrently = kind == ObjectKind::Index && self.eat("concurrently");
@@ -126,6 +141,10 @@ impl Parser<'_> {
                 return Err(self.unsupported("altering a constraint to be NOT VALID"));
             }
             AlterTableAction::AlterConstraint { name, change }
+        } else if self.eat("inherit") {
+            AlterTableAction::Inherit(self.object_name()?)
+        } else if self.eat("no inherit") {
+            AlterTableAction::NoInherit(self.object_name()?)
         } else if let Some(tuning) = self.tuning()? {
             AlterTableAction::Tune(tuning)
         } else if let Some(action) = self.switch()? {

@@ -10,14 +10,14 @@ use crate::lexer::Kind;
 impl Parser<'_> {
     pub(super) fn copy(&mut self) -> Result<CopyStatement> {
         let mut options = if self.at("binary") { vec![self.old_copy_option()?] } else { Vec::new() };
-        let mut is_whole_table = false;
+        let (mut is_whole_table, mut names_table) = (false, false);
         let direction = if self.at("(") {
             let statement = self.parenthesized(Self::row_statement)?;
             self.expect("to")?;
             CopyDirection::To(statement)
         } else {
             let (table, columns) = (self.object_name()?, self.optional_names()?);
-            is_whole_table = columns.is_empty();
+            (is_whole_table, names_table) = (columns.is_empty(), true);
             match self.expect_one(&[("from", true), ("to", false)])? {
                 true => CopyDirection::From { table, columns },
                 false => CopyDirection::To(RowStatement::Query(Box::new(select_from(table, columns)))),
@@ -39,7 +39,7 @@ impl Parser<'_> {
         if self.at("where") {
             return Err(self.unsupported("COPY with WHERE"));
         }
-        Ok(CopyStatement { direction, is_whole_table, options })
+        Ok(CopyStatement { direction, is_whole_table, names_table, options })
     }
 
     fn old_copy_option(&mut self) -> Result<NamedOption> {

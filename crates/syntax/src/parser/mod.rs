@@ -51,9 +51,9 @@ pub struct Parser<'a> {
     /// How many nodes enclose the one being read, and the depth of the deepest node inside it.
     depth: usize,
     deepest: usize,
-    /// Whether the next SELECT is the one that may have INTO, and the table that it named.
+    /// Whether the next SELECT is the one that may have INTO, and the table that it named, temporary or unlogged.
     accepts_into: bool,
-    into: Option<(ObjectName, bool)>,
+    into: Option<(ObjectName, bool, bool)>,
     /// From the first WITH RECURSIVE on, the names without a schema that rows are read from.
     read: Option<Vec<String>>,
 }

@@ -175,9 +175,9 @@ impl Parser<'_> {
             select.items = self.list(Self::select_item)?;
         }
         if accepts_into && self.eat("into") {
-            let temporary = self.persistence();
+            let (is_unlogged, temporary) = (self.at("unlogged"), self.persistence());
             self.eat("table");
-            self.into = Some((self.object_name()?, temporary));
+            self.into = Some((self.object_name()?, temporary, is_unlogged));
         }
         select.from = self.list_after("from", Self::table_ref)?;
         select.filter = self.after("where", Self::expr)?;

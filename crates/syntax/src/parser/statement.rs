@@ -117,14 +117,16 @@ impl Parser<'_> {
         let statement = self.row_statement()?;
         self.accepts_into = false;
         Ok(match (statement, self.into.take()) {
-            (RowStatement::Query(query), Some((name, temporary))) => ddl(Ddl::CreateTableAs(CreateTableAs {
-                name: super::table::placed(name, temporary)?,
-                if_not_exists: false,
-                columns: Vec::new(),
-                options: TableOptions::default(),
-                source: TableSource::Query(query),
-                with_data: true,
-            })),
+            (RowStatement::Query(query), Some((name, temporary, is_unlogged))) => {
+                ddl(Ddl::CreateTableAs(CreateTableAs {
+                    name: super::table::placed(name, temporary)?,
+                    if_not_exists: false,
+                    columns: Vec::new(),
+                    options: TableOptions { is_unlogged, ..TableOptions::default() },
+                    source: TableSource::Query(query),
+                    with_data: true,
+                }))
+            }
             (statement, _) => StatementKind::Rows(statement),
         })
     }

@@ -44,8 +44,19 @@ impl Parser<'_> {
                 Ok(())
             })?;
         }
+        let inherits = self
+            .after("inherits", |parser| parser.parenthesized_list(Self::object_name))?
+            .unwrap_or_default();
         let options = self.table_options(is_unlogged)?;
-        Ok(Ddl::CreateTable(CreateTable { name, if_not_exists, columns, likes, constraints, options }))
+        Ok(Ddl::CreateTable(CreateTable {
+            name,
+            if_not_exists,
+            columns,
+            likes,
+            inherits,
+            constraints,
+            options,
+        }))
     }
 
     fn like_table(&mut self, place: usize) -> Result<Like> {
@@ -86,7 +97,7 @@ impl Parser<'_> {
             ("drop", Some(OnCommit::Drop)),
         ];
         let on_commit = self.after("on commit", |parser| parser.expect_one(&choices))?.flatten();
-        self.refuse(&["inherits", "using"])?;
+        self.refuse(&["using"])?;
         self.after("tablespace", Self::default_tablespace)?;
         if layout == Layout::Automatic {
             layout = self.layout()?;

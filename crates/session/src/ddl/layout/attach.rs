@@ -159,6 +159,9 @@ impl State {
         if self.is_temporary(source.id) != self.is_temporary(table.id) {
             bail!(WRONG_OBJECT_TYPE, "cannot attach a temporary relation and a permanent one to each other");
         }
+        if !source.parents.is_empty() || schema.catalog.heirs_of(source.id).next().is_some() {
+            bail!(WRONG_OBJECT_TYPE, "cannot attach an inheritance parent or child as partition");
+        }
         let numbers = Renumbering::by_name(&source, table)?;
         let is_generated_alike = |(position, column): (usize, &twill_catalog::Column)| match (
             &column.generated,

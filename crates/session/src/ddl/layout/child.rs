@@ -44,6 +44,12 @@ impl State {
             return Err(Error::new(unfit, format!("\"{}\" is not partitioned", name.name))
                 .hint("Only a table with a PARTITION BY clause has partitions of this kind."));
         }
+        if !table.parents.is_empty() || self.schema().catalog.heirs_of(table.id).next().is_some() {
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "a table that takes part in inheritance cannot have partitions of this kind"
+            );
+        }
         Ok(Parent { id: object.id(), table, path })
     }
 
