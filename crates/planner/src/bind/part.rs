@@ -26,9 +26,9 @@ impl Session<'_> {
     pub(super) fn with_part(&mut self, whole: Expr, path: &[Accessor], value: Option<Expr>) -> Result<Expr> {
         let value = value.ok_or_else(|| Error::unsupported("setting part of a column to DEFAULT"))?;
         let is_read_twice = path.len() > 1;
-        let mut build =
+        let build =
             |this: &mut Self, whole: &[Expr]| this.replace_part(whole[0].clone(), path, value.clone());
-        if is_read_twice { self.sharing(vec![whole], &mut build) } else { build(self, &[whole]) }
+        if is_read_twice { self.sharing(vec![whole], build) } else { build(self, &[whole]) }
     }
 
     fn replace_part(&mut self, whole: Expr, path: &[Accessor], value: Expr) -> Result<Expr> {
@@ -80,7 +80,7 @@ impl Session<'_> {
                     true => ("SET SLICE", Expr::null(ty)),
                     false => (
                         "SET ELEMENT",
-                        internal("ELEMENT", [&[whole.clone()], &bounds[..]].concat(), element),
+                        internal("ELEMENT", [std::slice::from_ref(&whole), &bounds[..]].concat(), element),
                     ),
                 };
                 let new = self.replace_part(old, rest, value)?;

@@ -198,7 +198,15 @@ impl<'a> Binder<'a> {
                 session.mentions.unwrap_or_default(),
                 matches!(purpose, Purpose::OverRow),
             );
-            if pretty || matches!(purpose, Purpose::Default(_)) { text } else { format!("({text})") }
+            // Or else each dump and restore would add a pair of parentheses.
+            let inner = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+            let is_enclosed =
+                inner.is_some_and(|inner| twill_syntax::parse_expr(inner, self.dialect).is_ok());
+            if pretty || is_enclosed || matches!(purpose, Purpose::Default(_)) {
+                text
+            } else {
+                format!("({text})")
+            }
         }))
     }
 

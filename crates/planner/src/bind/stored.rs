@@ -46,6 +46,9 @@ pub(super) fn table_binding(written: Vec<String>, table: &Table) -> Binding {
     Binding { written, object: table.id, columns, order: table.order.clone(), used: Vec::new() }
 }
 
+/// With the domain that its values are of.
+type ViewColumn = (OutputColumn, Option<twill_types::DomainUse>);
+
 impl Binder<'_> {
     pub fn stored(self, text: String, bindings: Vec<Binding>) -> StoredSql {
         StoredSql {
@@ -60,10 +63,7 @@ impl Binder<'_> {
         }
     }
 
-    pub fn store_query(
-        self,
-        query: &Sourced<ast::Query>,
-    ) -> Result<(StoredSql, Vec<(OutputColumn, Option<twill_types::DomainUse>)>)> {
+    pub fn store_query(self, query: &Sourced<ast::Query>) -> Result<(StoredSql, Vec<ViewColumn>)> {
         let mut session = Session { is_stored: true, ..Session::new(self, Parameters::None) };
         let relation = session.settled_query(&query.node)?;
         let outputs =
