@@ -160,6 +160,9 @@ impl Session<'_> {
         let mut first = self.settled_query(left)?;
         name_columns(table, &mut first.outputs)?;
         let (trail, added) = self.start_trail(table, &mut first)?.unzip();
+        if trail.is_some() && right.with.is_some() {
+            return Err(Error::unsupported("SEARCH or CYCLE with a recursive part that has its own WITH"));
+        }
         self.ctes[place].outputs =
             Some(first.outputs.iter().chain(added.iter().flatten()).cloned().collect());
         self.ctes[place].trail = trail;
