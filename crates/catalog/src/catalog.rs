@@ -33,6 +33,17 @@ impl Catalog {
         }
     }
 
+    /// For a schema or a relation.
+    pub fn database_around(&self, id: ObjectId) -> Option<ObjectId> {
+        match self.get(id)? {
+            Object::Schema(schema) => Some(schema.database),
+            own @ (Object::Table(_) | Object::Child(_) | Object::View(_) | Object::Sequence(_)) => {
+                self.database_around(own.parent())
+            }
+            _ => None,
+        }
+    }
+
     pub fn object_count(&self) -> usize {
         self.objects.len()
     }

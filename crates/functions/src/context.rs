@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use twill_types::{Error, Interrupt, Reg, Result, Style, Value};
+use twill_types::{Error, Interrupt, Reg, Result, Style, Type, Value};
 
 /// Plain data that is fixed for a statement, so any thread can read it.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,9 @@ pub trait Host {
     /// Also answers for `current_user`, `current_database`, `current_schema`, `version` and `backend_pid`.
     fn setting(&self, name: &str) -> Option<String>;
     fn set_setting(&self, name: &str, value: &str, local: bool) -> Result<()>;
+    /// One of MySQL's variables, named with its `@` or `@@`, or a function such as `database()`.
+    fn session_value(&self, name: &str) -> Result<(Value, Type)>;
+    fn set_session_value(&self, name: &str, value: Value, ty: Type) -> Result<()>;
     /// The id of the object that the text of a `reg*` value names.
     fn object_id(&self, kind: Reg, name: &str) -> Result<i64>;
     /// The inverse, if there is such an object.

@@ -114,6 +114,21 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
             let place = id.and_then(|id| values[1].as_list().items.binary_search(&id).ok());
             Ok(place.map_or(Value::Null, |place| values[2].as_list().items[place].clone()))
         }),
+        // A variable's name, and the type that it had when the statement was bound.
+        ("VARIABLE", true, Volatility::Hosted, |values, context| {
+            match (context.host()?.session_value(values[0].as_str())?, Type::from_value(&values[1])) {
+                ((value, ty), bound) if ty == bound => Ok(value),
+                ((value, ty), bound) => crate::cast(value, ty, bound, true, context.environment),
+            }
+        }),
+        ("SET VARIABLE", false, Volatility::Volatile, |values, context| {
+            context.host()?.set_session_value(
+                values[0].as_str(),
+                values[2].clone(),
+                Type::from_value(&values[1]),
+            )?;
+            Ok(values[2].clone())
+        }),
         ("NAMED", true, Volatility::Hosted, |values, context| {
             named(&values[0], Type::from_value(&values[1]), context)
         }),

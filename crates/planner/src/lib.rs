@@ -21,6 +21,6 @@ pub use bind::{
     position_of, reshaped, resolve_type, target_positions,
 };
 pub use explain::{ExplainOptions, explain};
-pub use namespace::{Declared, Namespace, SystemView, TEMPORARY_PREFIX};
+pub use namespace::{Declared, Namespace, SystemView, TEMPORARY_PREFIX, no_database, unknown_database};
 pub use optimize::{EngineChoice, Planned, Planning, optimize};
 pub use statistics::{StatisticsSource, TableStatistics};

@@ -33,6 +33,8 @@ impl SystemView {
 pub struct Namespace<'a> {
     pub catalog: &'a Catalog,
     pub database: ObjectId,
+    /// Names may reach into other databases, as they do in MySQL.
+    pub spans_databases: bool,
     pub role: ObjectId,
     /// Without it, a statement that policies would affect fails.
     pub row_security: bool,
@@ -42,6 +44,10 @@ pub struct Namespace<'a> {
 }
 
 impl<'a> Namespace<'a> {
+    /// What a MySQL session can be in, besides a database. No object has these ids.
+    pub const NO_DATABASE: ObjectId = 1 << 55;
+    pub const INFORMATION_SCHEMA: ObjectId = Self::NO_DATABASE + 1;
+
     pub fn actor(&self) -> Actor<'a> {
         Actor { catalog: self.catalog, database: self.database, role: self.role }
     }
@@ -61,19 +67,31 @@ impl<'a> Namespace<'a> {
         self.catalog.find(self.database, name).map(Object::id)
     }
 
-    fn check_database(&self, name: &ObjectName) -> Result<()> {
+    /// The same, in the database that a name is in. That is [`Self::NO_DATABASE`] if it does not exist.
+    pub fn around(&self, name: &ObjectName) -> Result<Self> {
         let own = self.catalog.get(self.database).map(Object::name);
-        if name.database.as_deref().is_some_and(|database| Some(database) != own) {
-            let message =
-                error!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: \"{name}\"");
-            return Err(message.at(name.offset));
+        match name.database.as_deref() {
+            None if self.database == Self::NO_DATABASE && !name.is_temporary() => Err(no_database()),
+            Some(other) if Some(other) != own && self.spans_databases => {
+                let found = self.catalog.find(Object::DATABASES, other);
+                found.map_or(Ok(()), |database| self.actor().require(Privileges::CONNECT, database))?;
+                Ok(Self { database: found.map_or(Self::NO_DATABASE, Object::id), ..*self })
+            }
+            Some(other) if Some(other) != own => Err(error!(
+                FEATURE_NOT_SUPPORTED,
+                "cross-database references are not implemented: \"{name}\""
+            )
+            .at(name.offset)),
+            _ => Ok(*self),
         }
-        Ok(())
     }
 
     /// The object that holds a name, which for an index is its table.
     pub fn find(&self, name: &ObjectName) -> Result<Option<&'a Object>> {
-        self.check_database(name)?;
+        self.around(name)?.find_here(name)
+    }
+
+    fn find_here(&self, name: &ObjectName) -> Result<Option<&'a Object>> {
         if let Some(schema) = name.schema.as_ref().and_then(|schema| self.catalog.get(self.schema(schema)?)) {
             self.actor().require(Privileges::USAGE, schema).map_err(|error| error.at(name.offset))?;
         }
@@ -86,6 +104,14 @@ impl<'a> Namespace<'a> {
         match self.find(name)? {
             Some(object) if object.name() == name.name => Ok(object),
             Some(_) => Err(error!(WRONG_OBJECT_TYPE, "\"{}\" is an index", name.name).at(name.offset)),
+            None if self.spans_databases => {
+                let own = self.catalog.get(self.database).map_or("information_schema", Object::name);
+                let database = name.database.as_deref().unwrap_or(own);
+                Err(match self.around(name)?.database {
+                    Self::NO_DATABASE => unknown_database(database),
+                    _ => error!(UNDEFINED_TABLE, "Table '{database}.{}' doesn't exist", name.name),
+                })
+            }
             None if is_catalog_name(name) => {
                 Err(Error::unsupported(format!("the system catalog {name}")).at(name.offset))
             }
@@ -173,7 +199,15 @@ impl<'a> Namespace<'a> {
 
     /// The schema in which an object of this name is created.
     pub fn target_schema(&self, name: &ObjectName) -> Result<ObjectId> {
-        self.check_database(name)?;
+        match self.around(name)? {
+            Self { database: Self::NO_DATABASE, .. } => {
+                Err(name.database.as_deref().map_or_else(no_database, unknown_database))
+            }
+            there => there.target_schema_here(name),
+        }
+    }
+
+    fn target_schema_here(&self, name: &ObjectName) -> Result<ObjectId> {
         let found = match &name.schema {
             Some(schema) if self.is_reserved(schema) => {
                 bail!(INSUFFICIENT_PRIVILEGE, "permission denied for schema {schema}")
@@ -222,3 +256,11 @@ fn is_catalog_name(name: &ObjectName) -> bool {
 
 /// How the schemas of temporary objects are named. A session that has one searches it first.
 pub const TEMPORARY_PREFIX: &str = "pg_temp_";
+
+pub fn no_database() -> Error {
+    error!(UNDEFINED_DATABASE, "No database selected").number(1046)
+}
+
+pub fn unknown_database(name: &str) -> Error {
+    error!(UNDEFINED_DATABASE, "Unknown database '{name}'")
+}

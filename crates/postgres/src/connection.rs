@@ -6,11 +6,12 @@
 
 use std::collections::HashMap;
 
+use twill_net::KEPT_BYTES;
 use twill_session::{Portal, Session, TransactionStatus, on_deep_stack};
 use twill_types::{Error, Result, SqlState, Type, Value, bail, binary, error, text};
 
 use crate::doorbell::Doorbell;
-use crate::input::{Fields, Input, KEPT_BYTES};
+use crate::input::{Fields, Input};
 use crate::output::{Encode, Output};
 use crate::results::{Formats, Results, announced, describe_rows};
 
@@ -112,7 +113,7 @@ impl<'a, 'socket> Connection<'a, 'socket> {
     #[cold]
     fn relay_notifications(&mut self, input: &mut Input<'socket>) -> Result<()> {
         let doorbell = self.doorbell.take().map_or_else(|| Doorbell::new(&self.session), Ok)?;
-        while let Some(socket) = input.idle_socket() {
+        while let Some(socket) = input.inbox.idle_socket() {
             self.send_notifications();
             self.output.flush()?;
             if !doorbell.rings_before(socket)? {

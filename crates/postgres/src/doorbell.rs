@@ -5,10 +5,9 @@ use std::net::TcpStream;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 
+use twill_net::lost;
 use twill_session::Session;
 use twill_types::Result;
-
-use crate::output::lost;
 
 pub struct Doorbell(UnixStream);
 

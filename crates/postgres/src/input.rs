@@ -1,58 +1,34 @@
 //! Cuts the client's bytes into messages, and messages into fields.
 //!
-//! A message is a type byte, a length that counts itself, and a body. The buffer grows only as
-//! bytes arrive, so a declared length reserves nothing.
+//! A message is a type byte, a length that counts itself, and a body.
 
-use std::io::ErrorKind;
-use std::net::TcpStream;
-use std::time::Instant;
-
+use twill_net::{Inbox, Socket, Tls};
 use twill_types::{Error, Result, bail, error, text};
 
-use crate::output::{Output, lost};
-use crate::socket::Socket;
+use crate::output::Output;
 
-const BUFFER_BYTES: usize = 16 << 10;
-/// A buffer that grew beyond this is given back.
-pub const KEPT_BYTES: usize = 1 << 20;
 /// For messages that carry SQL or data, and for all others.
 const MAX_LARGE_BYTES: usize = (1 << 30) - 1;
 const MAX_SMALL_BYTES: usize = 10_000;
 
 pub struct Input<'a> {
-    stream: &'a Socket<'a>,
-    buffer: Vec<u8>,
-    /// The bytes that have arrived but not been taken.
-    start: usize,
-    end: usize,
-    /// Set until the client has logged in.
-    deadline: Option<Instant>,
+    pub inbox: Inbox<'a>,
 }
 
 impl<'a> Input<'a> {
-    pub fn new(stream: &'a Socket<'a>, login_deadline: Instant) -> Self {
-        Self { stream, buffer: vec![0; BUFFER_BYTES], start: 0, end: 0, deadline: Some(login_deadline) }
+    pub fn new(stream: &'a Socket<'a>) -> Self {
+        Self { inbox: Inbox::new(stream) }
     }
 
     /// Answers a request for TLS with a yes.
-    pub fn start_tls(&mut self, tls: &crate::Tls, output: &mut Output) -> Result<()> {
-        // Anyone on the way could have put these there, and they would pass for encrypted.
-        if self.start != self.end {
+    pub fn start_tls(&mut self, tls: &Tls, output: &mut Output) -> Result<()> {
+        // A client of this protocol waits for the answer, so someone on the way put these there.
+        if !self.inbox.unread().is_empty() {
             bail!(PROTOCOL_VIOLATION, "received unencrypted data after SSL request");
         }
         output.byte(b'S');
         output.flush()?;
-        self.stream.start_tls(tls).map_err(lost)
-    }
-
-    pub fn end_login(&mut self) -> Result<()> {
-        self.deadline = None;
-        self.stream.tcp.set_read_timeout(None).map_err(lost)
-    }
-
-    /// The socket to wait on, unless something has arrived that has yet to be taken.
-    pub fn idle_socket(&self) -> Option<&TcpStream> {
-        (self.start == self.end && !self.stream.has_unread()).then_some(self.stream.tcp)
+        self.inbox.start_tls(tls)
     }
 
     /// The first message has no type byte.
@@ -64,8 +40,8 @@ impl<'a> Input<'a> {
     #[inline]
     pub fn message(&mut self, output: &mut Output) -> Result<(u8, Fields<'_>)> {
         self.require(1, output)?;
-        let kind = self.buffer[self.start];
-        let limit = match (kind, self.deadline.is_none()) {
+        let kind = self.inbox.unread()[0];
+        let limit = match (kind, self.inbox.is_logged_in()) {
             (b'Q' | b'P' | b'B' | b'F' | b'd', true) => MAX_LARGE_BYTES,
             (b'E' | b'D' | b'C' | b'S' | b'H' | b'c' | b'f', true) | (b'p', false) | (b'X', _) => {
                 MAX_SMALL_BYTES
@@ -78,47 +54,17 @@ impl<'a> Input<'a> {
     #[inline]
     fn body(&mut self, skip: usize, limit: usize, output: &mut Output) -> Result<Fields<'_>> {
         self.require(skip + 4, output)?;
-        let length = Fields(&self.buffer[self.start + skip..]).i32()? as usize;
+        let length = Fields(&self.inbox.unread()[skip..]).i32()? as usize;
         if !(4..=limit).contains(&length) {
             bail!(PROTOCOL_VIOLATION, "invalid message length");
         }
         self.require(skip + length, output)?;
-        self.start += skip + length;
-        Ok(Fields(&self.buffer[self.start - (length - 4)..self.start]))
+        Ok(Fields(&self.inbox.take(skip + length)[skip + 4..]))
     }
 
     #[inline]
     pub fn require(&mut self, bytes: usize, output: &mut Output) -> Result<()> {
-        if self.end - self.start >= bytes { Ok(()) } else { self.fill(bytes, output) }
-    }
-
-    /// Sends what is waiting first, since the client may be waiting for it in turn.
-    fn fill(&mut self, bytes: usize, output: &mut Output) -> Result<()> {
-        output.flush()?;
-        self.buffer.copy_within(self.start..self.end, 0);
-        (self.start, self.end) = (0, self.end - self.start);
-        if self.buffer.len() > KEPT_BYTES && bytes <= BUFFER_BYTES {
-            self.buffer = self.buffer[..BUFFER_BYTES].to_vec();
-        }
-        while self.end < bytes {
-            if self.end == self.buffer.len() {
-                self.buffer.resize((self.end * 2).min(bytes + BUFFER_BYTES), 0);
-            }
-            if let Some(deadline) = self.deadline {
-                // A zero timeout is refused, which ends a login that is out of time.
-                self.stream
-                    .tcp
-                    .set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())))
-                    .map_err(lost)?;
-            }
-            match self.stream.read(&mut self.buffer[self.end..]) {
-                Ok(0) => return Err(lost(ErrorKind::UnexpectedEof.into())),
-                Ok(count) => self.end += count,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(lost(error)),
-            }
-        }
-        Ok(())
+        self.inbox.require(bytes, &mut output.outbox)
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Login {
     pub key_bytes: usize,
 }
 
-pub fn read_request(tls: Option<&crate::Tls>, input: &mut Input, output: &mut Output) -> Result<Request> {
+pub fn read_request(tls: Option<&twill_net::Tls>, input: &mut Input, output: &mut Output) -> Result<Request> {
     let mut answered = Vec::new();
     loop {
         let mut fields = input.startup_packet(output)?;
@@ -146,7 +146,7 @@ pub fn authenticate(
         .ok_or_else(|| error!(INVALID_PASSWORD, "password authentication failed for user \"{user}\""))?;
     send(output, SASL_FINAL, &proof);
     send(output, ACCEPTED, "");
-    input.end_login()
+    input.inbox.end_login()
 }
 
 fn response<'a>(input: &'a mut Input, output: &mut Output) -> Result<Fields<'a>> {

@@ -1,27 +1,12 @@
-//! Collects the server's messages, and writes them when the client needs them or there are many.
+//! Frames the server's messages.
 
-use std::io::{self, ErrorKind};
-
+use twill_net::{BATCH_BYTES, Outbox, Socket};
 use twill_session::{Notice, Severity};
-use twill_types::{Encoding, Error, Interrupt, Result, SqlState, bail, error};
-
-use crate::input::KEPT_BYTES;
-use crate::socket::Socket;
-
-/// A long result goes out in writes of about this size.
-const BATCH_BYTES: usize = 64 << 10;
+use twill_types::{Encoding, Error, Interrupt, Result, SqlState, bail};
 
 pub struct Output<'a> {
-    stream: &'a Socket<'a>,
-    buffer: Vec<u8>,
-    /// The length of the whole messages. A panic may have left part of another after them.
-    whole: usize,
+    pub outbox: Outbox<'a>,
     pub encoding: Encoding,
-}
-
-#[cold]
-pub fn lost(cause: io::Error) -> Error {
-    error!(CONNECTION_FAILURE, "connection to client lost: {cause}")
 }
 
 pub trait Encode {
@@ -71,21 +56,20 @@ impl Encode for Vec<u8> {
 
 impl<'a> Output<'a> {
     pub fn new(stream: &'a Socket<'a>) -> Self {
-        Self { stream, buffer: Vec::new(), whole: 0, encoding: Encoding::UTF8 }
+        Self { outbox: Outbox::new(stream), encoding: Encoding::UTF8 }
     }
 
     /// The one reply that is not a message: the answer to a request for encryption.
     pub fn byte(&mut self, byte: u8) {
-        self.buffer.push(byte);
-        self.whole += 1;
+        self.outbox.append(|buffer| buffer.push(byte));
     }
 
     #[inline]
     pub fn message(&mut self, kind: u8, body: impl FnOnce(&mut Vec<u8>)) {
-        self.buffer.truncate(self.whole);
-        self.buffer.push(kind);
-        self.buffer.put_sized(4, body);
-        self.whole = self.buffer.len();
+        self.outbox.append(|buffer| {
+            buffer.push(kind);
+            buffer.put_sized(4, body);
+        });
     }
 
     #[inline]
@@ -101,41 +85,21 @@ impl<'a> Output<'a> {
         interrupt: &Interrupt,
         body: impl FnOnce(&mut Vec<u8>),
     ) -> Result<()> {
-        let start = self.whole;
+        let start = self.outbox.waiting();
         self.message(kind, body);
-        if self.whole < BATCH_BYTES {
+        if self.outbox.waiting() < BATCH_BYTES {
             return Ok(());
         }
-        if self.whole - start > i32::MAX as usize {
-            self.whole = start;
+        if self.outbox.waiting() - start > i32::MAX as usize {
+            self.outbox.append(|buffer| buffer.truncate(start));
             bail!(PROGRAM_LIMIT_EXCEEDED, "row is too large to send");
         }
-        self.write(|| interrupt.check())
+        self.outbox.write(|| interrupt.check())
     }
 
     #[inline]
     pub fn flush(&mut self) -> Result<()> {
-        if self.whole == 0 { Ok(()) } else { self.write(|| Ok(())) }
-    }
-
-    /// Asks `keep_waiting` each time that the socket's write timeout passes. What is unsent stays.
-    fn write(&mut self, keep_waiting: impl Fn() -> Result<()>) -> Result<()> {
-        let (mut sent, mut outcome) = (0, Ok(()));
-        while (sent < self.whole || self.stream.has_unsent()) && outcome.is_ok() {
-            match self.stream.write(&self.buffer[sent..self.whole]) {
-                Ok(count) => sent += count,
-                Err(error) => match error.kind() {
-                    ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted => {
-                        outcome = keep_waiting()
-                    }
-                    _ => outcome = Err(lost(error)),
-                },
-            }
-        }
-        self.buffer.drain(..sent);
-        self.whole -= sent;
-        self.buffer.shrink_to(KEPT_BYTES);
-        outcome
+        self.outbox.flush()
     }
 
     #[inline]
@@ -159,7 +123,7 @@ impl<'a> Output<'a> {
     pub fn fatal(&mut self, error: &Error) {
         if error.state != SqlState::CONNECTION_FAILURE {
             self.report(b'E', "FATAL", error, None);
-            let _ = self.write(|| Err(error.clone()));
+            let _ = self.outbox.write(|| Err(error.clone()));
         }
     }
 

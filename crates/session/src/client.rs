@@ -15,6 +15,10 @@ pub trait Client {
 
     /// Starts COPY FROM, which then calls [`Self::read_copy`] until that returns false.
     fn start_copy_in(&mut self, columns: usize, binary: bool) -> Result<()>;
+    /// The same for LOAD DATA LOCAL, with the name that the statement gave.
+    fn request_file(&mut self, _name: &str) -> Result<()> {
+        Err(Error::unsupported("loading a client's file here"))
+    }
     /// Appends the next piece of data, which may end anywhere, or returns false at the end.
     fn read_copy(&mut self, buffer: &mut Vec<u8>) -> Result<bool>;
     fn start_copy_out(&mut self, columns: usize, binary: bool) -> Result<()>;

@@ -67,7 +67,11 @@ impl State {
         describe: bool,
     ) -> Result<Completion> {
         self.check_usable(Some(statement))?;
+        if self.dialect().is_mysql() {
+            self.commit_before(&statement.kind)?;
+        }
         let command = match &statement.kind {
+            StatementKind::Mysql(own) => return self.run_mysql(own, client),
             StatementKind::Rows(rows) => {
                 return self.run_compiled(
                     &self.compile_and_lock(rows, Parameters::None)?,
@@ -205,7 +209,7 @@ impl State {
         self.send_rows(columns, rows.collect(), client, describe)
     }
 
-    fn send_rows(
+    pub fn send_rows(
         &self,
         columns: &[OutputColumn],
         rows: Vec<Vec<Value>>,

@@ -240,8 +240,10 @@ impl State {
 
     pub fn qualified_name(&self, schema: ObjectId, name: &str) -> String {
         let view = self.schema();
-        let schema = view.catalog.get(schema).expect("a table has a schema").name();
-        format!("{}.{}", quote_identifier(schema), quote_identifier(name))
+        let schema = view.catalog.get(schema).expect("a table has a schema");
+        let database = view.catalog.get(schema.parent()).filter(|_| self.handle.is_mysql);
+        let parts = database.into_iter().chain([schema]).map(|own| own.name()).chain([name]);
+        parts.map(quote_identifier).collect::<Vec<_>>().join(".")
     }
 
     /// A plan that is right for any parameters.
@@ -272,6 +274,7 @@ impl State {
             FOREIGN_KEY_VIOLATION,
             "insert or update on table \"{}\" violates foreign key constraint \"{}\"", child.name, key.name
         )
+        .number(1452)
         .detail(detail)
         .table(&child.name)
         .constraint(&key.name)

@@ -24,7 +24,7 @@ impl State {
             let found = self.schema().catalog.get(id).cloned();
             return found.ok_or_else(|| error!(UNDEFINED_TABLE, "relation with OID {id} does not exist"));
         }
-        let name = twill_syntax::parse_object_name(text, self.dialect).map_err(Error::without_position)?;
+        let name = twill_syntax::parse_object_name(text, self.dialect()).map_err(Error::without_position)?;
         self.with_binder(|binder| binder.namespace.relation(&name).cloned()).map_err(Error::without_position)
     }
 
@@ -124,7 +124,7 @@ impl Host for State {
                 Ok(id.cast_signed())
             }
             Reg::Type => {
-                let name = twill_syntax::parse_type_name(name, self.dialect);
+                let name = twill_syntax::parse_type_name(name, self.dialect());
                 let declared =
                     name.and_then(|name| self.with_binder(|binder| binder.namespace.declared_type(&name)));
                 let (ty, domain) = declared.map_err(Error::without_position)?;
@@ -141,7 +141,8 @@ impl Host for State {
     }
 
     fn input_fault(&self, text: &str, type_name: &str) -> Result<Option<Error>> {
-        let name = twill_syntax::parse_type_name(type_name, self.dialect).map_err(Error::without_position)?;
+        let name =
+            twill_syntax::parse_type_name(type_name, self.dialect()).map_err(Error::without_position)?;
         let (ty, _) = self
             .with_binder(|binder| binder.namespace.declared_type(&name))
             .map_err(Error::without_position)?;
@@ -167,7 +168,7 @@ impl Host for State {
         match name {
             "current_user" => Some(self.current_user()),
             "current_database" => {
-                self.schema().catalog.get(self.handle.database).map(|database| database.name().to_owned())
+                self.schema().catalog.get(self.database()).map(|database| database.name().to_owned())
             }
             "current_schema" => self.with_binder(|binder| {
                 binder
@@ -188,6 +189,14 @@ impl Host for State {
 
     fn set_setting(&self, name: &str, value: &str, local: bool) -> Result<()> {
         self.set(name, Some(value), local)
+    }
+
+    fn session_value(&self, name: &str) -> Result<(Value, Type)> {
+        self.variable(name)
+    }
+
+    fn set_session_value(&self, name: &str, value: Value, ty: Type) -> Result<()> {
+        self.assign_in_expression(name, value, ty)
     }
 
     fn advisory_lock(&self, lock: twill_functions::AdvisoryLock) -> Result<bool> {

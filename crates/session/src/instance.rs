@@ -1,7 +1,7 @@
 //! The running database, which all sessions share.
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -74,10 +74,21 @@ struct Sessions {
     stopping: bool,
 }
 
+impl Sessions {
+    fn next_id(&mut self) -> u32 {
+        let mut ids = (self.last_id + 1..i32::MAX as u32).chain(1..);
+        self.last_id =
+            ids.find(|id| !self.by_id.contains_key(id)).expect("there are fewer sessions than ids");
+        self.last_id
+    }
+}
+
 /// The part of a session that other threads can reach.
 pub(crate) struct SessionHandle {
     pub id: u32,
-    pub database: ObjectId,
+    database: AtomicU64,
+    /// It can change its database, and does not keep that from being dropped.
+    pub is_mysql: bool,
     pub interrupt: Arc<Interrupt>,
     pub activity: crate::access::Tracker,
     /// When its statement began and when it times out, or 0.
@@ -90,6 +101,15 @@ pub(crate) struct SessionHandle {
 }
 
 impl SessionHandle {
+    #[inline]
+    pub fn database(&self) -> ObjectId {
+        self.database.load(Relaxed)
+    }
+
+    pub fn set_database(&self, database: ObjectId) {
+        self.database.store(database, Relaxed);
+    }
+
     pub fn terminate(&self) {
         self.interrupt.terminate();
         self.wake.get().into_iter().for_each(|wake| wake());
@@ -246,22 +266,34 @@ impl Instance {
         self.rebuilt.read().get(&index).copied().unwrap_or(0)
     }
 
-    pub(crate) fn register(&self, user: &str, database: &str) -> Result<Arc<SessionHandle>> {
+    /// MySQL tells a client its id before it logs in.
+    pub fn reserve_session_id(&self) -> u32 {
+        self.sessions.lock().next_id()
+    }
+
+    /// Only a MySQL session brings its id, and may have no database.
+    pub(crate) fn register(
+        &self,
+        user: &str,
+        database: Option<&str>,
+        mysql_id: Option<u32>,
+    ) -> Result<Arc<SessionHandle>> {
         let role = self.catalog.read().role_named(user).map(|role| role.id);
         let role = role.ok_or_else(|| error!(INVALID_AUTHORIZATION, "role \"{user}\" does not exist"))?;
         let mut sessions = self.sessions.lock();
         if sessions.stopping {
             bail!(ADMIN_SHUTDOWN, "the database system is shutting down");
         }
-        let found = self.catalog.read().find(Object::DATABASES, database).map(Object::id);
-        let Some(database) = found.filter(|id| !sessions.closed.contains(id)) else {
-            bail!(UNDEFINED_DATABASE, "database \"{database}\" does not exist");
-        };
-        let mut ids = (sessions.last_id + 1..i32::MAX as u32).chain(1..);
-        let id = ids.find(|id| !sessions.by_id.contains_key(id)).expect("there are fewer sessions than ids");
+        let database = database.map_or(Ok(twill_planner::Namespace::NO_DATABASE), |name| {
+            let found = self.catalog.read().find(Object::DATABASES, name).map(Object::id);
+            let found = found.filter(|id| !sessions.closed.contains(id));
+            found.ok_or_else(|| error!(UNDEFINED_DATABASE, "database \"{name}\" does not exist"))
+        })?;
+        let id = mysql_id.filter(|id| !sessions.by_id.contains_key(id)).unwrap_or_else(|| sessions.next_id());
         let handle = Arc::new(SessionHandle {
             id,
-            database,
+            database: database.into(),
+            is_mysql: mysql_id.is_some(),
             interrupt: Arc::default(),
             activity: crate::access::Tracker::new(role),
             running_since: AtomicI64::new(0),
@@ -270,7 +302,6 @@ impl Instance {
             mailbox: Default::default(),
             wake: OnceLock::new(),
         });
-        sessions.last_id = id;
         sessions.by_id.insert(id, handle.clone());
         Ok(handle)
     }
@@ -290,13 +321,10 @@ impl Instance {
     ) -> Result<()> {
         let id = database.id();
         let mut sessions = self.sessions.lock();
-        let in_use = |sessions: &mut Sessions| sessions.by_id.values().any(|session| session.database == id);
+        let uses = |session: &Arc<SessionHandle>| session.database() == id && !session.is_mysql;
+        let in_use = |sessions: &mut Sessions| sessions.by_id.values().any(uses);
         if force {
-            sessions
-                .by_id
-                .values()
-                .filter(|session| session.database == id)
-                .for_each(|session| session.terminate());
+            sessions.by_id.values().filter(|session| uses(session)).for_each(|session| session.terminate());
         } else if self.session_ended.wait_while_for(&mut sessions, in_use, SESSION_EXIT_WAIT).timed_out() {
             return Err(error!(
                 OBJECT_IN_USE,

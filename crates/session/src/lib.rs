@@ -20,6 +20,7 @@ mod host;
 mod instance;
 mod jobs;
 mod locks;
+pub mod mysql;
 mod notify;
 mod operator_class;
 mod pg_catalog;

@@ -74,52 +74,60 @@ impl State {
         if self.block.get() == Block::None {
             bail!(NO_ACTIVE_TRANSACTION, "LOCK TABLE can only be used in transaction blocks");
         }
-        names.iter().try_for_each(|name| {
-            loop {
-                let (stamp, mut ids) = (self.current_stamp(), Vec::new());
-                self.with_binder(|binder| match binder.namespace.relation(name)? {
-                    Object::Sequence(_) => bail!(WRONG_OBJECT_TYPE, "cannot lock relation \"{}\"", name.name),
-                    object => {
-                        use twill_catalog::Privileges as P;
-                        let wanted = P::MAINTAIN
-                            | P::UPDATE
-                            | P::DELETE
-                            | P::TRUNCATE
-                            | match mode {
-                                LockMode::AccessShare => P::SELECT | P::INSERT,
-                                LockMode::RowShare | LockMode::RowExclusive => P::INSERT,
-                                _ => P::NONE,
-                            };
-                        let actor = binder.namespace.actor();
-                        actor.require(wanted, object)?;
-                        require_on_sources(actor, wanted, object)?;
-                        add_with_sources(actor.catalog, object, &mut ids);
-                        ids.extend(
-                            actor
-                                .catalog
-                                .descendants_of(object.id())
-                                .iter()
-                                .filter(|_| !name.only)
-                                .map(|heir| heir.id),
-                        );
-                        Ok(())
-                    }
-                })?;
-                for (id, lock) in ids.into_iter().flat_map(|id| parts_of(mode, id)) {
-                    if !self.txn().lock_table(id, lock, nowait)? {
-                        bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{name}\"");
-                    }
+        names.iter().try_for_each(|name| self.lock_table_in(&self.txn(), name, mode, nowait))
+    }
+
+    pub fn lock_table_in(
+        &self,
+        holder: &Transaction,
+        name: &ObjectName,
+        mode: LockMode,
+        nowait: bool,
+    ) -> Result<()> {
+        loop {
+            let (stamp, mut ids) = (self.current_stamp(), Vec::new());
+            self.with_binder(|binder| match binder.namespace.relation(name)? {
+                Object::Sequence(_) => bail!(WRONG_OBJECT_TYPE, "cannot lock relation \"{}\"", name.name),
+                object => {
+                    use twill_catalog::Privileges as P;
+                    let wanted = P::MAINTAIN
+                        | P::UPDATE
+                        | P::DELETE
+                        | P::TRUNCATE
+                        | match mode {
+                            LockMode::AccessShare => P::SELECT | P::INSERT,
+                            LockMode::RowShare | LockMode::RowExclusive => P::INSERT,
+                            _ => P::NONE,
+                        };
+                    let actor = binder.namespace.actor();
+                    actor.require(wanted, object)?;
+                    require_on_sources(actor, wanted, object)?;
+                    add_with_sources(actor.catalog, object, &mut ids);
+                    ids.extend(
+                        actor
+                            .catalog
+                            .descendants_of(object.id())
+                            .iter()
+                            .filter(|_| !name.only)
+                            .map(|heir| heir.id),
+                    );
+                    Ok(())
                 }
-                if self.current_stamp() == stamp {
-                    return Ok(());
+            })?;
+            for (id, lock) in ids.into_iter().flat_map(|id| parts_of(mode, id)) {
+                if !holder.lock_table(id, lock, nowait)? {
+                    bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{name}\"");
                 }
             }
-        })
+            if self.current_stamp() == stamp {
+                return Ok(());
+            }
+        }
     }
 
     /// Returns false if it would have to wait and may not.
     pub fn take_advisory_lock(&self, lock: AdvisoryLock) -> Result<bool> {
-        let hash = foldhash::quality::FixedState::default().hash_one((self.handle.database, lock.key));
+        let hash = foldhash::quality::FixedState::default().hash_one((self.database(), lock.key));
         let id = (hash % ADVISORY_LOCKS) | ADVISORY_LOCKS;
         self.note_advisory_key(id, lock.key);
         let mode = if lock.shared { TableLock::Read } else { TableLock::Exclusive };

@@ -112,7 +112,7 @@ impl State {
             let sessions = self.instance.sessions();
             sessions
                 .iter()
-                .filter(|session| session.database == self.handle.database)
+                .filter(|session| session.database() == self.database())
                 .for_each(|session| session.mailbox.deliver(&sent));
         }
     }

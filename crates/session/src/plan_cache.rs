@@ -16,7 +16,7 @@ use twill_planner::{Bound, Parameters, Planned, Planning};
 use twill_syntax::Literal;
 use twill_syntax::ast::{RowStatement, Statement, StatementKind};
 use twill_txn::TableLock;
-use twill_types::{Result, Type, Value, text};
+use twill_types::{Dialect, Result, Type, Value, text};
 
 use crate::session::State;
 use crate::statistics::differ_much;
@@ -97,7 +97,7 @@ impl TextCache {
 impl State {
     pub fn compile(&self, statement: &RowStatement, parameters: Parameters) -> Result<Compiled> {
         let role = self.settings.borrow().identity.role;
-        self.compile_as(role, statement, parameters)
+        self.compile_as((role, self.dialect()), statement, parameters)
     }
 
     /// Binds and locks a statement that enforces a constraint, which holds whatever the current role may see.
@@ -110,9 +110,14 @@ impl State {
             {
                 return Ok(compiled);
             }
-            let statement = twill_syntax::parse(sql, self.dialect)?.pop().map(|statement| statement.kind);
+            let statement =
+                twill_syntax::parse(sql, Dialect::Postgres)?.pop().map(|statement| statement.kind);
             let Some(StatementKind::Rows(rows)) = statement else { unreachable!("it reads or changes rows") };
-            let fresh = Rc::new(self.compile_as(Role::BOOTSTRAP, &rows, Parameters::Declared(types))?);
+            let fresh = Rc::new(self.compile_as(
+                (Role::BOOTSTRAP, Dialect::Postgres),
+                &rows,
+                Parameters::Declared(types),
+            )?);
             let cache = &mut self.by_text.borrow_mut().unrestricted;
             if cache.len() >= MAX_STATEMENTS {
                 cache.clear();
@@ -124,13 +129,13 @@ impl State {
 
     fn compile_as(
         &self,
-        role: ObjectId,
+        (role, dialect): (ObjectId, Dialect),
         statement: &RowStatement,
         parameters: Parameters,
     ) -> Result<Compiled> {
         let stamp = self.current_stamp();
         let bound = self.with_binder(|mut binder| {
-            binder.namespace.role = role;
+            (binder.namespace.role, binder.dialect) = (role, dialect);
             binder.bind(statement, parameters)
         })?;
         self.plans_hold_settings.set(self.plans_hold_settings.get() || bound.holds_settings);
@@ -236,7 +241,7 @@ impl State {
     pub fn run_cached_text(&self, sql: &str, client: &mut dyn Client) -> Result<Option<Completion>> {
         let mut cache = self.by_text.borrow_mut();
         let TextCache { plain, key, literals, .. } = &mut *cache;
-        if sql.len() > MAX_TEXT_BYTES || !twill_syntax::fingerprint(sql, self.dialect, key, literals) {
+        if sql.len() > MAX_TEXT_BYTES || !twill_syntax::fingerprint(sql, self.dialect(), key, literals) {
             key.clear();
             return Ok(None);
         }

@@ -182,7 +182,7 @@ impl State {
 }
 
 /// With no coroutine to pause, it lets the rows go by.
-struct Pausing<'a>(Option<&'a Yielder<(), Vec<Value>>>);
+pub(crate) struct Pausing<'a>(pub Option<&'a Yielder<(), Vec<Value>>>);
 
 fn only_rows<T>() -> Result<T> {
     Err(Error::internal("a suspended portal yields only rows"))

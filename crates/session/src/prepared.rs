@@ -60,7 +60,7 @@ impl State {
         if let Some(prepared) = self.by_text.borrow().prepared(sql, types).filter(is_current) {
             return self.check_usable(None).map(|()| prepared);
         }
-        let mut statements = twill_syntax::parse(sql, self.dialect)?;
+        let mut statements = twill_syntax::parse(sql, self.dialect())?;
         if statements.len() > 1 {
             bail!(SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement");
         }
@@ -117,11 +117,12 @@ impl State {
         let rows = prepared.statement.as_ref().and_then(planned_part).expect("it was compiled before");
         let fresh = Rc::new(self.compile_and_lock(rows, Parameters::Declared(&prepared.parameters))?);
         // The client has been told the old types, and would misread the new ones.
-        if !fresh.bound.outputs.iter().map(|output| output.ty).eq(compiled
-            .bound
-            .outputs
-            .iter()
-            .map(|output| output.ty))
+        if !self.dialect().is_mysql()
+            && !fresh.bound.outputs.iter().map(|output| output.ty).eq(compiled
+                .bound
+                .outputs
+                .iter()
+                .map(|output| output.ty))
         {
             return Err(twill_types::error!(
                 FEATURE_NOT_SUPPORTED,

@@ -117,9 +117,14 @@ impl State {
     /// Takes the snapshot that a query will run at.
     #[inline]
     pub fn start_statement(&self, query: &Query, visibility: Visibility) -> Result<Statement> {
+        let (is_real, visibility) = if self.dialect().is_mysql() {
+            self.mysql_visibility(query, visibility)
+        } else {
+            (true, visibility)
+        };
         let (txn, has_rebuilt) = {
             let mut open = self.transaction();
-            open.has_run_query = true;
+            open.has_run_query |= is_real;
             (open.txn.clone(), !open.schema.rebuilt.is_empty())
         };
         let statement =

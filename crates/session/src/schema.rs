@@ -130,6 +130,9 @@ impl State {
                 retired = self.instance.retired.restore(&mut catalog, snapshot);
             }
         }
+        if self.handle.is_mysql {
+            self.follow_database(&catalog);
+        }
         self.schema.replace(SchemaView::new(catalog, version, retired));
         self.invalidate_plans();
     }
@@ -140,7 +143,8 @@ impl State {
             self.temporary_schema_name().map(|own| [&[own], &settings.search_path[..]].concat());
         let namespace = Namespace {
             catalog: &schema.catalog,
-            database: self.handle.database,
+            database: self.database(),
+            spans_databases: self.handle.is_mysql,
             search_path: with_temporary.as_ref().unwrap_or(&settings.search_path),
             role: settings.identity.role,
             row_security: settings.row_security,
@@ -151,7 +155,7 @@ impl State {
             environment: &environment,
             host: Some(self),
             time_zone_name: settings.get("timezone").unwrap_or_default(),
-            dialect: self.dialect,
+            dialect: self.dialect(),
         })
     }
 

@@ -12,6 +12,8 @@ use twill_types::{Error, Result, error};
 
 pub const MECHANISM: &str = "SCRAM-SHA-256";
 const ITERATIONS: u32 = 4096;
+/// A user who hashes their own password chooses the count, and must not keep the server busy by that.
+const MOST_ITERATIONS_CHECKED: u32 = 1_000_000;
 const SALT_BYTES: usize = 16;
 
 type Key = [u8; 32];
@@ -45,10 +47,17 @@ fn xor(a: Key, b: Key) -> Key {
 
 /// What to store for a password.
 pub fn verifier(password: &str) -> Result<String> {
-    Ok(Verifier::derive(password, random_bytes::<SALT_BYTES>()?.to_vec()).to_string())
+    Ok(Verifier::derive(password, random_bytes::<SALT_BYTES>()?.to_vec(), ITERATIONS).to_string())
 }
 
-/// The same, but a client may have hashed the password already, as psql's `\password` does.
+/// For a protocol whose client sends the password itself. An unknown user takes as long as a wrong password.
+pub fn is_password(user: &str, stored: Option<&str>, password: &str) -> Result<bool> {
+    let known = stored.and_then(Verifier::parse).filter(|own| own.iterations <= MOST_ITERATIONS_CHECKED);
+    let Verifier { iterations, salt, stored_key, .. } = known.map_or_else(|| Verifier::decoy(user), Ok)?;
+    Ok(secrets_equal(&Verifier::derive(password, salt, iterations).stored_key, &stored_key))
+}
+
+/// The same as [`verifier`], but a client may have hashed the password already, as psql's `\password` does.
 pub(crate) fn stored_form(password: &str) -> Result<String> {
     if password.len() == 35
         && password.strip_prefix("md5").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_hexdigit()))
@@ -66,14 +75,14 @@ struct Verifier {
 }
 
 impl Verifier {
-    fn derive(password: &str, salt: Vec<u8>) -> Self {
+    fn derive(password: &str, salt: Vec<u8>, iterations: u32) -> Self {
         // As in clients, a password that SASLprep refuses is used as it is.
         let password = stringprep::saslprep(password).unwrap_or(password.into());
         let first = hmac(password.as_bytes(), &[&salt[..], &1u32.to_be_bytes()].concat());
         let rounds = std::iter::successors(Some(first), |last| Some(hmac(password.as_bytes(), last)));
-        let salted = rounds.take(ITERATIONS as usize).fold([0; 32], xor);
+        let salted = rounds.take(iterations as usize).fold([0; 32], xor);
         let stored_key = Sha256::digest(hmac(&salted, b"Client Key")).into();
-        Self { iterations: ITERATIONS, salt, stored_key, server_key: hmac(&salted, b"Server Key") }
+        Self { iterations, salt, stored_key, server_key: hmac(&salted, b"Server Key") }
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -172,7 +181,8 @@ mod tests {
     fn accepts_only_the_right_proof() {
         let finish = |password: &str| {
             let stored =
-                Verifier::derive(password, BASE64.decode("W22ZaJ0SNY7soEsUEjb6gQ==").unwrap()).to_string();
+                Verifier::derive(password, BASE64.decode("W22ZaJ0SNY7soEsUEjb6gQ==").unwrap(), ITERATIONS)
+                    .to_string();
             let (first, nonce) = (b"n,,n=user,r=rOprNGfwEbeRWgbNEkqO", "%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0");
             let exchange = Exchange::with_nonce(Verifier::parse(&stored).unwrap(), first, nonce).unwrap();
             let last = format!(

@@ -24,7 +24,7 @@ use crate::{Client, Completion, Instance, Notice, Portal, Prepared, Severity, Tr
 
 /// Dropping it rolls back its transaction.
 pub struct Session {
-    state: Rc<State>,
+    pub(crate) state: Rc<State>,
     /// The settings as the client last heard them.
     reported: Option<Rc<Settings>>,
 }
@@ -36,8 +36,8 @@ pub(crate) struct State {
     pub instance: Arc<Instance>,
     pub handle: Arc<SessionHandle>,
     pub client: twill_txn::Client,
-
-    pub dialect: Dialect,
+    pub dialect: Cell<Dialect>,
+    pub mysql: crate::mysql::MysqlState,
 
     pub block: Cell<Block>,
     pub open: RefCell<Option<Open>>,
@@ -81,12 +81,19 @@ impl Session {
     /// The user has already been authenticated. `options` are settings from the login.
     pub fn open(
         instance: &Arc<Instance>,
-        dialect: Dialect,
         user: &str,
         database: &str,
         options: &[(String, String)],
     ) -> Result<Self> {
-        let handle = instance.register(user, database)?;
+        Self::start(instance, instance.register(user, Some(database), None)?, user, options)
+    }
+
+    pub(crate) fn start(
+        instance: &Arc<Instance>,
+        handle: Arc<SessionHandle>,
+        user: &str,
+        options: &[(String, String)],
+    ) -> Result<Self> {
         let settings = crate::access::login_settings(instance, &handle, user, options);
         let settings = Rc::new(settings.inspect_err(|_| instance.unregister(handle.id))?);
         let (catalog, version) = instance.catalog();
@@ -97,8 +104,8 @@ impl Session {
             instance: instance.clone(),
             client,
             handle,
-
-            dialect,
+            dialect: Cell::default(),
+            mysql: Default::default(),
             block: Cell::new(Block::None),
             open: RefCell::default(),
             transactions_ended: Cell::default(),
@@ -137,8 +144,7 @@ impl Session {
                 .filter(|schema| schema.name().starts_with(twill_planner::TEMPORARY_PREFIX));
             let left: Vec<_> = left.map(|schema| schema.id()).collect();
             if !left.is_empty() {
-                let session =
-                    Self::open(instance, Dialect::Postgres, crate::SUPERUSER, database.name(), &[])?;
+                let session = Self::open(instance, crate::SUPERUSER, database.name(), &[])?;
                 session.state.drop_quietly(left).and_then(|()| session.state.commit())?;
             }
         }
@@ -335,7 +341,7 @@ impl Session {
         self.state.fail();
     }
 
-    fn guarded<T>(&self, work: impl FnOnce(&State) -> Result<T>) -> Result<T> {
+    pub(crate) fn guarded<T>(&self, work: impl FnOnce(&State) -> Result<T>) -> Result<T> {
         let handle = &self.state.handle;
         handle.interrupt.clear();
         self.state.start_clock();
@@ -385,13 +391,17 @@ impl State {
 
     #[inline]
     fn start_timeout(&self, now: i64) {
-        let timeout = self.settings.borrow().statement_timeout;
+        self.limit_statement(now, self.settings.borrow().statement_timeout);
+    }
+
+    #[inline]
+    pub fn limit_statement(&self, now: i64, timeout: Option<std::time::Duration>) {
         self.handle.deadline.store(timeout.map_or(0, |timeout| now + timeout.as_micros() as i64), Relaxed);
     }
 
     /// Returns the last statement's completion, which must wait for the commit.
-    fn run_text(&self, sql: &str, client: &mut dyn Client) -> Result<Completion> {
-        let statements = twill_syntax::parse(sql, self.dialect)?;
+    pub fn run_text(&self, sql: &str, client: &mut dyn Client) -> Result<Completion> {
+        let statements = twill_syntax::parse(sql, self.dialect())?;
         if let [only] = statements.as_slice()
             && let Some(completion) = self.run_and_cache_text(sql, only, client)?
         {
@@ -409,6 +419,16 @@ impl State {
             last = self.run_statement(statement, client, true)?;
         }
         Ok(last)
+    }
+
+    #[inline]
+    pub fn dialect(&self) -> Dialect {
+        self.dialect.get()
+    }
+
+    #[inline]
+    pub fn database(&self) -> ObjectId {
+        self.handle.database()
     }
 
     pub fn environment(&self) -> Environment {
@@ -451,7 +471,9 @@ impl State {
     }
 
     pub fn notify(&self, severity: Severity, content: Error) {
-        if self.settings.borrow().least_notice.is_some_and(|least| severity >= least) {
+        if self.dialect().is_mysql() {
+            self.mysql.diagnostics.borrow_mut().add(Some(severity), content);
+        } else if self.settings.borrow().least_notice.is_some_and(|least| severity >= least) {
             self.notices.borrow_mut().push(Notice { severity, content });
         }
     }

@@ -61,8 +61,7 @@ fn a_panic_ends_one_statement_and_undoes_it() {
         max_sessions: 1,
     })
     .unwrap();
-    let [first, second] =
-        [(); 2].map(|()| Session::open(&instance, Dialect::Postgres, SUPERUSER, SUPERUSER, &[]).unwrap());
+    let [first, second] = [(); 2].map(|()| Session::open(&instance, SUPERUSER, SUPERUSER, &[]).unwrap());
     let run = |session: &Session, sql: &str| {
         let mut client = Fragile::default();
         session.query(sql, &mut client).map(|()| client.0).map_err(|error| error.state)

@@ -54,7 +54,7 @@ pub(crate) struct Open {
     pub agenda: Agenda,
     /// Present once SET has run.
     settings: Option<SettingsAtEnd>,
-    savepoints: Vec<Savepoint>,
+    pub savepoints: Vec<Savepoint>,
 }
 
 #[derive(Clone)]
@@ -63,8 +63,8 @@ struct SettingsAtEnd {
     rolled_back: Rc<Settings>,
 }
 
-struct Savepoint {
-    name: String,
+pub(crate) struct Savepoint {
+    pub name: String,
     rows: twill_txn::Savepoint,
     schema_changes: usize,
     portals: usize,
@@ -246,6 +246,9 @@ impl State {
 
     /// Undoes the failed statement at once, so that its locks do not wait for the client's ROLLBACK.
     pub fn fail(&self) {
+        if self.dialect().is_mysql() {
+            return self.undo_statement();
+        }
         let in_block = matches!(self.block.get(), Block::Explicit | Block::Failed);
         let savepoints = self.open.borrow().as_ref().map_or(0, |open| open.savepoints.len());
         match savepoints.checked_sub(1) {
@@ -257,7 +260,21 @@ impl State {
         }
     }
 
-    fn rollback_to(&self, place: usize) {
+    pub fn add_savepoint(&self, name: String) {
+        let mut open = self.transaction();
+        let savepoint = Savepoint {
+            name,
+            rows: open.txn.savepoint(),
+            schema_changes: open.schema.savepoint(),
+            portals: open.portals.len(),
+            agenda: open.agenda.mark(),
+            read_only: open.read_only,
+            settings: (self.settings(), open.settings.clone()),
+        };
+        open.savepoints.push(savepoint);
+    }
+
+    pub fn rollback_to(&self, place: usize) {
         let mut open = self.transaction();
         open.savepoints.truncate(place + 1);
         let kept = open.savepoints[place].portals;
@@ -277,7 +294,9 @@ impl State {
         let current;
         (current, *settings) = savepoint.settings.clone();
         drop(open);
-        self.use_settings(current);
+        if !self.dialect().is_mysql() {
+            self.use_settings(current);
+        }
         if undoes_ddl {
             self.reload_schema();
         }
@@ -291,6 +310,11 @@ impl State {
         };
         let before = self.settings();
         let now = changed(&before)?;
+        // MySQL's settings do not follow transactions.
+        if self.dialect().is_mysql() {
+            self.use_settings(now);
+            return Ok(());
+        }
         let mut open = self.transaction();
         let at_end = open
             .settings
@@ -333,7 +357,7 @@ impl State {
         Ok(())
     }
 
-    fn set_modes(&self, modes: &TransactionModes) -> Result<()> {
+    pub fn set_modes(&self, modes: &TransactionModes) -> Result<()> {
         modes.deferrable.map_or(Ok(()), |deferrable| self.set_deferrable(deferrable))?;
         modes.isolation.map_or(Ok(()), |level| self.set_isolation(level_name(level)))?;
         modes.read_only.map_or(Ok(()), |read_only| self.set_read_only(read_only))
@@ -375,17 +399,7 @@ impl State {
             Rollback { chain } => self.end_block(false, *chain, in_block)?,
             Savepoint(_) if !in_block => return Err(outside("SAVEPOINT")),
             Savepoint(name) => {
-                let mut open = self.transaction();
-                let savepoint = self::Savepoint {
-                    name: name.text.clone(),
-                    rows: open.txn.savepoint(),
-                    schema_changes: open.schema.savepoint(),
-                    portals: open.portals.len(),
-                    agenda: open.agenda.mark(),
-                    read_only: open.read_only,
-                    settings: (self.settings(), open.settings.clone()),
-                };
-                open.savepoints.push(savepoint);
+                self.add_savepoint(name.text.clone());
                 "SAVEPOINT"
             }
             Release(name) => {
@@ -445,6 +459,6 @@ impl State {
     }
 }
 
-fn level_name(level: ast::IsolationLevel) -> &'static str {
+pub(crate) fn level_name(level: ast::IsolationLevel) -> &'static str {
     ["read uncommitted", "read committed", "repeatable read", "serializable"][level as usize]
 }

@@ -8,6 +8,7 @@ mod copied_file;
 mod fingerprint;
 mod lexer;
 mod literal;
+pub mod mysql_text;
 mod parser;
 mod split;
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use twill_postgres::Tls;
+use twill_net::Tls;
 
 use crate::config::Config;
 use crate::{Outcome, local};

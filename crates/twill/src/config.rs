@@ -22,6 +22,9 @@ pub struct Options {
     /// The port for PostgreSQL clients; 0 takes any free one [default: 5433]
     #[arg(long, env = "TWILL_PG_PORT", value_name = "PORT")]
     pub pg_port: Option<u16>,
+    /// The port for MySQL clients; 0 takes any free one [default: none]
+    #[arg(long, env = "TWILL_MYSQL_PORT", value_name = "PORT")]
+    pub mysql_port: Option<u16>,
     /// How much memory to use, such as 512MB or 8GB [default: half of the machine's]
     #[arg(long, env = "TWILL_MEMORY", value_name = "SIZE", value_parser = parse_size)]
     pub memory: Option<usize>,
@@ -52,6 +55,7 @@ pub struct Config {
     pub data: PathBuf,
     pub listen: IpAddr,
     pub pg_port: u16,
+    pub mysql_port: Option<u16>,
     pub memory_bytes: usize,
     pub tls: bool,
     /// With its key.
@@ -82,6 +86,7 @@ impl Options {
             data: self.data.or(file.data).unwrap_or(DEFAULT_DATA.into()),
             listen,
             pg_port: self.pg_port.or(file.pg_port).unwrap_or(DEFAULT_PORT),
+            mysql_port: self.mysql_port.or(file.mysql_port),
             memory_bytes: self.memory.or(file.memory).unwrap_or_else(default_memory),
             shards: self.shards.or(file.shards),
             storage: self.storage.or(file.storage),
@@ -99,6 +104,9 @@ impl Options {
                 "pg-port" => {
                     options.pg_port = Some(text.parse().map_err(|_| invalid("expected 0 to 65535"))?)
                 }
+                "mysql-port" => {
+                    options.mysql_port = Some(text.parse().map_err(|_| invalid("expected 0 to 65535"))?)
+                }
                 "tls" => options.tls = text.parse().map_err(|_| invalid("expected true or false"))?,
                 "tls-cert" => options.tls_cert = Some(text.into()),
                 "tls-key" => options.tls_key = Some(text.into()),
@@ -110,8 +118,8 @@ impl Options {
                 "storage" => options.storage = Some(parse_storage(&text).map_err(invalid)?),
                 _ => {
                     return Err(format!(
-                        "unknown key \"{key}\"; the keys are data, listen, pg-port, memory, shards, storage, \
-                         tls, tls-cert, tls-key and max-connections"
+                        "unknown key \"{key}\"; the keys are data, listen, pg-port, mysql-port, memory, \
+                         shards, storage, tls, tls-cert, tls-key and max-connections"
                     )
                     .into());
                 }

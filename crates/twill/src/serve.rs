@@ -15,7 +15,9 @@ use crate::{DEFAULT_PORT, Outcome, certificate, local};
 
 pub struct Server {
     instance: Arc<Instance>,
-    postgres: twill_postgres::Server,
+    ports: twill_net::Server,
+    postgres: SocketAddr,
+    mysql: Option<SocketAddr>,
     /// The password, if this start made it up.
     generated: Option<String>,
 }
@@ -25,7 +27,7 @@ pub fn run(config: Config) -> Outcome<()> {
     raise_open_file_limit();
     let server = Server::start(&config, password.as_deref())?;
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    let pointer = local::Pointer::leave(server.postgres.local_address().port(), &config.data);
+    let pointer = local::Pointer::leave(server.postgres.port(), &config.data);
     // A closed output is no reason to stop serving.
     let _ = io::stdout().write_all(server.banner(&config, password.is_some()).as_bytes());
     signals.forever().next();
@@ -46,7 +48,9 @@ impl Server {
                 data.display()
             )
         })?;
-        let listener = listen((config.listen, config.pg_port).into())?;
+        let postgres = listen((config.listen, config.pg_port).into(), "--pg-port")?;
+        let mysql =
+            config.mysql_port.map(|port| listen((config.listen, port).into(), "--mysql-port")).transpose()?;
         let instance = Instance::open(&twill_session::Config {
             data: data.clone(),
             storage: config.storage.clone(),
@@ -57,35 +61,33 @@ impl Server {
         });
         let instance = instance.map_err(explain)?;
         let generated = set_password(&instance, data, password)?;
-        let options = twill_postgres::Options {
+        let options = twill_net::Options {
             tls: certificate::load(config)?,
             max_sessions: config.max_connections.into(),
         };
-        Ok(Self {
-            postgres: twill_postgres::Server::start(listener, instance.clone(), options)?,
-            instance,
-            generated,
-        })
+        let mut ports = twill_net::Server::new(instance.clone(), options);
+        let postgres = ports.listen(postgres, Arc::new(twill_postgres::Postgres))?;
+        let mysql =
+            mysql.map(|own| ports.listen(own, Arc::new(twill_mysql::Mysql::default()))).transpose()?;
+        Ok(Self { instance, ports, postgres, mysql, generated })
     }
 
     /// A server on a free port, for this process alone.
     pub fn private(data: &Path) -> Outcome<(Self, Address)> {
         let config = Options { data: Some(data.into()), pg_port: Some(0), ..Options::default() }.resolve()?;
         let server = Self::start(&config, None)?;
-        let address = Address {
-            password: server.generated.clone(),
-            ..Address::local(server.postgres.local_address().port())
-        };
+        let address =
+            Address { password: server.generated.clone(), ..Address::local(server.postgres.port()) };
         Ok((server, address))
     }
 
     pub fn stop(self) -> Outcome<()> {
-        self.postgres.stop();
+        self.ports.stop();
         Ok(self.instance.shutdown().map_err(explain)?)
     }
 
     fn banner(&self, config: &Config, password_was_given: bool) -> String {
-        let (address, file) = (self.postgres.local_address(), local::password_file(&config.data));
+        let (address, file) = (self.postgres, local::password_file(&config.data));
         let password = match &self.generated {
             Some(password) => format!("{password} (shown once, and kept in {})", file.display()),
             None if password_was_given => "the value of TWILL_PASSWORD".to_owned(),
@@ -99,6 +101,9 @@ impl Server {
             DEFAULT_PORT => String::new(),
             port => format!(" -p {port}"),
         };
+        let mysql = self.mysql.map_or(String::new(), |own| {
+            format!("or:        mysql -h {} -P {} -u {SUPERUSER} -p {SUPERUSER}\n  ", own.ip(), own.port())
+        });
         let exposure = match (config.tls, &config.certificate) {
             (false, _) => String::new(),
             (true, Some(_)) => "Connections must use TLS.\n".to_owned(),
@@ -111,7 +116,7 @@ impl Server {
             "Twill {} is ready, with its data in {}\n\n  \
              Connect:   {program} sql{target}\n  \
              or:        psql {url}\n  \
-             Password:  {password}\n\n{exposure}Press Ctrl-C to stop.\n",
+             {mysql}Password:  {password}\n\n{exposure}Press Ctrl-C to stop.\n",
             env!("CARGO_PKG_VERSION"),
             config.data.display(),
         )
@@ -131,12 +136,14 @@ fn raise_open_file_limit() {
     }
 }
 
-fn listen(address: SocketAddr) -> Result<TcpListener, String> {
+fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener, String> {
     TcpListener::bind(address).map_err(|error| {
         let advice = match error.kind() {
-            ErrorKind::AddrInUse => "Stop the program that has this port, or choose another with --pg-port.",
-            ErrorKind::AddrNotAvailable => "Give --listen one of this machine's addresses.",
-            _ => "Choose another port with --pg-port.",
+            ErrorKind::AddrInUse => {
+                format!("Stop the program that has this port, or choose another with {flag}.")
+            }
+            ErrorKind::AddrNotAvailable => "Give --listen one of this machine's addresses.".to_owned(),
+            _ => format!("Choose another port with {flag}."),
         };
         format!("could not listen on {address}: {error}\n{advice}")
     })

@@ -70,8 +70,13 @@ impl Actor<'_> {
         self.is_superuser() || self.admin_among(self.reach(|_| true), role).is_some()
     }
 
+    /// A session may reach into other databases, where owning its own counts for nothing.
+    fn beside(self, object: ObjectId) -> Self {
+        Self { database: self.catalog.database_around(object).unwrap_or(self.database), ..self }
+    }
+
     pub fn owns(self, object: ObjectId) -> bool {
-        self.inherits(self.catalog.owner(object))
+        self.beside(object).inherits(self.catalog.owner(object))
     }
 
     fn sum(self, acl: &Acl, part: fn(&AclItem) -> Privileges) -> Privileges {
@@ -81,13 +86,13 @@ impl Actor<'_> {
     }
 
     fn granted(self, object: &Object, column: Option<usize>, part: fn(&AclItem) -> Privileges) -> Privileges {
-        let access = self.catalog.access(object.id());
+        let (access, actor) = (self.catalog.access(object.id()), self.beside(object.id()));
         let whole = match access.and_then(|access| access.acl.as_ref()) {
-            Some(acl) => self.sum(acl, part),
-            None => self.sum(&Securable::of(object).initial_acl(self.catalog.owner(object.id())), part),
+            Some(acl) => actor.sum(acl, part),
+            None => actor.sum(&Securable::of(object).initial_acl(self.catalog.owner(object.id())), part),
         };
         let own = access.zip(column).and_then(|(access, column)| access.columns.get(&column));
-        own.map_or(whole, |acl| whole | self.sum(acl, part))
+        own.map_or(whole, |acl| whole | actor.sum(acl, part))
     }
 
     /// On an object or, counting those too, on one of its columns.
@@ -105,7 +110,17 @@ impl Actor<'_> {
             _ => P::NONE,
         };
         let granted = self.granted(object, column, |item| item.privileges);
-        self.inherited().into_iter().fold(granted, |sum, role| sum | implied(role)) & kind.privileges()
+        let all = self.inherited().into_iter().map(|role| implied(role) | self.wide_privileges(role, object));
+        all.fold(granted, |sum, own| sum | own) & kind.privileges()
+    }
+
+    fn wide_privileges(self, role: ObjectId, object: &Object) -> Privileges {
+        let schema =
+            if let Object::Schema(_) = object { Some(object) } else { self.catalog.get(object.parent()) };
+        let Some(Object::Schema(schema)) = schema else { return Privileges::NONE };
+        let grants = self.catalog.role(role).into_iter().flat_map(|role| &role.wide_grants);
+        let own = grants.filter(|(place, _)| place.map_or(schema.name == "public", |id| id == schema.id));
+        own.fold(Privileges::NONE, |sum, (_, privileges)| sum | *privileges)
     }
 
     pub fn grantable(self, object: &Object, column: Option<usize>) -> Privileges {

@@ -19,6 +19,9 @@ pub struct Role {
     pub settings: Vec<RoleSetting>,
     /// For the objects that it creates.
     pub default_grants: Vec<DefaultGrants>,
+    /// From MySQL's `ON db.*`: on a schema and all that it will ever hold, or with no id on every `public` one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wide_grants: Vec<(Option<ObjectId>, crate::Privileges)>,
     pub comment: Option<String>,
 }
 
@@ -77,6 +80,7 @@ impl Role {
             member_of: Vec::new(),
             settings: Vec::new(),
             default_grants: Vec::new(),
+            wide_grants: Vec::new(),
             comment: None,
         }
     }

@@ -21,6 +21,11 @@ pub(super) fn order_of(item: &ast::OrderItem) -> Order {
 
 impl Session<'_> {
     pub(super) fn call(&mut self, call: &ast::Call) -> Result<Expr> {
+        if self.binder.dialect.is_mysql()
+            && let Some(own) = self.mysql_session_call(call)?
+        {
+            return Ok(own);
+        }
         let call = &*super::named::positional(call)?;
         let name = call.name.name.as_str();
         let is_plain =

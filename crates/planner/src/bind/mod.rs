@@ -41,6 +41,7 @@ mod system_view;
 mod table_oid;
 mod target;
 mod twins;
+mod variable;
 mod window;
 mod write;
 

@@ -93,6 +93,7 @@ pub fn key_expression<'a>(table: &Table, key: &'a KeyExpression) -> Result<&'a E
         let namespace = Namespace {
             catalog,
             database: 0,
+            spans_databases: false,
             role: 0,
             row_security: true,
             search_path: &[],

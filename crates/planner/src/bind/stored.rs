@@ -154,7 +154,9 @@ impl Binder<'_> {
 impl<'a> Session<'a> {
     /// Finds a relation, and its place in the bindings.
     pub(super) fn relation(&mut self, name: &ast::ObjectName, writes: bool) -> Result<(&'a Object, usize)> {
-        let written: Vec<_> = name.schema.iter().chain([&name.name]).cloned().collect();
+        let qualifier =
+            name.database.as_ref().filter(|_| self.binder.dialect.is_mysql()).or(name.schema.as_ref());
+        let written: Vec<_> = qualifier.into_iter().chain([&name.name]).cloned().collect();
         let namespace = self.binder.namespace;
         let place = match self.bindings.iter().position(|binding| binding.written == written) {
             Some(place) if name.database.is_none() || self.stored_depth > 0 => place,

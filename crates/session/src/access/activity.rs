@@ -91,8 +91,9 @@ impl Tracker {
 /// Cuts a text where it could go on to set a password. It may not parse, so this goes by words alone.
 fn masked(sql: &str) -> String {
     let lower = sql.to_ascii_lowercase();
-    let start = ["create", "alter"].iter().filter_map(|verb| lower.find(verb)).min();
-    match start.and_then(|start| Some(start + lower[start..].find("password")? + "password".len())) {
+    let start = ["create", "alter", "set password"].iter().filter_map(|verb| lower.find(verb)).min();
+    let end_of = |word: &str| start.and_then(|start| Some(start + lower[start..].find(word)? + word.len()));
+    match ["password", "identified"].into_iter().filter_map(end_of).min() {
         Some(end) => format!("{} ********", &sql[..end]),
         None => sql.to_owned(),
     }
@@ -117,8 +118,8 @@ impl State {
                 let transaction_start =
                     Some(transaction_start.load(Relaxed)).filter(|start| *start != 0).unwrap_or(running);
                 let mut row = vec![
-                    Value::Int(session.database.cast_signed()),
-                    actor.catalog.get(session.database).map_or(Value::Null, |own| Value::text(own.name())),
+                    Value::Int(session.database().cast_signed()),
+                    actor.catalog.get(session.database()).map_or(Value::Null, |own| Value::text(own.name())),
                     Value::Int(session.id.into()),
                     Value::Int(role.cast_signed()),
                     Value::text(actor.catalog.role_name(*role)),

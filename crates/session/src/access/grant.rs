@@ -166,7 +166,7 @@ impl State {
     }
 
     pub(super) fn grant_by_default(&self, grant: &Grant, roles: &[Name], schemas: &[Name]) -> Result<()> {
-        let (kind, database, grantees) = (securable(grant.kind), self.handle.database, self.grantees(grant)?);
+        let (kind, database, grantees) = (securable(grant.kind), self.database(), self.grantees(grant)?);
         if grant.privileges.iter().any(|(_, columns)| !columns.is_empty()) {
             bail!(INVALID_GRANT_OPERATION, "default privileges cannot be set for columns");
         }
@@ -221,7 +221,7 @@ impl State {
         };
         let defaults = |schema| {
             let mut all = catalog.role(owner).into_iter().flat_map(|role| &role.default_grants);
-            all.find(|own| (own.database, own.schema, own.kind) == (self.handle.database, schema, kind))
+            all.find(|own| (own.database, own.schema, own.kind) == (self.database(), schema, kind))
         };
         let mut acl = defaults(None).map(|own| own.acl.clone());
         for item in defaults(Some(super::container(object))).into_iter().flat_map(|own| &own.acl.0) {

@@ -80,7 +80,7 @@ pub(crate) fn login_settings(
     let role =
         role.ok_or_else(|| error!(INVALID_AUTHORIZATION, "role \"{user}\" is not permitted to log in"))?;
     let (actor, access) =
-        (Actor { catalog, database: handle.database, role: role.id }, catalog.access(handle.database));
+        (Actor { catalog, database: handle.database(), role: role.id }, catalog.access(handle.database()));
     if !actor.is_superuser() {
         let sessions = instance.sessions();
         let exceeds = |limit: Option<u32>, counts: &dyn Fn(&SessionHandle) -> bool| {
@@ -89,10 +89,10 @@ pub(crate) fn login_settings(
         if exceeds(role.connection_limit, &|other| other.activity.role == role.id) {
             bail!(TOO_MANY_CONNECTIONS, "too many connections for role \"{user}\"");
         }
-        if let Some(database) = catalog.get(handle.database) {
+        if let Some(database) = catalog.get(handle.database()) {
             actor.require(Privileges::CONNECT, database)?;
             if exceeds(access.and_then(|own| own.connection_limit), &|other| {
-                other.database == handle.database
+                other.database() == handle.database()
             }) {
                 bail!(TOO_MANY_CONNECTIONS, "too many connections for database \"{}\"", database.name());
             }
@@ -107,7 +107,7 @@ pub(crate) fn login_settings(
     let given = options.iter().map(|(name, value)| (name, value));
     let mut settings = Settings::new(user);
     let mut identity = Identity { login: role.id, session: role.id, role: role.id, has_set_role: false };
-    for (name, value) in of_database.chain(own(None)).chain(own(Some(handle.database))).chain(given) {
+    for (name, value) in of_database.chain(own(None)).chain(own(Some(handle.database()))).chain(given) {
         match name.to_ascii_lowercase() {
             name if Identity::is_setting(&name) => identity = identity.changed(actor, &name, Some(value))?,
             _ => settings.set(name, value, user)?,

@@ -61,7 +61,7 @@ impl State {
         };
         let role = role.map_or(Ok(self.settings().identity.role), |role| self.role_given(role))?;
         let schema = self.schema();
-        let actor = Actor { catalog: &schema.catalog, database: self.handle.database, role };
+        let actor = Actor { catalog: &schema.catalog, database: self.database(), role };
         if subject == "role" {
             let other = self.role_given(target)?;
             let has = |(name, option): (String, bool)| match name.as_str() {
@@ -100,7 +100,7 @@ impl State {
             }
             (Value::Text(name), Securable::Schema) => self.schema_named(name)?,
             (Value::Text(name), _) => {
-                let name = twill_syntax::parse_object_name(name, self.dialect)
+                let name = twill_syntax::parse_object_name(name, self.dialect())
                     .map_err(twill_types::Error::without_position)?;
                 let found = self.with_binder(|binder| match binder.namespace.system_view(&name) {
                     Some(_) => Ok(None),

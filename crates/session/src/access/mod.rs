@@ -67,7 +67,7 @@ impl State {
         let command = command_of(statement);
         self.check_writable(command)?;
         self.forgo_retired();
-        self.lock(self.handle.database, twill_txn::TableLock::Read)?;
+        self.lock(self.database(), twill_txn::TableLock::Read)?;
         match statement {
             CreateRole { name, options } => self.create_role(name, options),
             AlterRole { name, options } => self.alter_role(name, options),
@@ -93,7 +93,7 @@ impl State {
                 self.edit_access(database.id(), |access| access.connection_limit = limit)
             }
             GroupOwner { name, role } => {
-                let group = self.schema().catalog.find_group(self.handle.database, &name.text);
+                let group = self.schema().catalog.find_group(self.database(), &name.text);
                 let missing = || error!(UNDEFINED_OBJECT, "table group \"{name}\" does not exist");
                 self.give(group.ok_or_else(missing)?, role)
             }
@@ -112,7 +112,7 @@ impl State {
     /// Asks something of the current role.
     pub fn as_actor<T>(&self, ask: impl FnOnce(Actor) -> T) -> T {
         let (schema, role) = (self.schema(), self.settings.borrow().identity.role);
-        ask(Actor { catalog: &schema.catalog, database: self.handle.database, role })
+        ask(Actor { catalog: &schema.catalog, database: self.database(), role })
     }
 
     pub fn require_owner(&self, object: &Object) -> Result<()> {
@@ -131,7 +131,7 @@ impl State {
     }
 
     fn schema_named(&self, name: &str) -> Result<Object> {
-        let found = self.schema().catalog.find(self.handle.database, name).cloned();
+        let found = self.schema().catalog.find(self.database(), name).cloned();
         found.ok_or_else(|| error!(UNDEFINED_SCHEMA, "schema \"{name}\" does not exist"))
     }
 
@@ -176,7 +176,7 @@ impl State {
 
     /// The checks for DDL whose object is neither in a schema nor found by `find_locked`.
     pub fn authorize(&self, ddl: &Ddl) -> Result<()> {
-        let database = self.handle.database;
+        let database = self.database();
         self.lock(self.settings().identity.role, twill_txn::TableLock::Read)?;
         self.as_actor(|actor| {
             let catalog = actor.catalog;

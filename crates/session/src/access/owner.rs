@@ -78,9 +78,8 @@ impl State {
             Object::Access(access) => catalog.get(access.object),
             other => Some(other),
         });
-        let is_here = |own: &&Object| {
-            matches!(own, Object::Role(_)) || is_in_reach(catalog, own.id(), self.handle.database)
-        };
+        let is_here =
+            |own: &&Object| matches!(own, Object::Role(_)) || is_in_reach(catalog, own.id(), self.database());
         Ok((role, held.filter(is_here).cloned().collect()))
     }
 
@@ -97,7 +96,7 @@ impl State {
     }
 
     pub(super) fn drop_owned(&self, roles: &[Name], cascade: bool) -> Result<()> {
-        let (database, mut dropped) = (self.handle.database, Vec::new());
+        let (database, mut dropped) = (self.database(), Vec::new());
         for name in roles {
             let (role, held) = self.holdings(name, "drop objects")?;
             let mut own = self.locked_role(role)?;

@@ -51,12 +51,12 @@ fn manages(actor: Actor, role: &Role) -> bool {
 
 impl State {
     /// Waits for other changes to a role, and gives the latest.
-    pub(super) fn locked_role(&self, id: ObjectId) -> Result<Role> {
+    pub fn locked_role(&self, id: ObjectId) -> Result<Role> {
         self.lock_definition(id)?;
         self.schema().catalog.role(id).map(|role| Role::clone(role)).ok_or_else(|| no_role(&id.to_string()))
     }
 
-    pub(super) fn put_role(&self, role: Role) {
+    pub fn put_role(&self, role: Role) {
         self.put(Object::Role(Arc::new(role)));
     }
 
@@ -201,6 +201,13 @@ impl State {
                         return in_use(format!("privileges that concern role {}", other.name));
                     }
                     self.put_role(other);
+                }
+                // MySQL's users take their privileges with them.
+                Object::Access(access) if self.dialect().is_mysql() && access.owner != role.id => {
+                    self.edit_access(access.object, |access| {
+                        access.acls_mut().for_each(|acl| acl.0.retain(|item| item.grantee != role.id));
+                        super::grant::drop_abandoned(access);
+                    })?;
                 }
                 Object::Access(access) => {
                     let Some(object) = schema.catalog.get(access.object) else { continue };

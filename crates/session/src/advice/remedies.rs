@@ -47,7 +47,7 @@ impl State {
         let (counts, schema) = (self.instance.advice.0.lock().clone(), self.schema());
         let find = |(table, index): Stored| {
             let table = schema.catalog.table(table)?;
-            let is_here = schema.catalog.get(table.schema)?.parent() == self.handle.database;
+            let is_here = schema.catalog.get(table.schema)?.parent() == self.database();
             Some((&**table, table.indexes.iter().find(|own| own.id == index && is_here)?))
         };
         let table = |stored: Stored| find(stored).map(|(table, _)| table);
@@ -238,6 +238,6 @@ impl State {
             own.parts.iter().map(|part| &part.bound).eq(usual.iter().map(|part| &part.bound))
         };
         own.root.flat_hashes().is_some_and(is_usual)
-            && schema.catalog.groups_shaped(self.handle.database, table.shape_of(own)).next() == own.group
+            && schema.catalog.groups_shaped(self.database(), table.shape_of(own)).next() == own.group
     }
 }

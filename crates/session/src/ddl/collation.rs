@@ -76,7 +76,7 @@ impl State {
 
     pub(super) fn default_collation_for(&self, ty: Type) -> Collation {
         match ty.contains(&|ty| ty.is_string() && ty != Type::Name) {
-            true => self.schema().catalog.default_collation(self.handle.database),
+            true => self.schema().catalog.default_collation(self.database()),
             false => Collation::DEFAULT,
         }
     }

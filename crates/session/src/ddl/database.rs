@@ -67,7 +67,7 @@ impl State {
             return self
                 .skip_or_fail(if_exists, error!(UNDEFINED_DATABASE, "database \"{name}\" does not exist"));
         };
-        if database.id() == self.handle.database {
+        if database.id() == self.database() && !self.dialect().is_mysql() {
             bail!(OBJECT_IN_USE, "cannot drop the currently open database");
         }
         self.instance.with_database_closed(&database, force, || {
@@ -82,7 +82,7 @@ impl State {
             return Err(error!(RESERVED_NAME, "unacceptable schema name \"{name}\"")
                 .detail("The prefix \"pg_\" is reserved for system schemas."));
         }
-        let is_free = self.reserve_name(self.handle.database, &name.text)?
+        let is_free = self.reserve_name(self.database(), &name.text)?
             && !self.with_binder(|binder| binder.namespace.is_reserved(&name.text));
         if !is_free {
             self.skip_or_fail(if_not_exists, error!(DUPLICATE_SCHEMA, "schema \"{name}\" already exists"))?;
@@ -108,7 +108,7 @@ impl State {
             let id = self.new_id()?;
             self.put(Object::Schema(Arc::new(Schema {
                 id,
-                database: self.handle.database,
+                database: self.database(),
                 name: name.text.clone(),
                 comment: None,
             })));

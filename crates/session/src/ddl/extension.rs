@@ -19,7 +19,7 @@ pub(super) fn command_of(ddl: &ExtensionDdl) -> &'static str {
 
 impl State {
     pub(super) fn run_extension_ddl(&self, ddl: &ExtensionDdl) -> Result<()> {
-        let database = self.handle.database;
+        let database = self.database();
         let changed = match ddl {
             // Rails and older dumps ask for it whether or not they have routines, which are refused by themselves.
             ExtensionDdl::Create { name, if_not_exists: true, .. } | ExtensionDdl::Comment { name, .. }
@@ -80,7 +80,7 @@ impl State {
 
     fn owned_extension(&self, name: &Name, if_exists: bool) -> Result<Option<Extension>> {
         let found = self.locking(|binder| {
-            let found = binder.namespace.catalog.find(Extension::namespace(self.handle.database), &name.text);
+            let found = binder.namespace.catalog.find(Extension::namespace(self.database()), &name.text);
             found.map_or(Ok(()), |object| binder.namespace.actor().require_owner(object))?;
             Ok((found.cloned(), found.iter().map(|own| (own.id(), TableLock::Exclusive)).collect()))
         })?;

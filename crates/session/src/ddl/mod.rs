@@ -132,7 +132,7 @@ impl State {
         }
         self.forgo_retired();
         // Holds off DROP DATABASE until this transaction's objects can be seen.
-        self.lock(self.handle.database, TableLock::Read)?;
+        self.lock(self.database(), TableLock::Read)?;
         self.authorize(ddl)?;
         match ddl {
             Ddl::CreateDatabase { name, options } => self.create_database(name, options),

@@ -19,7 +19,7 @@ impl State {
     }
 
     fn temporary_schema(&self) -> Option<ObjectId> {
-        self.schema().catalog.find(self.handle.database, &self.temporary_schema_name()?).map(Object::id)
+        self.schema().catalog.find(self.database(), &self.temporary_schema_name()?).map(Object::id)
     }
 
     pub fn is_temporary(&self, object: ObjectId) -> bool {
@@ -30,12 +30,12 @@ impl State {
     /// Makes the schema if a new object's name asks for it.
     pub(super) fn provide_schema_for(&self, name: &ObjectName) -> Result<()> {
         if name.is_temporary() {
-            self.require(Privileges::TEMPORARY, self.handle.database)?;
+            self.require(Privileges::TEMPORARY, self.database())?;
         }
         if name.is_temporary() && self.temporary_schema().is_none() {
             self.uses_temporary.set(true);
             let (name, database) =
-                (self.temporary_schema_name().expect("it was just asked for"), self.handle.database);
+                (self.temporary_schema_name().expect("it was just asked for"), self.database());
             let id = self.new_id()?;
             self.put(Object::Schema(Arc::new(Schema { id, database, name, comment: None })));
             // It serves every role that the session takes, and no other session can name it.

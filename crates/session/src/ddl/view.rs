@@ -117,7 +117,7 @@ impl State {
             }
         };
         if view.check_option.is_some()
-            && twill_planner::only_source(&twill_syntax::parse_query(&view.query.text, self.dialect)?)
+            && twill_planner::only_source(&twill_syntax::parse_query(&view.query.text, self.dialect())?)
                 .is_none()
         {
             bail!(

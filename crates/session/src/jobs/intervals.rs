@@ -113,7 +113,7 @@ impl State {
         if self.schema().catalog.table(table).is_none_or(|table| table.facts(0).overflows.is_empty()) {
             return Ok(None);
         }
-        let is_free = self.txn().lock_table(self.handle.database, TableLock::Read, true)?;
+        let is_free = self.txn().lock_table(self.database(), TableLock::Read, true)?;
         let Some(mut group) = self.group_if_free(table)?.filter(|_| is_free) else { return Ok(Some(false)) };
         let parts = group.root().parts().into_iter().filter(|(_, part)| part.bound == PartBound::Default);
         let mut paths: Vec<_> = parts.map(|(path, _)| path).collect();

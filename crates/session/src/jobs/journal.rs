@@ -71,7 +71,7 @@ impl State {
     /// `rows` is about how many it will read.
     pub(super) fn start_job(&self, action: &str, target: &str, rows: u64) -> Result<Arc<Job>> {
         let record = Record {
-            database: self.handle.database,
+            database: self.database(),
             session: self.handle.id,
             action: action.to_owned(),
             target: target.to_owned(),
@@ -144,11 +144,7 @@ impl State {
             ]
             .concat()
         };
-        Ok(stored
-            .into_iter()
-            .filter(|(_, record)| record.database == self.handle.database)
-            .map(row)
-            .collect())
+        Ok(stored.into_iter().filter(|(_, record)| record.database == self.database()).map(row).collect())
     }
 }
 

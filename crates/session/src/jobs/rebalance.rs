@@ -57,7 +57,7 @@ impl State {
                 let group = *named_group.insert(self.lock_group(name)?);
                 self.schema().catalog.members(group).map(|member| member.table.id).collect()
             }
-            LayoutTarget::Database => relations(&schema.catalog, self.handle.database)
+            LayoutTarget::Database => relations(&schema.catalog, self.database())
                 .filter_map(|(_, relation)| Some(relation.as_table()?.id))
                 .collect(),
         };
@@ -88,7 +88,7 @@ impl State {
     }
 
     fn in_own_transaction(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.lock(self.handle.database, TableLock::Read)?;
+        self.lock(self.database(), TableLock::Read)?;
         work().and_then(|()| self.commit())
     }
 

@@ -101,11 +101,11 @@ impl State {
             let [key, parts] = advisory;
             Some(vec![
                 Value::Int(session.id.into()),
-                Value::Int(session.database.cast_signed()),
+                Value::Int(session.database().cast_signed()),
                 Value::text(kind),
                 relation.map_or(Value::Null, |own| Value::Int(own.id().cast_signed())),
                 relation
-                    .filter(|_| session.database == self.handle.database)
+                    .filter(|_| session.database() == self.database())
                     .map_or(Value::Null, |own| Value::text(own.name())),
                 key,
                 parts,

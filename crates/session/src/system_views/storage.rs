@@ -95,7 +95,7 @@ fn tables(catalog: &Catalog, database: ObjectId) -> impl Iterator<Item = (&str, 
 
 impl State {
     pub(super) fn partition_rows(&self, catalog: &Catalog) -> Vec<Vec<Value>> {
-        let tables = tables(catalog, self.handle.database).filter(|(_, table)| self.may_inspect(table.id));
+        let tables = tables(catalog, self.database()).filter(|(_, table)| self.may_inspect(table.id));
         tables
             .flat_map(|(_, table)| {
                 table.indexes.iter().flat_map(|index| self.partitions_of(catalog, table, index))
@@ -183,7 +183,7 @@ impl State {
                 number(partitions.map(|partition| self.instance.store.row_count(partition)).sum::<u64>()),
             ]
         };
-        catalog.groups(self.handle.database).into_iter().map(row).collect()
+        catalog.groups(self.database()).into_iter().map(row).collect()
     }
 
     pub(super) fn shard_rows(&self) -> Vec<Vec<Value>> {
@@ -220,7 +220,7 @@ impl State {
                     .collect(),
             )
         };
-        tables(catalog, self.handle.database)
+        tables(catalog, self.database())
             .filter(|(_, table)| self.may_inspect(table.id))
             .filter_map(row)
             .collect()

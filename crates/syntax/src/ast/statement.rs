@@ -16,6 +16,7 @@ pub enum StatementKind {
     Rows(RowStatement),
     Ddl(Box<Ddl>),
     Access(Box<super::AccessStatement>),
+    Mysql(Box<super::MysqlStatement>),
     Transaction(Transaction),
     Copy(Box<CopyStatement>),
     /// `EXPLAIN ANALYZE VERBOSE` arrives as options too.

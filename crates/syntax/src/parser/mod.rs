@@ -54,6 +54,8 @@ pub struct Parser<'a> {
     /// Whether the next SELECT is the one that may have INTO, and the table that it named, temporary or unlogged.
     accepts_into: bool,
     into: Option<(ObjectName, bool, bool)>,
+    /// In MySQL, INTO names variables.
+    filled_variables: Vec<String>,
     /// From the first WITH RECURSIVE on, the names without a schema that rows are read from.
     read: Option<Vec<String>>,
 }
@@ -81,6 +83,7 @@ impl<'a> Parser<'a> {
             deepest: 0,
             accepts_into: false,
             into: None,
+            filled_variables: Vec::new(),
             read: None,
         };
         let result = rule(&mut parser)?;

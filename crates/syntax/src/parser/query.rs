@@ -19,7 +19,7 @@ fn needs_as(word: &str) -> bool {
     )
 }
 
-fn bare_query(body: QueryBody, offset: usize) -> Query {
+pub(super) fn bare_query(body: QueryBody, offset: usize) -> Query {
     Query {
         with: None,
         body,
@@ -150,7 +150,7 @@ impl Parser<'_> {
         let (accepts_into, mut select) = (std::mem::take(&mut self.accepts_into), Box::<Select>::default());
         match self.dialect {
             Dialect::Postgres => self.select_to_groups(&mut select, accepts_into),
-            Dialect::Mysql(_) => self.mysql_select(&mut select),
+            Dialect::Mysql(_) => self.mysql_select(&mut select, accepts_into),
         }?;
         select.having = self.after("having", Self::expr)?;
         select.windows = self.list_after("window", |parser| {

@@ -63,6 +63,11 @@ impl Parser<'_> {
         if self.at_rows() {
             return self.rows_or_select_into();
         }
+        if self.dialect.is_mysql()
+            && let Some(kind) = self.mysql_statement()?
+        {
+            return Ok(kind);
+        }
         if let Some(access) = self.access_statement()? {
             return Ok(StatementKind::Access(Box::new(access)));
         }
@@ -116,6 +121,9 @@ impl Parser<'_> {
         self.accepts_into = true;
         let statement = self.row_statement()?;
         self.accepts_into = false;
+        if self.dialect.is_mysql() {
+            return self.rows_or_variables(statement);
+        }
         Ok(match (statement, self.into.take()) {
             (RowStatement::Query(query), Some((name, temporary, is_unlogged))) => {
                 ddl(Ddl::CreateTableAs(CreateTableAs {
@@ -131,7 +139,7 @@ impl Parser<'_> {
         })
     }
 
-    fn transaction(&mut self) -> Result<Option<Transaction>> {
+    pub(super) fn transaction(&mut self) -> Result<Option<Transaction>> {
         if self.eat("set transaction")
             || self.eat("set local transaction")
             || self.eat("set session transaction")
@@ -180,7 +188,7 @@ impl Parser<'_> {
         self.name_after("savepoint")
     }
 
-    fn required_modes(&mut self) -> Result<TransactionModes> {
+    pub(super) fn required_modes(&mut self) -> Result<TransactionModes> {
         if self.at_end() { Err(self.unexpected()) } else { self.modes() }
     }
 

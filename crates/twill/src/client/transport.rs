@@ -69,7 +69,7 @@ impl Transport {
 }
 
 fn start_tls(address: &Address) -> Result<ClientConnection, Box<dyn std::error::Error + Send + Sync>> {
-    let provider = twill_postgres::Tls::provider();
+    let provider = twill_net::Tls::provider();
     let builder =
         ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
     let builder = match &address.encryption {

@@ -13,6 +13,8 @@ use twill::client::Report;
 use twill_syntax::Dialect;
 
 use crate::harness::{Server, answer};
+use crate::mysql_client::MysqlConnection;
+use crate::mysql_protocol::{EXECUTE, FETCH, LONG_DATA, PREPARE};
 use crate::protocol::{bind, execute, message, parse, query, run, sync};
 
 /// As a connection has, which the parser's limit on nesting counts on.
@@ -201,6 +203,102 @@ fn the_server_takes_any_bytes() {
                 let report = Report::read(body.fields()).unwrap();
                 assert!(!report.state.starts_with("XX"), "case {seed}: {}", report.message);
             }
+        }
+    }
+    assert_eq!(answer(&mut bystander, "SELECT 1"), "1");
+    assert_eq!(server.complaints(), "", "a connection's thread panicked");
+}
+
+/// Each message with its place in its exchange. Every conversation prepares the statement with id 1.
+fn mysql_conversations() -> Vec<Vec<(u8, Vec<u8>)>> {
+    let command = |kind: u8, body: &[u8]| (0, [&[kind], body].concat());
+    let on_statement = |kind, body: &[u8]| command(kind, &[&[1, 0, 0, 0], body].concat());
+    let execute =
+        |flags: u8, arguments: &[u8]| on_statement(EXECUTE, &[&[flags, 1, 0, 0, 0], arguments].concat());
+    let moments =
+        b"\0\x01\x0C\0\x0B\0\x0B\xE8\x07\x02\x1D\x01\x02\x03\x04\0\0\0\x08\x01\x02\0\0\0\x03\x04\x05";
+    vec![
+        vec![
+            command(PREPARE, b"SELECT ?, ? FROM t"),
+            execute(0, moments),
+            execute(1, b"\0\x01\xF6\0\x08\x80\x041.50\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF"),
+            on_statement(FETCH, &[1, 0, 0, 0]),
+            execute(0, b"\0\x01\x04\0\x05\0\0\0\x80\x3F\0\0\0\0\0\0\xF0\x3F"),
+            on_statement(25, b""),
+        ],
+        vec![
+            command(PREPARE, b"UPDATE t SET b = ? WHERE a = ?"),
+            on_statement(LONG_DATA, b"\0\0long"),
+            execute(0, b"\0\x01\xFE\0\x03\0\x01\0\0\0"),
+            execute(0, b"\x02\0\xFC\x02\0ab"),
+            on_statement(26, b""),
+        ],
+        vec![
+            command(3, b"SET NAMES latin1; SELECT _binary'\xFF', '\xE9' /*!1 , @a := 1 */; SHOW WARNINGS"),
+            command(PREPARE, b"SET @a = ?, @b = ?"),
+            execute(0, moments),
+            command(3, b"LOAD DATA LOCAL INFILE 'f' INTO TABLE t FIELDS ENCLOSED BY '\"'"),
+            (2, b"1\t\"a\"\"\\n\"\n\\N".to_vec()),
+            (3, Vec::new()),
+            command(2, b"twill"),
+            command(27, b"\x01\0"),
+            command(9, b""),
+            command(31, b""),
+            command(17, b"nobody\0\x01xtwill\0\xFF\0caching_sha2_password\0"),
+            (2, vec![7; 32]),
+            (4, vec![7; 256]),
+        ],
+    ]
+}
+
+fn garble_packets(mut messages: Vec<(u8, Vec<u8>)>, rng: &mut Rng) -> Vec<u8> {
+    const ODD: &[u8] = b"\0\0\0\x01\x7F\x80\xFB\xFC\xFD\xFE\xFF\xFF\xFF\xFF'?;";
+    for _ in 0..rng.usize(1..4) {
+        let place = rng.usize(..messages.len());
+        let body = &mut messages[place].1;
+        match rng.usize(..=body.len() * 2) {
+            at if at < body.len() => {
+                body[at] = if rng.bool() { ODD[rng.usize(..ODD.len())] } else { rng.u8(..) }
+            }
+            _ => mutate(body, ODD, rng),
+        }
+    }
+    let framed =
+        messages.iter().map(|(sequence, body)| [&body.len().to_le_bytes()[..3], &[*sequence], body].concat());
+    let mut bytes = framed.collect::<Vec<_>>().concat();
+    if rng.u8(..8) == 0 {
+        mutate(&mut bytes, ODD, rng);
+    }
+    bytes
+}
+
+#[test]
+fn the_mysql_port_takes_any_bytes() {
+    let (server, conversations) = (Server::recording(), mysql_conversations());
+    let (mut bystander, address) = (server.connect(), server.mysql_address());
+    bystander
+        .query("CREATE TABLE t (a int PRIMARY KEY, b text); INSERT INTO t VALUES (1, 'a'), (2, NULL)")
+        .unwrap();
+    let answer_to_greeting =
+        [b"\x08\x82\x28\0\0\0\0\x01\xFF", &[0; 23][..], b"nobody\0\x02xxtwill\0other\0"].concat();
+    let login = vec![(1, answer_to_greeting), (3, vec![7; 32]), (5, vec![2]), (7, vec![7; 256])];
+    for seed in seeds(200) {
+        let rng = &mut Rng::with_seed(seed);
+        let is_login = rng.u8(..4) == 0;
+        let (connection, messages) = match is_login {
+            true => (MysqlConnection::dial(&address), &login),
+            false => {
+                (MysqlConnection::open(&address).unwrap(), &conversations[rng.usize(..conversations.len())])
+            }
+        };
+        let reply = reply_to(connection.stream.get_ref(), &garble_packets(messages.clone(), rng));
+        let mut rest = &reply[..];
+        while let Some(header) = rest.split_off(..4) {
+            let body = rest.split_off(..u32::from_le_bytes([header[0], header[1], header[2], 0]) as usize);
+            let body = body.unwrap_or_else(|| panic!("case {seed}: a packet is cut short"));
+            let is_internal = body.starts_with(&[0xFF, 0x17, 0x07]);
+            assert!(!is_internal, "case {seed}: {}", String::from_utf8_lossy(body));
+            assert!(!(is_login && body.starts_with(&[0])), "case {seed} logged in");
         }
     }
     assert_eq!(answer(&mut bystander, "SELECT 1"), "1");

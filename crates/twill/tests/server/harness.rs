@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use twill::client::{Address, Connection, Error};
 
 /// Long enough for a busy machine. It only keeps a fault from hanging the run.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Server {
     /// The working and home folder of every program that the test runs.
@@ -34,7 +34,11 @@ pub fn connect(address: &Address) -> Connection {
 
 /// Rows as `a|b` on a line each, or the SQLSTATE.
 pub fn answer(connection: &mut Connection, sql: &str) -> String {
-    match connection.query(sql) {
+    shown(sql, connection.query(sql))
+}
+
+pub fn shown(sql: &str, outcome: Result<twill::client::Rows, Error>) -> String {
+    match outcome {
         Ok(rows) => {
             let line = |row: Vec<Option<String>>| {
                 row.into_iter().map(|value| value.unwrap_or("NULL".into())).collect::<Vec<_>>().join("|")
@@ -48,7 +52,9 @@ pub fn answer(connection: &mut Connection, sql: &str) -> String {
 
 fn launch(home: &Path, configure: impl FnOnce(&mut Command) -> &mut Command) -> (Child, u16, String) {
     let mut command = program(home);
-    command.args(["--data", "data", "--pg-port", "0", "--memory", "512MB"]).stdout(Stdio::piped());
+    command
+        .args(["--data", "data", "--pg-port", "0", "--mysql-port", "0", "--memory", "512MB"])
+        .stdout(Stdio::piped());
     let mut process = configure(&mut command).spawn().unwrap();
     let lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
     let banner: Vec<_> = lines.take_while(|line| !line.contains("Ctrl-C")).collect();
@@ -86,6 +92,11 @@ impl Server {
 
     pub fn connect(&self) -> Connection {
         connect(&self.address)
+    }
+
+    pub fn mysql_address(&self) -> Address {
+        let port = self.banner.split_once(" -P ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+        Address { port: port.expect("the banner has the port"), ..self.address.clone() }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

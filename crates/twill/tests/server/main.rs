@@ -3,6 +3,8 @@
 mod cli;
 mod fuzz;
 mod harness;
+mod mysql_client;
+mod mysql_protocol;
 mod online;
 mod partitionings;
 mod protocol;

@@ -1,6 +1,6 @@
 //! Runs every file in `tests/sql` on both engines and on one shard and four, each in a fresh database.
 //!
-//! `tests/sql/README.md` gives the format, and how to fill in answers from PostgreSQL.
+//! `tests/sql/README.md` gives the format, and how to fill in answers from PostgreSQL or MySQL.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::{env, fs, io};
 use twill::client::{Address, Column, Connection, Error, Receiver};
 
 use crate::harness::{Server, answer, connect};
+use crate::mysql_client::MysqlConnection;
 
 const SEPARATOR: &str = "\n----";
 
@@ -23,7 +24,7 @@ struct Record<'a> {
     sends: bool,
     receives: bool,
     sql: String,
-    /// The lines after a COPY FROM STDIN.
+    /// The lines after a COPY FROM STDIN or a LOAD DATA LOCAL.
     copy_data: Vec<&'a str>,
     expected: Option<&'a str>,
 }
@@ -46,7 +47,8 @@ impl<'a> Record<'a> {
                 _ if let Some(name) = line.strip_prefix("connection ") => record.connection = name,
                 _ => record.sql += &format!("{line}\n"),
             }
-            copying |= line.contains("FROM STDIN") && !line.starts_with('#');
+            copying |=
+                (line.contains("FROM STDIN") || line.contains("INFILE 'stdin'")) && !line.starts_with('#');
         }
         record
     }
@@ -91,12 +93,54 @@ impl Receiver for Answer<'_> {
     }
 }
 
+enum Link {
+    Postgres(Connection),
+    Mysql(MysqlConnection),
+}
+
+impl Link {
+    fn open(address: &Address, is_mysql: bool) -> Self {
+        if is_mysql {
+            Self::Mysql(MysqlConnection::open(address).unwrap())
+        } else {
+            Self::Postgres(connect(address))
+        }
+    }
+
+    fn run(&mut self, sql: &str) {
+        let found = match self {
+            Self::Postgres(connection) => answer(connection, sql),
+            Self::Mysql(connection) => connection.answer(sql),
+        };
+        assert_eq!(found, "", "{sql}");
+    }
+
+    fn send(&mut self, sql: &str) {
+        match self {
+            Self::Postgres(connection) => connection.send(sql).unwrap(),
+            Self::Mysql(connection) => connection.send(sql).unwrap(),
+        }
+    }
+
+    fn receive(&mut self, answer: &mut Answer) -> Result<(), Error> {
+        match self {
+            Self::Postgres(connection) => connection.receive(answer),
+            Self::Mysql(connection) => connection.receive(answer),
+        }
+    }
+}
+
+fn is_mysql(path: &Path) -> bool {
+    path.file_name().unwrap().to_string_lossy().starts_with("mysql_")
+}
+
 /// The connections of one file, to a database of its own.
 struct Run<'a> {
     address: Address,
+    is_mysql: bool,
     setup: String,
     /// Each with whether its last statement asked for an order.
-    connections: HashMap<&'a str, (Connection, bool)>,
+    connections: HashMap<&'a str, (Link, bool)>,
 }
 
 impl<'a> Run<'a> {
@@ -106,14 +150,14 @@ impl<'a> Run<'a> {
             return Default::default();
         }
         let (connection, ordered) = self.connections.entry(record.connection).or_insert_with(|| {
-            let mut connection = connect(&self.address);
-            connection.query(&self.setup).unwrap();
+            let mut connection = Link::open(&self.address, self.is_mysql);
+            connection.run(&self.setup);
             (connection, false)
         });
         if !record.receives {
             let sql = record.sql.to_lowercase();
             *ordered = sql.contains("order by") || sql.starts_with("explain") || sql.starts_with("copy");
-            connection.send(&record.sql).unwrap();
+            connection.send(&record.sql);
         }
         let mut answer = Answer { copy_data: record.copy_data.clone(), ..Answer::default() };
         match if record.sends { Ok(()) } else { connection.receive(&mut answer) } {
@@ -131,10 +175,16 @@ fn run_file(path: &Path, server: &Address, engine: &str, shards: Option<usize>) 
     let fill = shards.is_none();
     let text = fs::read_to_string(path).unwrap();
     let database = format!("test_{}_{engine}_{}", path.file_stem().unwrap().display(), std::process::id());
-    let mut admin = connect(server);
-    assert_eq!(answer(&mut admin, &format!("CREATE DATABASE \"{database}\"")), "");
-    let setup = if fill { "SET timezone = 'UTC'".to_owned() } else { format!("SET engine = '{engine}'") };
-    let mut run = Run { address: server.with_database(&database), setup, connections: HashMap::new() };
+    let is_mysql = is_mysql(path);
+    let mut admin = Link::open(server, is_mysql);
+    admin.run(&format!("CREATE DATABASE {database}"));
+    let setup = match (fill, is_mysql) {
+        (true, true) => "SET time_zone = '+00:00'".to_owned(),
+        (true, false) => "SET timezone = 'UTC'".to_owned(),
+        (false, _) => format!("SET engine = '{engine}'"),
+    };
+    let mut run =
+        Run { address: server.with_database(&database), is_mysql, setup, connections: HashMap::new() };
     let (mut failures, mut filled, mut line) = (Vec::new(), Vec::new(), 1);
     let (mut only_twill, mut only_shards) = (false, None);
     for block in text.trim_end_matches('\n').split("\n\n") {
@@ -161,7 +211,7 @@ fn run_file(path: &Path, server: &Address, engine: &str, shards: Option<usize>) 
         line += block.split('\n').count() + 1;
     }
     drop(run);
-    assert_eq!(answer(&mut admin, &format!("DROP DATABASE \"{database}\" WITH (FORCE)")), "");
+    admin.run(&format!("DROP DATABASE {database}{}", if is_mysql { "" } else { " WITH (FORCE)" }));
     if fill {
         fs::write(path, filled.join("\n\n") + "\n").unwrap();
     }
@@ -186,15 +236,19 @@ fn files() -> Vec<PathBuf> {
 fn files_give_their_answers_on_every_engine_and_topology() {
     let (files, mut failures) = (files(), Vec::new());
     if let Ok(url) = env::var("TWILL_FILL_FROM") {
-        failures
-            .extend(files.iter().flat_map(|path| run_file(path, &url.parse().unwrap(), "postgres", None)));
+        let address = url.replacen("mysql:", "postgresql:", 1).parse().unwrap();
+        let own = files.iter().filter(|path| is_mysql(path) == url.starts_with("mysql:"));
+        failures.extend(own.flat_map(|path| run_file(path, &address, "peer", None)));
     }
     let run_on = |shards| {
         let server = Server::with_shards(shards);
+        let addresses = [server.address.clone(), server.mysql_address()];
         let run = |engine| {
             files
                 .iter()
-                .flat_map(|path| run_file(path, &server.address, engine, Some(shards)))
+                .flat_map(|path| {
+                    run_file(path, &addresses[usize::from(is_mysql(path))], engine, Some(shards))
+                })
                 .collect::<Vec<_>>()
         };
         ["row", "column"].map(run).concat()

@@ -36,7 +36,7 @@ impl State {
     fn lock_group_as(&self, name: &Name, mode: impl Fn(&Catalog, ObjectId) -> TableLock) -> Result<ObjectId> {
         self.locking(|binder| {
             let catalog = binder.namespace.catalog;
-            let group = catalog.find_group(self.handle.database, &name.text).ok_or_else(|| {
+            let group = catalog.find_group(self.database(), &name.text).ok_or_else(|| {
                 no_group(name).hint("Make it with CREATE TABLEGROUP, or see sys.table_groups.")
             })?;
             Ok((group, vec![(group, mode(catalog, group))]))
@@ -68,7 +68,7 @@ impl State {
             return Ok(());
         }
         let (mut root, mut found) = (own.root.clone(), None);
-        for group in schema.catalog.groups_shaped(self.handle.database, shape) {
+        for group in schema.catalog.groups_shaped(self.database(), shape) {
             // A group that is being changed is passed over, since a second one does no harm.
             if self.txn().lock_table(group, TableLock::Read, true)? {
                 let locked = self.schema();
@@ -105,7 +105,7 @@ impl State {
         let (own, schema) = (table.partitioning_of(&table.indexes[place]), self.schema());
         let is_new = own.group.is_none() && own.root.partitions().into_iter().all(|id| number_of(id) == 0);
         let model = table.open_shape_of(own).filter(|_| is_new).and_then(|shape| {
-            let group = schema.catalog.groups_shaped(self.handle.database, shape).next()?;
+            let group = schema.catalog.groups_shaped(self.database(), shape).next()?;
             let root = &schema.catalog.members(group).next()?.partitioning().root;
             // One from before shards were added would keep the new table off them.
             let used: foldhash::HashSet<_> = root.shards().into_iter().collect();
@@ -197,7 +197,7 @@ impl State {
     }
 
     pub(in crate::ddl) fn create_group(&self, name: &Name, if_not_exists: bool) -> Result<()> {
-        let database = self.handle.database;
+        let database = self.database();
         if TableGroup::automatic_id(&name.text).is_some() {
             return Err(error!(RESERVED_NAME, "unacceptable table group name \"{name}\"")
                 .detail("Names of this form are kept for automatic groups."));
@@ -217,7 +217,7 @@ impl State {
     }
 
     pub(in crate::ddl) fn drop_group(&self, name: &Name, if_exists: bool) -> Result<()> {
-        if self.schema().catalog.find_group(self.handle.database, &name.text).is_none() {
+        if self.schema().catalog.find_group(self.database(), &name.text).is_none() {
             return self.skip_or_fail(if_exists, no_group(name));
         }
         let group = self.lock_group(name)?;

@@ -281,6 +281,9 @@ impl Parser<'_> {
         if self.kind() != Kind::Variable {
             return Err(self.unexpected());
         }
+        if self.peek().get(1..3).is_some_and(|start| matches!(start, "'@" | "\"@" | "`@")) {
+            return Err(self.unsupported("a user variable whose name starts with @"));
+        }
         let token = &self.advance()[1..];
         let (sigil, name) = token.strip_prefix('@').map_or(("@", token), |name| ("@@", name));
         let is_quoted = name.starts_with(['\'', '"', '`']);

@@ -2,7 +2,11 @@
 
 mod call;
 mod expr;
+mod load;
 mod query;
+mod session;
+mod statement;
+mod users;
 
 const RESERVED: &str = "accessible add all alter analyze and as asc asensitive before between bigint binary blob both by \
     call cascade case change char character check collate column condition constraint continue convert create cross cube \

@@ -30,7 +30,7 @@ const JOINS: [(&str, JoinKind); 8] = [
 
 impl Parser<'_> {
     /// From after SELECT up to GROUP BY's end.
-    pub(in crate::parser) fn mysql_select(&mut self, select: &mut Select) -> Result<()> {
+    pub(in crate::parser) fn mysql_select(&mut self, select: &mut Select, accepts_into: bool) -> Result<()> {
         loop {
             self.refuse(&["sql_calc_found_rows"])?;
             match self.choose(&[("distinct", true), ("distinctrow", true), ("all", false)]) {
@@ -40,7 +40,9 @@ impl Parser<'_> {
             }
         }
         select.items = self.list(Self::mysql_select_item)?;
-        self.refuse(&["into"])?;
+        if accepts_into {
+            self.variables_to_fill()?;
+        }
         if !self.eat("from dual") {
             select.from = self.list_after("from", Self::table_ref)?;
         }

@@ -4,21 +4,16 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use twill_session::{Dialect, Instance, Session};
+use twill_session::scram::secrets_equal;
+use twill_session::{Instance, Session};
 use twill_types::{Error, Interrupt, Result, bail, error};
 
-use crate::Tls;
 use crate::attempts::Attempts;
-use crate::connection::Connection;
-use crate::input::Input;
-use crate::login::{self, Request};
-use crate::output::{Encode, Output, lost};
-use crate::socket::Socket;
-use twill_session::scram::{random_bytes, secrets_equal};
+use crate::{Socket, Tls, lost};
 
 /// Connections beyond the sessions, which leave room for logins and cancel requests when all are taken.
 const MAX_LOGINS: usize = 1000;
@@ -26,7 +21,6 @@ const MAX_LOGINS: usize = 1000;
 const MAX_REMOTE_LOGINS: usize = 250;
 /// For logging in and waiting. Statements run on a deeper one.
 const STACK_BYTES: usize = 512 << 10;
-const LOGIN_TIME: Duration = Duration::from_secs(60);
 /// How often a statement whose client is not reading looks for a cancel.
 const WRITE_POLL: Duration = Duration::from_millis(200);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
@@ -38,9 +32,16 @@ pub struct Options {
     pub max_sessions: usize,
 }
 
+pub trait Protocol: Send + Sync {
+    /// Talks with one client until it leaves.
+    fn serve(&self, seat: &Seat, socket: &Socket);
+    /// Tells a client that has just connected why it cannot stay.
+    fn refuse(&self, socket: &Socket, error: &Error);
+}
+
 pub struct Server {
     shared: Arc<Shared>,
-    address: SocketAddr,
+    addresses: Vec<SocketAddr>,
 }
 
 struct Shared {
@@ -49,6 +50,7 @@ struct Shared {
     instance: Arc<Instance>,
     peers: Mutex<HashMap<u64, Peer>>,
     peer_left: Condvar,
+    last_number: AtomicU64,
     stopping: AtomicBool,
 }
 
@@ -60,12 +62,13 @@ struct Peer {
 
 struct CancelTarget {
     id: u32,
-    key: Vec<u8>,
+    key: Option<Vec<u8>>,
     interrupt: Arc<Interrupt>,
 }
 
 /// A connection's place among the peers, which it gives up even if its thread panics.
-struct Seat {
+pub struct Seat {
+    pub client: SocketAddr,
     shared: Arc<Shared>,
     number: u64,
 }
@@ -82,35 +85,41 @@ fn too_many(limit: usize) -> Error {
 }
 
 impl Server {
-    pub fn start(listener: TcpListener, instance: Arc<Instance>, options: Options) -> io::Result<Self> {
-        let address = listener.local_addr()?;
+    pub fn new(instance: Arc<Instance>, options: Options) -> Self {
         let shared = Arc::new(Shared {
             options,
             attempts: Attempts::default(),
             instance,
             peers: Mutex::default(),
             peer_left: Condvar::new(),
+            last_number: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
         });
-        let acceptor = shared.clone();
-        std::thread::Builder::new().name("pg-accept".into()).spawn(move || acceptor.accept(&listener))?;
-        Ok(Self { shared, address })
+        Self { shared, addresses: Vec::new() }
     }
 
-    /// Where a client on this machine can reach it.
-    pub fn local_address(&self) -> SocketAddr {
-        match self.address {
+    /// Returns where a client on this machine can reach the port.
+    pub fn listen(&mut self, listener: TcpListener, protocol: Arc<dyn Protocol>) -> io::Result<SocketAddr> {
+        let address = match listener.local_addr()? {
             SocketAddr::V4(any) if any.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, any.port()).into(),
             SocketAddr::V6(any) if any.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, any.port()).into(),
             address => address,
-        }
+        };
+        let acceptor = self.shared.clone();
+        std::thread::Builder::new()
+            .name("accept".into())
+            .spawn(move || acceptor.accept(&listener, &protocol))?;
+        self.addresses.push(address);
+        Ok(address)
     }
 
     /// Ends every session, and waits a while for their transactions to roll back.
     pub fn stop(self) {
         self.shared.stopping.store(true, SeqCst);
-        // Wakes the accepting thread, which then closes the port.
-        let _ = TcpStream::connect_timeout(&self.local_address(), ACCEPT_RETRY);
+        for address in &self.addresses {
+            // Wakes the accepting thread, which then closes the port.
+            let _ = TcpStream::connect_timeout(address, ACCEPT_RETRY);
+        }
         let mut peers = self.shared.peers.lock();
         // Closing only the reading side first lets a session tell its client why it ends.
         for side in [Shutdown::Read, Shutdown::Both] {
@@ -124,13 +133,13 @@ impl Server {
 }
 
 impl Shared {
-    fn accept(self: &Arc<Self>, listener: &TcpListener) {
-        for (number, stream) in (0..).zip(listener.incoming()) {
+    fn accept(self: &Arc<Self>, listener: &TcpListener, protocol: &Arc<dyn Protocol>) {
+        for stream in listener.incoming() {
             if self.stopping.load(SeqCst) {
                 return;
             }
             match stream {
-                Ok(stream) => self.admit(number, Arc::new(stream)),
+                Ok(stream) => self.admit(Arc::new(stream), protocol),
                 Err(error) => {
                     eprintln!("twill: could not accept a connection: {error}");
                     std::thread::sleep(ACCEPT_RETRY);
@@ -139,9 +148,9 @@ impl Shared {
         }
     }
 
-    fn admit(self: &Arc<Self>, number: u64, stream: Arc<TcpStream>) {
+    fn admit(self: &Arc<Self>, stream: Arc<TcpStream>, protocol: &Arc<dyn Protocol>) {
         let Ok(client) = stream.peer_addr() else { return };
-        let address = client.ip().to_canonical();
+        let (address, number) = (client.ip().to_canonical(), self.last_number.fetch_add(1, SeqCst));
         let has_room = {
             let mut peers = self.peers.lock();
             peers.insert(number, Peer { stream: stream.clone(), address, session: None });
@@ -149,16 +158,17 @@ impl Shared {
             peers.len() <= self.options.max_sessions + MAX_LOGINS
                 && (address.is_loopback() || logins.count() <= MAX_REMOTE_LOGINS)
         };
-        let (seat, own) = (Seat { shared: self.clone(), number }, stream.clone());
-        let thread = std::thread::Builder::new().name("pg-session".into()).stack_size(STACK_BYTES);
-        let refusal = match has_room.then(|| thread.spawn(move || seat.serve(&own, client))) {
+        let (seat, own, spoken) =
+            (Seat { client, shared: self.clone(), number }, stream.clone(), protocol.clone());
+        let thread = std::thread::Builder::new().name("session".into()).stack_size(STACK_BYTES);
+        let refusal = match has_room.then(|| thread.spawn(move || seat.serve(&own, &*spoken))) {
             Some(Ok(_)) => return,
             Some(Err(cause)) => {
                 error!(TOO_MANY_CONNECTIONS, "could not start a thread for the connection: {cause}")
             }
             None => too_many(self.options.max_sessions),
         };
-        Output::new(&Socket::new(&stream)).fatal(&refusal);
+        protocol.refuse(&Socket::new(&stream), &refusal);
     }
 
     fn check_running(&self) -> Result<()> {
@@ -166,14 +176,6 @@ impl Shared {
             bail!(ADMIN_SHUTDOWN, "terminating connection due to administrator command");
         }
         Ok(())
-    }
-
-    fn cancel(&self, id: u32, key: &[u8]) {
-        let peers = self.peers.lock();
-        let targets = peers.values().filter_map(|peer| peer.session.as_ref());
-        targets
-            .filter(|target| target.id == id && secrets_equal(&target.key, key))
-            .for_each(|target| target.interrupt.cancel());
     }
 }
 
@@ -187,50 +189,46 @@ fn wake_without_preempting() {
     }
 }
 
+fn tune(stream: &TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    stream.set_write_timeout(Some(WRITE_POLL))?;
+    // Without probes, a client whose machine vanished would hold its locks for ever.
+    socket2::SockRef::from(stream).set_keepalive(true)
+}
+
 impl Seat {
-    fn serve(self, stream: &TcpStream, client: SocketAddr) {
+    fn serve(self, stream: &TcpStream, protocol: &dyn Protocol) {
         wake_without_preempting();
         let socket = Socket::new(stream);
-        let mut output = Output::new(&socket);
-        if let Err(error) = self.converse(&socket, client, &mut output) {
-            output.fatal(&self.shared.check_running().err().unwrap_or(error));
+        match tune(stream) {
+            Ok(()) => protocol.serve(&self, &socket),
+            Err(cause) => protocol.refuse(&socket, &lost(cause)),
         }
     }
 
-    fn converse<'a>(
-        &self,
-        socket: &'a Socket<'a>,
-        client: SocketAddr,
-        output: &mut Output<'a>,
-    ) -> Result<()> {
-        let (stream, tls) = (socket.tcp, self.shared.options.tls.as_ref());
-        stream.set_nodelay(true).and_then(|()| stream.set_write_timeout(Some(WRITE_POLL))).map_err(lost)?;
-        // Without probes, a client whose machine vanished would hold its locks for ever.
-        socket2::SockRef::from(stream).set_keepalive(true).map_err(lost)?;
-        let mut input = Input::new(socket, Instant::now() + LOGIN_TIME);
-        let login = match login::read_request(tls, &mut input, output)? {
-            Request::Login(login) => login,
-            Request::Cancel { session, key } => {
-                self.shared.cancel(session, &key);
-                return Ok(());
-            }
-        };
-        let instance = &self.shared.instance;
-        if tls.is_some() && !socket.is_encrypted() {
-            return Err(error!(INVALID_AUTHORIZATION, "this server accepts only connections with TLS")
-                .hint("Connect with sslmode=require."));
+    pub fn instance(&self) -> &Arc<Instance> {
+        &self.shared.instance
+    }
+
+    pub fn tls(&self) -> Option<&Tls> {
+        self.shared.options.tls.as_ref()
+    }
+
+    pub fn check_encrypted(&self, socket: &Socket) -> Result<()> {
+        if self.tls().is_some() && !socket.is_encrypted() {
+            bail!(INVALID_AUTHORIZATION, "this server accepts only connections with TLS");
         }
-        let judge = |is_right| self.shared.attempts.judge(client.ip(), &login.user, is_right, Instant::now());
-        login::authenticate(instance, &login.user, judge, &mut input, output)?;
-        let session =
-            Session::open(instance, Dialect::Postgres, &login.user, &login.database, &login.settings)?;
-        session.set_client(client);
-        let key = random_bytes::<32>()?[..login.key_bytes].to_vec();
-        output.message(b'K', |body| {
-            body.put_i32(session.id() as i32);
-            body.extend_from_slice(&key);
-        });
-        self.enroll(CancelTarget { id: session.id(), key, interrupt: session.interrupt().clone() })?;
+        Ok(())
+    }
+
+    /// Hears whether a password was right, and may refuse the login either way.
+    pub fn judge(&self, user: &str, is_right: bool) -> Result<()> {
+        self.shared.attempts.judge(self.client.ip(), user, is_right, Instant::now())
+    }
+
+    /// Counts a session, in place of any that the connection had. Whoever knows `key` may cancel its statements.
+    pub fn enroll(&self, session: &Session, key: Option<Vec<u8>>) -> Result<()> {
+        session.set_client(self.client);
         let (shared, number) = (Arc::downgrade(&self.shared), self.number);
         session.on_terminate(move || {
             if let Some(shared) = shared.upgrade()
@@ -239,15 +237,28 @@ impl Seat {
                 let _ = peer.stream.shutdown(Shutdown::Read);
             }
         });
-        Connection::new(session, output).run(&mut input)
-    }
-
-    fn enroll(&self, target: CancelTarget) -> Result<()> {
         let mut peers = self.shared.peers.lock();
-        if peers.values().filter(|peer| peer.session.is_some()).count() >= self.shared.options.max_sessions {
+        let others = peers.iter().filter(|(own, peer)| **own != number && peer.session.is_some());
+        if others.count() >= self.shared.options.max_sessions {
             return Err(too_many(self.shared.options.max_sessions));
         }
-        peers.entry(self.number).and_modify(|peer| peer.session = Some(target));
+        let target = CancelTarget { id: session.id(), key, interrupt: session.interrupt().clone() };
+        peers.entry(number).and_modify(|peer| peer.session = Some(target));
         self.shared.check_running()
+    }
+
+    pub fn cancel(&self, id: u32, key: &[u8]) {
+        let peers = self.shared.peers.lock();
+        let targets = peers.values().filter_map(|peer| peer.session.as_ref());
+        targets
+            .filter(|target| {
+                target.id == id && target.key.as_ref().is_some_and(|own| secrets_equal(own, key))
+            })
+            .for_each(|target| target.interrupt.cancel());
+    }
+
+    /// What to tell a client whose connection an error has ended.
+    pub fn parting(&self, error: Error) -> Error {
+        self.shared.check_running().err().unwrap_or(error)
     }
 }

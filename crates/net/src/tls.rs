@@ -33,7 +33,7 @@ impl Tls {
         let builder = builder.map_err(io::Error::other)?.with_no_client_auth();
         let mut config = builder.with_single_cert(chain, key).map_err(io::Error::other)?;
         config.alpn_protocols = vec![b"postgresql".to_vec()];
-        // Clients of this protocol do not resume sessions.
+        // Clients of databases do not resume sessions.
         config.send_tls13_tickets = 0;
         Ok(Self { config: Arc::new(config) })
     }

@@ -20,10 +20,14 @@ impl<'a> Socket<'a> {
         Self { tcp, tls: OnceCell::new() }
     }
 
-    pub fn start_tls(&self, tls: &Tls) -> io::Result<()> {
+    /// `early` is what has been read of the handshake already.
+    pub(crate) fn start_tls(&self, tls: &Tls, mut early: &[u8]) -> io::Result<()> {
         let connection = ServerConnection::new(tls.config.clone()).map_err(io::Error::other)?;
-        self.tls.get_or_init(|| Box::new(RefCell::new(connection)));
-        Ok(())
+        let mut connection = self.tls.get_or_init(|| Box::new(RefCell::new(connection))).borrow_mut();
+        while !early.is_empty() && connection.read_tls(&mut early)? > 0 {
+            connection.process_new_packets().map_err(io::Error::other)?;
+        }
+        send(&mut connection, self.tcp)
     }
 
     pub fn is_encrypted(&self) -> bool {
