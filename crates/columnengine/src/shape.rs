@@ -129,7 +129,7 @@ impl Shape {
 
     /// Fits every value of the type.
     pub fn of_type(ty: Type) -> Self {
-        let (form, bounds) = match (ty.repr(), ty) {
+        let (form, bounds) = match (ty.repr(), ty.plain()) {
             (Repr::Bool, _) => (Form::Bool, Bounds::new(0, 1)),
             (_, Type::Int2) => (Form::Int, Bounds::new(i16::MIN.into(), i16::MAX.into())),
             (_, Type::Int4 | Type::Date) => (Form::Int, Bounds::new(i32::MIN.into(), i32::MAX.into())),

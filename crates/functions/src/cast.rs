@@ -93,6 +93,8 @@ pub fn cast_volatility(from: Type, to: Type) -> Volatility {
 pub fn cast_is_noop(from: Type, to: Type) -> bool {
     match (from, to) {
         _ if from == to => true,
+        (_, Type::Mysql(_)) => false,
+        (Type::Mysql(own), _) => cast_is_noop(own.plain(), to),
         (Type::Int2, Type::Int4 | Type::Int8) | (Type::Int4, Type::Int8) | (Type::Float4, Type::Float8) => {
             true
         }
@@ -117,6 +119,7 @@ pub fn cast_is_noop(from: Type, to: Type) -> bool {
 pub fn cast(value: Value, from: Type, to: Type, explicit: bool, environment: &Environment) -> Result<Value> {
     let converted = match (&value, to) {
         (Value::Null, _) => return Ok(value),
+        (_, Type::Mysql(own)) => cast(value, from, own.plain().base(), explicit, environment)?,
         (&Value::Int(number), Type::Int2 | Type::Int4 | Type::Int8) if to != Type::Int4 || !from.is_oid() => {
             return narrow_integer(Some(number), to);
         }
@@ -124,7 +127,7 @@ pub fn cast(value: Value, from: Type, to: Type, explicit: bool, environment: &En
             Value::Decimal(Decimal::new(number.into(), if from == Type::Money { 2 } else { 0 }))
         }
         (Value::Decimal(_), Type::Numeric(_)) => value,
-        _ => convert(value, from, to, explicit, environment)?,
+        _ => convert(value, from.plain(), to, explicit, environment)?,
     };
     fit(converted, to, explicit)
 }

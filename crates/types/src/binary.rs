@@ -18,6 +18,7 @@ const NEGATIVE_INFINITY: u16 = 0xF000;
 pub fn parse(mut bytes: &[u8], ty: Type, style: &Style) -> Result<Value> {
     let input = &mut bytes;
     let value = match ty {
+        Type::Mysql(own) => return own.fit(parse(input, own.plain(), style)?),
         Type::Bool => Value::Bool(take(input)? != [0]),
         Type::Int2 => Value::Int(i16::from_be_bytes(take(input)?).into()),
         Type::Int4 => Value::Int(i32::from_be_bytes(take(input)?).into()),
@@ -82,6 +83,7 @@ pub fn parse(mut bytes: &[u8], ty: Type, style: &Style) -> Result<Value> {
 
 /// Appends a value's bytes. NULL has none.
 pub fn format(value: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
+    let ty = ty.plain();
     match value {
         Value::Null => {}
         &Value::Bool(truth) => out.push(truth.into()),

@@ -30,7 +30,7 @@ pub struct CollationDefinition {
     collator: Compiled,
 }
 
-/// All but `Icu` sort by code point, and differ in how they change case.
+/// All but `Icu` and `Mysql` sort by code point, and differ in how they change case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CollationRules {
     Ascii,
@@ -38,6 +38,8 @@ pub enum CollationRules {
     Simple,
     Full,
     Icu,
+    /// See [`Collation::as_mysql`].
+    Mysql,
 }
 
 /// Made on first use, and no part of a definition's identity.
@@ -80,11 +82,12 @@ static BUILT_IN: LazyLock<Vec<(String, CollationDefinition)>> = LazyLock::new(||
     let all = fixed.into_iter().map(|(name, id, rules, locale)| (name.to_owned(), id, rules, locale));
     all.chain(locales)
         .map(|(name, id, rules, locale)| (name, CollationDefinition::of(id, rules, locale)))
+        .chain(crate::mysql::MysqlCollation::definitions())
         .collect()
 });
 
 impl CollationDefinition {
-    fn of(id: u64, rules: CollationRules, locale: &str) -> Self {
+    pub(crate) fn of(id: u64, rules: CollationRules, locale: &str) -> Self {
         Self { id, rules, locale: locale.to_owned(), is_deterministic: true, collator: Compiled::default() }
     }
 
@@ -211,7 +214,7 @@ impl Collation {
     /// Whether it sorts otherwise than by code point.
     #[inline]
     pub fn is_linguistic(self) -> bool {
-        self != Self::DEFAULT && self.get().rules == CollationRules::Icu
+        self != Self::DEFAULT && (self.get().rules == CollationRules::Icu || !self.get().is_deterministic)
     }
 
     pub fn is_deterministic(self) -> bool {
@@ -240,6 +243,9 @@ impl Collation {
     }
 
     pub fn text_key(self, text: &str) -> Vec<u8> {
+        if let Some(own) = self.as_mysql() {
+            return own.key(text);
+        }
         let definition = self.get();
         let collator = definition.collator.0.get_or_init(|| {
             language_tag(&definition.locale)

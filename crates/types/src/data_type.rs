@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Definition, DefinitionHandle, Qualifier, TypeHandle, quote_identifier};
+use crate::{Definition, DefinitionHandle, MysqlType, Qualifier, TypeHandle, quote_identifier};
 
 /// The `(precision, scale)` of a declared `numeric`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -83,6 +83,7 @@ pub enum Type {
     Enum(DefinitionHandle),
     /// A composite type, a table's row type, or a `record` whose fields are known.
     Record(DefinitionHandle),
+    Mysql(MysqlType),
     /// These three stand in signatures, for the types that a call gives them.
     AnyElement,
     AnyArray,
@@ -150,6 +151,7 @@ impl Type {
             Self::Bit(_) | Self::Varbit(_) => Repr::Text,
             Self::MacAddr | Self::MacAddr8 | Self::Point => Repr::Bytes,
             Self::Multirange(_) => Repr::Nested,
+            Self::Mysql(own) => own.plain().repr(),
         }
     }
 
@@ -167,6 +169,7 @@ impl Type {
             Self::Varbit(_) => Self::VARBIT,
             Self::Timestamp(_) => Self::TIMESTAMP,
             Self::TimestampTz(_) => Self::TIMESTAMPTZ,
+            Self::Mysql(own) => own.plain().base(),
             Self::Array(element) if element.get().modifier() >= 0 => element.get().base().array(),
             other => other,
         }
@@ -179,15 +182,15 @@ impl Type {
     }
 
     pub fn is_integer(self) -> bool {
-        matches!(self, Self::Int2 | Self::Int4 | Self::Int8)
+        matches!(self.plain(), Self::Int2 | Self::Int4 | Self::Int8)
     }
 
     pub fn is_number(self) -> bool {
-        self.is_integer() || matches!(self, Self::Float4 | Self::Float8 | Self::Numeric(_))
+        self.is_integer() || matches!(self.plain(), Self::Float4 | Self::Float8 | Self::Numeric(_))
     }
 
     pub fn is_string(self) -> bool {
-        matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name)
+        matches!(self.plain(), Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name)
     }
 
     /// Whether COLLATE applies to it.
@@ -211,7 +214,7 @@ impl Type {
     /// The array of this type. That of an array is itself.
     #[must_use]
     pub fn array(self) -> Self {
-        if matches!(self, Self::Array(_)) { self } else { Self::Array(TypeHandle::new(self)) }
+        if matches!(self, Self::Array(_)) { self } else { Self::Array(TypeHandle::new(self.plain())) }
     }
 
     pub fn element(self) -> Option<Self> {
@@ -246,6 +249,9 @@ impl Type {
     }
 
     pub fn labels(self) -> &'static [(i64, String)] {
+        if let Self::Mysql(MysqlType::Enum(handle) | MysqlType::Set(handle)) = self {
+            return &handle.get().labels;
+        }
         self.definition().map_or(&[], |definition| &definition.labels)
     }
 
@@ -288,6 +294,7 @@ impl fmt::Display for Type {
             Self::SingleChar => f.write_str("\"char\""),
             Self::Array(element) => write!(f, "{}[]", element.get()),
             Self::Enum(handle) | Self::Record(handle) => f.write_str(&quote_identifier(&handle.get().name)),
+            Self::Mysql(own) => own.plain().fmt(f),
             other => f.write_str(other.internal_name()),
         }
     }

@@ -40,6 +40,7 @@ pub fn fit(value: Value, ty: Type, explicit: bool) -> Result<Value> {
         (Type::Bit(Some(_)) | Type::Varbit(Some(_)), Value::Text(_)) => {
             crate::bits::fit(value, ty, explicit)?
         }
+        (Type::Mysql(own), _) => own.fit(value)?,
         _ => value,
     })
 }

@@ -40,7 +40,7 @@ pub enum Storage {
 
 impl Storage {
     pub fn of(ty: Type) -> Self {
-        match ty {
+        match ty.plain() {
             Type::Bool => Self::Bool,
             Type::Int2 => Self::Int16,
             Type::Int4 | Type::Date => Self::Int32,

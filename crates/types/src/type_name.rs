@@ -167,6 +167,7 @@ impl Type {
             Self::Bit(Some(length)) | Self::Varbit(Some(length)) => length as i32,
             Self::Interval(qualifier) => qualifier.modifier(),
             Self::Array(element) => element.get().modifier(),
+            Self::Mysql(own) => own.plain().modifier(),
             _ => -1,
         }
     }

@@ -84,7 +84,7 @@ pub(super) fn common_type(exprs: &[&Expr], construct: &str) -> Result<Type> {
 }
 
 pub fn resolve_type(name: &ast::TypeName) -> Result<Type> {
-    let ty = Type::from_name(&name.name, &name.modifiers);
+    let ty = name.mysql.ty.map_or_else(|| Type::from_name(&name.name, &name.modifiers), Ok);
     ty.and_then(|ty| if name.is_array { super::array::array_of(ty) } else { Ok(ty) })
         .map_err(|error| error.at(name.offset))
 }

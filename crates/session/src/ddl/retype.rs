@@ -79,6 +79,7 @@ impl State {
         if column.identity.is_some() {
             for sequence in self.owned_sequences(table.id, Some(position)) {
                 let name = ast::TypeName {
+                    mysql: Default::default(),
                     is_array: false,
                     name: super::sequence::type_name(ty)?.to_owned(),
                     modifiers: Vec::new(),

@@ -9,7 +9,7 @@ use super::types::collation_of;
 
 pub(super) fn provider_of(definition: &CollationDefinition) -> &'static str {
     match definition.rules {
-        CollationRules::Icu => "i",
+        CollationRules::Icu | CollationRules::Mysql => "i",
         CollationRules::Full => "b",
         _ => "c",
     }

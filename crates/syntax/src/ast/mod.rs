@@ -58,6 +58,24 @@ pub struct TypeName {
     pub modifiers: Vec<i32>,
     pub is_array: bool,
     pub offset: usize,
+    pub mysql: MysqlTypeName,
+}
+
+/// MySQL has no types of the user's, so its parser settles the type.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct MysqlTypeName {
+    pub ty: Option<twill_types::Type>,
+    /// The default collation of the character set, if one was given.
+    pub charset: Option<twill_types::Collation>,
+    /// BINARY asks for the character set's `_bin` collation.
+    pub is_binary: bool,
+}
+
+impl MysqlTypeName {
+    /// What the type itself says of its collation.
+    pub fn collation(self) -> Option<twill_types::Collation> {
+        if self.is_binary { Some(self.charset.unwrap_or_default().mysql_bin()) } else { self.charset }
+    }
 }
 
 /// One entry of an option list, such as `WITH (fillfactor = 100)` or `EXPLAIN (ANALYZE, COSTS off)`.

@@ -158,6 +158,7 @@ impl Parser<'_> {
         self.advance();
         let modifiers = vec![self.parenthesized(Self::modifier)?];
         let type_name = TypeName {
+            mysql: Default::default(),
             name: name
                 .strip_prefix("current_")
                 .map_or_else(|| name.replace("local", ""), |name| format!("{name}tz")),

@@ -36,6 +36,9 @@ const SPELLINGS: [(&str, &str); 23] = [
 impl Parser<'_> {
     /// Here `char` and `bit` alone have a length of 1, which they do not in a literal.
     pub fn type_name(&mut self) -> Result<TypeName> {
+        if self.dialect.is_mysql() {
+            return self.mysql_column_type();
+        }
         let is_internal =
             matches!(self.peek(), "bpchar" | "\"bpchar\"" | "\"bit\"" | "pg_catalog" | "\"pg_catalog\"");
         self.refuse(&["setof"])?;
@@ -84,7 +87,7 @@ impl Parser<'_> {
             }
             _ => {}
         }
-        Ok(TypeName { name, modifiers, is_array: false, offset })
+        Ok(TypeName { name, modifiers, offset, ..TypeName::default() })
     }
 
     pub(super) fn modifier(&mut self) -> Result<i32> {

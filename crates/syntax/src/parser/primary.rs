@@ -34,14 +34,12 @@ impl Parser<'_> {
                 literal::number(self.advance()).map_err(|error| error.at(offset))?.into_owned(),
             ),
             Kind::String if self.peek().starts_with('n') => {
-                let type_name =
-                    TypeName { name: "bpchar".into(), modifiers: Vec::new(), is_array: false, offset };
+                let type_name = TypeName { name: "bpchar".into(), offset, ..TypeName::default() };
                 ExprKind::Cast(Box::new(self.string_expr()?), type_name)
             }
             Kind::String if self.peek().starts_with(['b', 'x']) => {
                 let digits = ExprKind::String(literal::string(self.advance(), self.dialect)?.into_owned());
-                let type_name =
-                    TypeName { name: "bit".into(), modifiers: Vec::new(), is_array: false, offset };
+                let type_name = TypeName { name: "bit".into(), offset, ..TypeName::default() };
                 ExprKind::Cast(Box::new(Expr { kind: digits, offset }), type_name)
             }
             Kind::String => ExprKind::String(self.string()?),

@@ -6,6 +6,7 @@ mod list;
 mod number;
 pub mod unicode;
 
+pub use crate::mysql::format_mysql;
 pub use bytes::{parse_escaped, parse_hex, write_escaped, write_hex};
 pub use identifier::{single_char, single_char_byte};
 pub use list::parse_array;
@@ -52,6 +53,7 @@ pub fn parse_at(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) -> R
 fn parse_uncommon(text: &str, ty: Type, style: &Style, now: &dyn Fn() -> i64) -> Result<Value> {
     let part = |text: &str, ty| parse_at(text, ty, style, now);
     Ok(match ty {
+        Type::Mysql(own) => own.fit(part(text, own.plain())?)?,
         Type::Jsonb => Value::Jsonb(json::canonical(text)?.into()),
         Type::Json => json::check(text).map(|()| Value::text(text))?,
         Type::JsonPath => Value::text(crate::json_path::canonical(text)?),
@@ -114,7 +116,9 @@ pub fn format(value: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
             }
         }
         Value::Decimal(number) => number.write(out),
-        &Value::Float(number) => number::write_float(number, ty, style.formats.dropped_float_digits, out),
+        &Value::Float(number) => {
+            number::write_float(number, ty.plain(), style.formats.dropped_float_digits, out)
+        }
         &Value::Bool(truth) => out.push(if truth { b't' } else { b'f' }),
         Value::List(_) if let Type::Range(kind) = ty => crate::range::write(value, kind, style, out),
         Value::Bytes(_) if matches!(ty, Type::Inet | Type::Cidr) => {

@@ -65,7 +65,7 @@ impl Parser<'_> {
         }
         self.refuse(&["at time zone"])?;
         self.expect(if name == "cast" { "as" } else { "," })?;
-        Ok(ExprKind::Cast(Box::new(value), self.type_name()?))
+        Ok(ExprKind::Cast(Box::new(value), self.mysql_cast_type()?))
     }
 
     /// Some forms go by another name: `TRIM(LEADING a FROM b)` is `ltrim(b, a)`.

@@ -1,6 +1,7 @@
 //! The rules in which MySQL's grammar departs from PostgreSQL's. They build the same tree.
 
 mod call;
+mod data_type;
 mod expr;
 mod load;
 mod query;
