@@ -114,13 +114,8 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
             let place = id.and_then(|id| values[1].as_list().items.binary_search(&id).ok());
             Ok(place.map_or(Value::Null, |place| values[2].as_list().items[place].clone()))
         }),
-        // A variable's name, and the type that it had when the statement was bound.
-        ("VARIABLE", true, Volatility::Hosted, |values, context| {
-            match (context.host()?.session_value(values[0].as_str())?, Type::from_value(&values[1])) {
-                ((value, ty), bound) if ty == bound => Ok(value),
-                ((value, ty), bound) => crate::cast(value, ty, bound, true, context.environment),
-            }
-        }),
+        ("VARIABLE", true, Volatility::Hosted, variable),
+        ("CHANGING VARIABLE", true, Volatility::Volatile, variable),
         ("SET VARIABLE", false, Volatility::Volatile, |values, context| {
             context.host()?.set_session_value(
                 values[0].as_str(),
@@ -300,3 +295,11 @@ fn in_step(mut values: &[Value], context: Context) -> Result<Values> {
 
 pub static JSON_TABLE: LazyLock<TableFunction> =
     LazyLock::new(|| TableFunction { signature: signature("JSON_TABLE"), body: standard::table });
+
+/// Takes a variable's name, and the type that it had when the statement was bound.
+fn variable(values: &[Value], context: Context) -> Result<Value> {
+    match (context.host()?.session_value(values[0].as_str())?, Type::from_value(&values[1])) {
+        ((value, ty), bound) if ty == bound => Ok(value),
+        ((value, ty), bound) => crate::cast(value, ty, bound, true, context.environment),
+    }
+}

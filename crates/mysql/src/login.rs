@@ -127,29 +127,22 @@ impl Door<'_> {
 
     /// An unknown user goes through the same steps as a wrong password, and gets the same error.
     fn check_password(self, user: &str, nonce: &Nonce, scramble: &[u8], packets: &mut Packets) -> Result<()> {
-        let has_password = !matches!(scramble, [] | [0]);
+        if matches!(scramble, [] | [0]) {
+            return Err(self.denied(user, "NO"));
+        }
         let verifier = self.seat.instance().verifier(user);
         let cached =
             verifier.as_ref().and_then(|own| self.passwords.check_scramble(user, own, nonce, scramble));
-        // The next message tells whether the scramble was right, so the guess counts even if the client leaves.
-        if let Some(is_right) = cached.or((!has_password).then_some(false)) {
-            self.seat.judge(user, is_right)?;
-        }
-        if cached == Some(true) {
+        if cached.is_some_and(|is_right| self.seat.passes_shortcut(user, is_right)) {
+            self.seat.judge(user, true)?;
             packets.write(|body| body.extend([MORE, WAS_CACHED]));
             return Ok(());
-        }
-        if !has_password {
-            return Err(self.denied(user, "NO"));
         }
         let sent = self.read_password(nonce, packets)?;
         let password = sent.strip_suffix(&[0]).filter(|own| own.len() <= MAX_PASSWORD_BYTES);
         let password = password.and_then(|own| str::from_utf8(own).ok()).unwrap_or_default();
         let is_right = is_password(user, verifier.as_deref(), password)? && !password.is_empty();
-        // A client that sends another password than it scrambled is making a second guess.
-        if is_right || cached.is_none() || !Passwords::is_scramble_of(password, nonce, scramble) {
-            self.seat.judge(user, is_right)?;
-        }
+        self.seat.judge(user, is_right)?;
         let verifier = verifier.filter(|_| is_right).ok_or_else(|| self.denied(user, "YES"))?;
         self.passwords.remember(user, verifier, password);
         Ok(())

@@ -25,6 +25,7 @@ pub struct Passwords {
 
 struct Known {
     verifier: String,
+    /// SHA-256 of the SHA-256 of the password.
     digest: [u8; 32],
 }
 
@@ -32,28 +33,17 @@ fn xor(bytes: &[u8], mask: &[u8]) -> Vec<u8> {
     bytes.iter().zip(mask.iter().cycle()).map(|(byte, mask)| byte ^ mask).collect()
 }
 
-fn digest_of(password: &str) -> [u8; 32] {
-    Sha256::digest(Sha256::digest(password)).into()
-}
-
-fn fits(digest: [u8; 32], nonce: &[u8], scramble: &[u8]) -> bool {
-    let mask = Sha256::new().chain_update(digest).chain_update(nonce).finalize();
-    secrets_equal(&Sha256::digest(xor(scramble, &mask)), &digest)
-}
-
 impl Passwords {
     /// Whether a client's answer to a nonce is right, if that can be told without the password.
     pub fn check_scramble(&self, user: &str, verifier: &str, nonce: &[u8], scramble: &[u8]) -> Option<bool> {
         let digest = self.known.read().get(user).filter(|known| known.verifier == verifier)?.digest;
-        Some(fits(digest, nonce, scramble))
-    }
-
-    pub fn is_scramble_of(password: &str, nonce: &[u8], scramble: &[u8]) -> bool {
-        fits(digest_of(password), nonce, scramble)
+        let mask = Sha256::new().chain_update(digest).chain_update(nonce).finalize();
+        Some(secrets_equal(&Sha256::digest(xor(scramble, &mask)), &digest))
     }
 
     pub fn remember(&self, user: &str, verifier: String, password: &str) {
-        self.known.write().insert(user.to_owned(), Known { verifier, digest: digest_of(password) });
+        let digest = Sha256::digest(Sha256::digest(password)).into();
+        self.known.write().insert(user.to_owned(), Known { verifier, digest });
     }
 
     fn key(&self) -> Result<&PrivateKey> {

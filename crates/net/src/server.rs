@@ -47,6 +47,7 @@ pub struct Server {
 struct Shared {
     options: Options,
     attempts: Attempts,
+    shortcuts: Attempts,
     instance: Arc<Instance>,
     peers: Mutex<HashMap<u64, Peer>>,
     peer_left: Condvar,
@@ -89,6 +90,7 @@ impl Server {
         let shared = Arc::new(Shared {
             options,
             attempts: Attempts::default(),
+            shortcuts: Attempts::default(),
             instance,
             peers: Mutex::default(),
             peer_left: Condvar::new(),
@@ -224,6 +226,12 @@ impl Seat {
     /// Hears whether a password was right, and may refuse the login either way.
     pub fn judge(&self, user: &str, is_right: bool) -> Result<()> {
         self.shared.attempts.judge(self.client.ip(), user, is_right, Instant::now())
+    }
+
+    /// The same for a quick check, after which the client may try the full one. Too many wrong answers close only
+    /// the shortcut, so that it gives no free guesses and locks nobody out.
+    pub fn passes_shortcut(&self, user: &str, is_right: bool) -> bool {
+        self.shared.shortcuts.judge(self.client.ip(), user, is_right, Instant::now()).is_ok() && is_right
     }
 
     /// Counts a session, in place of any that the connection had. Whoever knows `key` may cancel its statements.

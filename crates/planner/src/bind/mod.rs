@@ -123,6 +123,8 @@ struct Session<'a> {
     unread_literals: Vec<(usize, String)>,
     parameters: Vec<Type>,
     lifted: Vec<usize>,
+    /// The variables that `:=` has given a number so far. One with no value yet is read as that type.
+    assigned_variables: Vec<(String, Type)>,
     relations: Vec<(ObjectId, bool)>,
     /// What the names of the text at hand mean. Stored text comes with them; other text collects them.
     bindings: Vec<Binding>,
@@ -221,6 +223,7 @@ impl<'a> Session<'a> {
             unread_literals: Vec::new(),
             parameters: if let Parameters::Declared(types) = mode { types.to_vec() } else { Vec::new() },
             lifted: Vec::new(),
+            assigned_variables: Vec::new(),
             relations: Vec::new(),
             bindings: Vec::new(),
             stored_depth: 0,

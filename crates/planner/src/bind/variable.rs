@@ -33,6 +33,7 @@ impl Session<'_> {
             ("@" | "@@", [ast::Expr { kind: Ast::String(name), .. }], _) => {
                 (format!("{function}{name}"), None)
             }
+            ("@ changing", [ast::Expr { kind: Ast::String(name), .. }], _) => (format!("@{name}"), None),
             (":=", [ast::Expr { kind: Ast::String(name), .. }, value], _) => {
                 (format!("@{name}"), Some(value))
             }
@@ -53,12 +54,18 @@ impl Session<'_> {
         let key = Expr::constant(Value::text(&name), Type::Text);
         let Some(value) = value else {
             let host = self.binder.host.ok_or_else(|| Error::unsupported(format_args!("{name} here")))?;
-            let (_, ty) = host.session_value(&name)?;
-            return Ok(Some(internal("VARIABLE", vec![key, type_constant(ty)], ty)));
+            let (now, ty) = host.session_value(&name)?;
+            let assigned = self.assigned_variables.iter().find(|(own, _)| *own == name && now.is_null());
+            let ty = assigned.map_or(ty, |(_, ty)| *ty);
+            let reader = if function == "@ changing" { "CHANGING VARIABLE" } else { "VARIABLE" };
+            return Ok(Some(internal(reader, vec![key, type_constant(ty)], ty)));
         };
         let value = self.expr(value)?;
         let value = if function == ":=" { self.typed(value) } else { self.convert(value, Type::Int8, true) }?;
         let ty = value.ty;
+        if ty.is_number() {
+            self.assigned_variables.push((name, if ty.is_integer() { Type::Int8 } else { ty.base() }));
+        }
         Ok(Some(internal("SET VARIABLE", vec![key, type_constant(ty), value], ty)))
     }
 }

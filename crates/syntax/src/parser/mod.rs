@@ -54,6 +54,8 @@ pub struct Parser<'a> {
     /// Whether the next SELECT is the one that may have INTO, and the table that it named, temporary or unlogged.
     accepts_into: bool,
     into: Option<(ObjectName, bool, bool)>,
+    /// Those of MySQL's variables that `:=` assigns somewhere in the text.
+    assigned_variables: std::collections::HashSet<&'a str>,
     /// In MySQL, INTO names variables.
     filled_variables: Vec<String>,
     /// From the first WITH RECURSIVE on, the names without a schema that rows are read from.
@@ -76,6 +78,11 @@ impl<'a> Parser<'a> {
                 .iter()
                 .filter(|token| token.kind == Kind::Param)
                 .map(|token| token.start)
+                .collect(),
+            assigned_variables: tokens
+                .windows(2)
+                .filter(|pair| pair[0].kind == Kind::Variable && &sql[pair[1].start..pair[1].end] == ":=")
+                .map(|pair| lower[pair[0].start + 1..pair[0].end].trim_matches(['\'', '"', '`']))
                 .collect(),
             tokens,
             index: 0,

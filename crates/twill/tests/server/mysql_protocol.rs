@@ -152,7 +152,7 @@ fn messages_span_packets_up_to_a_limit() {
         let text = "x".repeat(length);
         assert!(connection.answer(&format!("SELECT '{text}' AS a")) == text, "{length}");
     }
-    connection.command(3, b"SELECT _binary'\xFF\\0\\'', 'a\0b'").unwrap();
+    connection.command(3, b"SELECT '\xFF\\0\\'', 'a\0b'").unwrap();
     connection.read().and_then(|_| connection.read_list()).unwrap();
     assert_eq!(connection.read_list().unwrap().0, [b"\x03\xFF\0'\x03a\0b"]);
 

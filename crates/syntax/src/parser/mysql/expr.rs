@@ -5,6 +5,7 @@
 //! | Written | Call |
 //! | --- | --- |
 //! | `@a`, `@@session.a`, `@a := x` | `@('a')`, `@@('session.a')`, `:=('a', x)`, with the name in lower case |
+//! | `@a` in a text that also has `@a :=` | `@ changing('a')` |
 //! | `x + INTERVAL n DAY` | `date_add(x, n, 'day')`, and likewise `date_sub` |
 //! | `x REGEXP y`, `x MEMBER OF (y)` | `regexp_like(x, y)`, `member of(x, y)` |
 //! | `BINARY x`, `_binary 'x'` | `binary(x)` |
@@ -267,6 +268,9 @@ impl Parser<'_> {
                 let (sigil, name) = self.variable()?;
                 match sigil == "@" && self.eat(":=") {
                     true => call(":=", vec![constant(&name, offset), self.mysql_expr()?], offset),
+                    false if sigil == "@" && self.assigned_variables.contains(name.as_str()) => {
+                        call("@ changing", vec![constant(&name, offset)], offset)
+                    }
                     false => call(sigil, vec![constant(&name, offset)], offset),
                 }
             }
