@@ -145,14 +145,6 @@ pub fn format(value: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
     }
 }
 
-pub fn format_mysql(value: &Value, ty: Type, style: &Style, out: &mut Vec<u8>) {
-    match value {
-        Value::Bool(truth) => out.push(b'0' + u8::from(*truth)),
-        Value::Bytes(bytes) if ty == Type::Bytea => out.extend_from_slice(bytes),
-        _ => format(value, ty, style, out),
-    }
-}
-
 pub fn to_string(value: &Value, ty: Type, style: &Style) -> String {
     let mut out = Vec::new();
     format(value, ty, style, &mut out);
