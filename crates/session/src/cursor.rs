@@ -30,7 +30,7 @@ pub(crate) struct Cursor {
     pub is_binary: bool,
     /// As [`twill_planner::Bound::cursor_keys`]. Those values follow its columns in each row.
     keys: Vec<(ObjectId, usize)>,
-    scroll: Option<bool>,
+    pub scroll: Option<bool>,
     rows: RefCell<Rows>,
 }
 

@@ -20,6 +20,7 @@ mod json_view;
 pub mod key;
 mod keyword;
 mod list;
+pub mod lookup3;
 mod mac_address;
 mod money;
 pub mod mysql;

@@ -14,6 +14,7 @@ pub fn functions() -> Vec<Function> {
         "has_sequence_privilege"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("sequence", all, context)?;
         "has_schema_privilege"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("schema", all, context)?;
         "has_database_privilege"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("database", all, context)?;
+        "has_type_privilege"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("type", all, context)?;
         "pg_has_role"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("role", all, context)?;
         "row_security_active"(all: Rest<Printed>) [Hosted context] -> Option<bool> = ask("row security", all, context)?;
         "pg_cancel_backend"(id: i32) [Volatile context] -> bool = context.host()?.signal(id, false)?;

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use base64::prelude::BASE64_STANDARD;
 use crc::Crc;
 use md5::{Digest, Md5};
-use twill_types::{Encoding, Error, Result, Type, bail, check_size, error, text};
+use twill_types::{Encoding, Error, Result, Type, bail, check_size, error, lookup3, text};
 
 use super::string::{overlay_end, substring_range};
 use crate::Function;
@@ -21,6 +21,8 @@ pub fn functions() -> Vec<Function> {
     define! {
         "||"(a: &[u8], b: &[u8]) -> Vec<u8> = join(&[a, b])?;
         "length" | "octet_length"(bytes: &[u8]) -> i32 = bytes.len() as i32;
+        "hashtext"(text: &str) -> i32 = lookup3::hash(text.as_bytes(), 0) as i32;
+        "hashtextextended"(text: &str, seed: i64) -> i64 = lookup3::hash(text.as_bytes(), seed.cast_unsigned()).cast_signed();
         "bit_length"(bytes: &[u8]) -> i32 = bit_length(bytes)?;
         "bit_count"(bytes: &[u8]) -> i64 = bytes.iter().map(|byte| i64::from(byte.count_ones())).sum();
         "substring" | "substr"(bytes: &[u8], start: i32) -> &[u8] = substring(bytes, start, None)?;

@@ -11,7 +11,7 @@ use super::respell::MentionKind;
 use crate::collation::{Derivation, call_under, sort_key};
 
 /// They look for a part of a text or an array by its bytes.
-const SEARCHES: [&str; 21] = [
+const SEARCHES: [&str; 23] = [
     "~",
     "~*",
     "!~",
@@ -33,6 +33,8 @@ const SEARCHES: [&str; 21] = [
     "array_positions",
     "array_remove",
     "array_replace",
+    "hashtext",
+    "hashtextextended",
 ];
 
 /// What a comparison must tell.

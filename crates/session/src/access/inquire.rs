@@ -1,7 +1,8 @@
 //! The `has_*_privilege` functions and their kin.
 
 use twill_catalog::{Actor, Object, ObjectId, Privileges, Role, Securable};
-use twill_types::{Result, Value, bail, error};
+use twill_functions::Host;
+use twill_types::{Reg, Result, Value, bail, error};
 
 use super::no_role;
 use crate::session::State;
@@ -77,6 +78,7 @@ impl State {
             "database" => Securable::Database,
             "schema" => Securable::Schema,
             "sequence" => Securable::Sequence,
+            "type" => Securable::Type,
             "column" | "any column" => Securable::Column,
             _ => Securable::Table,
         };
@@ -91,6 +93,12 @@ impl State {
         // What the system computes is for everyone to read, and for no one else to change.
         let of_system =
             Some(actor.is_superuser() || wanted[0].intersects(Privileges::SELECT | Privileges::USAGE));
+        let target = match target {
+            Value::Text(name) if kind == Securable::Type => {
+                &Value::Int(self.object_id(Reg::Type, name.trim_end_matches("[]"))?)
+            }
+            other => other,
+        };
         let object = match (target, kind) {
             (Value::Text(name), Securable::Database) => self.database_named(name)?,
             (Value::Text(name), Securable::Schema)

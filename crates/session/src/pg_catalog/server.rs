@@ -137,6 +137,15 @@ impl Scope<'_> {
                     result_types: own.columns().map(|columns| types(&mut columns.iter().map(|column| column.ty))),
                 })
             }
+            "pg_cursors" => {
+                let cursors = self.state.cursors.borrow();
+                rows!(out, (name, own) in cursors.iter() => {
+                    name: name,
+                    is_holdable: own.hold,
+                    is_binary: own.is_binary,
+                    is_scrollable: own.scroll != Some(false),
+                })
+            }
             "pg_am" => {
                 let methods = IndexMethod::ALL.into_iter().map(|(_, name, id)| (id, name, "i"));
                 rows!(out, (id, name, kind) in methods.chain([(2, "heap", "t")]) => { oid: id, amname: name, amtype: kind })
