@@ -126,5 +126,6 @@ fn held_ids(object: &Object) -> impl Iterator<Item = ObjectId> {
     let constraints = object.as_domain().into_iter().flat_map(|domain| {
         domain.checks.iter().map(|check| check.id).chain(domain.not_null.as_ref().map(|(id, _)| *id))
     });
-    object.indexes().map(|index| index.id).chain(blocks).chain(statistics).chain(constraints)
+    let array = object.as_type().map(|own| own.ty.array_oid().into());
+    object.indexes().map(|index| index.id).chain(blocks).chain(statistics).chain(constraints).chain(array)
 }

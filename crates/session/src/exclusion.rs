@@ -8,7 +8,7 @@
 
 use std::rc::Rc;
 
-use twill_catalog::{Index, Table, Timing};
+use twill_catalog::{Index, Table};
 use twill_executor::TableWriter;
 use twill_planner::Purpose;
 use twill_types::{Error, Result, Type, Value, error, quote_identifier};
@@ -68,10 +68,7 @@ impl State {
             let tests: Vec<_> = tests.chain(predicate.iter().map(|own| format!("({own})"))).collect();
             format!("FROM {} WHERE {}", self.own_rows_text(table), tests.join(" AND "))
         };
-        // A deferred constraint may be broken by rows that are no longer each other's neighbours.
-        let is_disjoint = index.timing == Timing::NotDeferrable
-            && operators[equal_count..] == ["&&"]
-            && matches!(types[equal_count], Type::Range(_));
+        let is_disjoint = operators[equal_count..] == ["&&"] && matches!(types[equal_count], Type::Range(_));
         let neighbours = is_disjoint.then(|| {
             [("<=", "DESC LIMIT 2"), (">", "LIMIT 1")].map(|(side, reach)| {
                 let (range, rows) =
@@ -102,9 +99,16 @@ impl State {
     }
 
     /// The keys of another row that conflicts. `is_stored` says that a row with these has been written.
-    fn find_rival(&self, queries: &Queries, values: &[Value], is_stored: bool) -> Result<Option<Vec<Value>>> {
+    /// A deferred constraint may be broken by rows that are no longer each other's neighbours.
+    fn find_rival(
+        &self,
+        queries: &Queries,
+        values: &[Value],
+        is_stored: bool,
+        is_deferred: bool,
+    ) -> Result<Option<Vec<Value>>> {
         let run = |sql: &str| self.latest_rows(sql, &queries.types, values);
-        if let Some([before, after]) = &queries.neighbours {
+        if let Some([before, after]) = queries.neighbours.as_ref().filter(|_| !is_deferred) {
             let overlapping =
                 [run(before)?, run(after)?].concat().iter().filter(|row| row[0].is_true()).count();
             if overlapping <= usize::from(is_stored) {
@@ -127,9 +131,10 @@ impl State {
         index: &Index,
         values: &[Value],
         message: &str,
+        is_deferred: bool,
     ) -> Result<Option<Error>> {
         let queries = self.exclusion_queries(table, index)?;
-        let Some(rival) = self.find_rival(&queries, values, true)? else { return Ok(None) };
+        let Some(rival) = self.find_rival(&queries, values, true, is_deferred)? else { return Ok(None) };
         let describe = |values: &[Value]| {
             let shown = |place: usize| {
                 twill_executor::show(&values[place], queries.types[place], &self.environment())
@@ -170,7 +175,9 @@ impl State {
     }
 
     pub fn recheck_exclusion(&self, table: &Table, index: &Index, values: &[Value]) -> Result<()> {
-        self.conflict(table, index, values, "conflicting key value violates")?.map_or(Ok(()), Err)
+        let is_deferred = self.is_deferred(table.id, &index.name, index.timing);
+        self.conflict(table, index, values, "conflicting key value violates", is_deferred)?
+            .map_or(Ok(()), Err)
     }
 
     /// For ON CONFLICT, of a row that has not been written.
@@ -178,7 +185,8 @@ impl State {
         let Some(values) = self.excluded_values(table, index, row)? else { return Ok(false) };
         let queries = self.exclusion_queries(table, index)?;
         self.await_turn(index, &queries, &values)?;
-        Ok(self.find_rival(&queries, &values, false)?.is_some())
+        let is_deferred = self.is_deferred(table.id, &index.name, index.timing);
+        Ok(self.find_rival(&queries, &values, false, is_deferred)?.is_some())
     }
 
     /// Checks a constraint against the rows that are already there. Writers are held off.
@@ -188,7 +196,7 @@ impl State {
             statement.scan_all(partition, &mut |_, row| {
                 self.handle.interrupt.check()?;
                 let Some(values) = self.excluded_values(table, index, row)? else { return Ok(()) };
-                self.conflict(table, index, &values, "could not create")?.map_or(Ok(()), Err)
+                self.conflict(table, index, &values, "could not create", false)?.map_or(Ok(()), Err)
             })
         })
     }

@@ -15,6 +15,8 @@ use crate::statistics::{ColumnStatistics, StatisticsSource, TableStatistics};
 const UNKNOWN_EQUALITY: f64 = 0.01;
 const UNKNOWN_CONDITION: f64 = 0.3;
 const UNKNOWN_RANGE: f64 = 0.02;
+/// The rows that a search is taken to find where nothing is known of its value.
+pub(super) const UNKNOWN_SEARCH: f64 = 0.005;
 /// A table that is empty now will not stay so, and its plans should not suit only that.
 const MIN_TABLE_ROWS: f64 = 10.0;
 /// Of a system view's column that is not a key, such as a kind, a schema or a type.
@@ -261,6 +263,11 @@ impl<'a> Estimator<'a> {
                     known.reduce(f64::max).map_or(UNKNOWN_EQUALITY, f64::recip)
                 }
                 ExprKind::Compare(CompareOp::Ne, _) => 1.0 - UNKNOWN_EQUALITY,
+                ExprKind::Call(function, _)
+                    if matches!(function.signature.name, "@>" | "<@" | "&&" | "?") =>
+                {
+                    UNKNOWN_SEARCH
+                }
                 _ => UNKNOWN_CONDITION,
             }),
         };

@@ -5,10 +5,7 @@ use twill_plan::{CompareOp, Expr, ExprKind, Scan, TermSearch};
 use twill_types::Type;
 
 use super::access::{comparison_of, index_key, is_key, is_known_before};
-use super::estimate::Estimator;
-
-/// The rows that a search is taken to find where nothing is known of its value.
-const UNKNOWN_SEARCH: f64 = 0.005;
+use super::estimate::{Estimator, UNKNOWN_SEARCH};
 
 pub(super) fn searches(scan: &Scan, place: usize, conditions: &[Expr]) -> Vec<TermSearch> {
     let (index, mut searches) = (&scan.table.indexes[place], Vec::new());

@@ -49,12 +49,7 @@ impl Scope<'_> {
     pub fn types(&self, out: &mut Output) -> Result<()> {
         let built_in =
             BUILT_IN_TYPES.iter().map(|known| (known.ty, known.name, CATALOG_SCHEMA, Role::BOOTSTRAP));
-        // The key may be the id of an array type, which is no object.
-        let whole = Scope {
-            key: self.key.filter(|key| Type::from_oid(*key as u32).is_some() || self.holder(*key).is_some()),
-            ..*self
-        };
-        let own = whole
+        let own = self
             .user_types()
             .map(|(object, ty)| (ty, object.name(), object.schema(), self.catalog.owner(object.id())));
         let with_arrays = built_in.chain(own).flat_map(|(ty, name, schema, owner)| {
