@@ -17,8 +17,8 @@ mod rewrite;
 mod statistics;
 
 pub use bind::{
-    Binder, Bound, Parameters, Purpose, TableExprs, check_collatable, key_expression, only_source,
-    position_of, reshaped, resolve_type, target_positions,
+    Binder, Bound, Parameters, Purpose, TableExprs, check_collatable, key_collation, key_expression,
+    only_source, position_of, reshaped, resolve_type, target_positions,
 };
 pub use explain::{ExplainOptions, explain};
 pub use namespace::{Declared, Namespace, SystemView, TEMPORARY_PREFIX, no_database, unknown_database};

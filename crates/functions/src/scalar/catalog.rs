@@ -28,6 +28,8 @@ pub fn functions() -> Vec<Function> {
         "pg_get_userbyid" [Oid] -> Name;
         "pg_table_is_visible" | "pg_type_is_visible" | "pg_function_is_visible" | "pg_collation_is_visible" | "pg_opclass_is_visible" [Oid] -> Bool;
         "pg_relation_is_publishable" [CLASS] -> Bool;
+        "pg_relation_is_updatable" [CLASS, Bool] -> Int4;
+        "pg_column_is_updatable" [CLASS, Type::Int2, Bool] -> Bool;
         "pg_get_expr" [NodeTree, Oid] -> Text;
         "pg_get_expr" [NodeTree, Oid, Bool] -> Text;
         "pg_get_viewdef" | "pg_get_indexdef" | "pg_get_constraintdef" | "pg_get_partkeydef" | "pg_get_triggerdef" | "pg_get_ruledef" [Oid] -> Text;

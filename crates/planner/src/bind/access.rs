@@ -41,6 +41,8 @@ pub(super) struct Guard {
     expanding: Vec<ObjectId>,
     pub hides_rows: bool,
     pub holds_settings: bool,
+    /// The statement calls `set_config`, so a setting is no constant for it.
+    pub changes_settings: bool,
 }
 
 impl Binder<'_> {
@@ -291,7 +293,7 @@ impl<'a> Session<'a> {
         let old = self.policy_check(Expr::and(old.into_iter().collect::<Result<_>>()?), &insert.table)?;
         let (mut row, mut values) = (update.existing.clone(), Vec::new());
         for (position, value) in &update.assignments {
-            row[*position] = self.columns.add("", value.ty);
+            row[*position] = self.column_like("", &insert.table.columns[*position]);
             values.push((row[*position], value.clone()));
         }
         let condition = self.new_row_permitted(used, Update, &row)?;
@@ -373,7 +375,9 @@ impl<'a> Session<'a> {
         let condition = self.stored_expr(sql, |this, source| this.policy_from(source, row));
         self.guard.owner = outer;
         let mut condition = condition?;
-        self.fix_session_values(&mut condition);
+        if !self.guard.changes_settings {
+            self.fix_session_values(&mut condition);
+        }
         if !condition.has_subquery() {
             return Ok(condition);
         }

@@ -61,7 +61,8 @@ impl Session<'_> {
         arguments: Vec<Expr>,
         ty: Type,
     ) -> Result<Expr> {
-        let (output, mut order, mut is_sorted) = (self.columns.add("", ty), Vec::new(), false);
+        let (output, mut order, mut is_sorted) =
+            (self.columns.add_from("", ty, &arguments), Vec::new(), false);
         plan.walk(&mut |plan| is_sorted |= matches!(plan.op, Op::Sort { .. }));
         if is_sorted {
             let number = self.columns.add("", Type::Int8);

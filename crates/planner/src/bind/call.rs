@@ -110,6 +110,7 @@ impl Session<'_> {
     }
 
     pub(super) fn scalar(&mut self, name: &str, mut arguments: Vec<Expr>) -> Result<Expr> {
+        self.guard.changes_settings |= name == "set_config";
         match (name, arguments.as_mut_slice()) {
             ("coalesce", [_, ..]) => {
                 let ty = self.unify(arguments.iter_mut().collect(), "COALESCE")?;

@@ -4,9 +4,10 @@ use twill_catalog::{Binding, Column, Object, ObjectId};
 use twill_functions::{Coercion, coercion};
 use twill_plan::{Expr, ExprKind};
 use twill_syntax::ast;
-use twill_types::{Result, Type, Value, bail, error};
+use twill_types::{Reg, Result, Type, Value, bail, error};
 
 use super::collate::Need;
+use super::respell::MentionKind;
 use super::scope::{Clause, Level};
 use super::{Parameters, Session};
 use crate::columns::internal;
@@ -112,7 +113,7 @@ impl<'a> Session<'a> {
 
     pub(super) fn mention_type(&mut self, name: &ast::TypeName) {
         if let Some(place) = self.bindings.iter().position(|binding| binding.written == ["", &name.name]) {
-            self.mention(name.offset, place, super::respell::MentionKind::Type);
+            self.mention(name.offset, place, MentionKind::Type);
         }
     }
 
@@ -159,6 +160,24 @@ impl<'a> Session<'a> {
 
     /// Reads text as a `reg*` type. A constant is looked up now, so that it can serve as a key.
     fn look_up(&mut self, expr: Expr, to: Type) -> Result<Expr> {
+        let (Some(Value::Text(name)), Type::Reg(Reg::Class)) = (expr.as_constant(), to) else {
+            return self.look_up_text(expr, to);
+        };
+        // Stored text keeps a relation by id. No other name starts with two empty parts.
+        let (written, offset) =
+            (vec![String::new(), String::new(), name.to_string()], self.take_literal(name));
+        if let Some(place) = self.bindings.iter().position(|binding| binding.written == written) {
+            offset.inspect(|offset| self.mention(*offset, place, MentionKind::Relation(None)));
+            return Ok(Expr::constant(Value::Int(self.bindings[place].object.cast_signed()), to));
+        }
+        let (found, catalog) = (self.look_up_text(expr, to)?, self.binder.namespace.catalog);
+        let object = found.as_constant().and_then(|id| catalog.get(id.as_int().cast_unsigned()));
+        let relation = object.filter(|object| matches!(object.kind(), "table" | "view" | "sequence"));
+        self.bindings.extend(relation.map(|object| super::stored::binding_of(written, object, catalog)));
+        Ok(found)
+    }
+
+    fn look_up_text(&mut self, expr: Expr, to: Type) -> Result<Expr> {
         let text = self.convert(
             expr.clone(),
             if expr.ty.element().is_some() { Type::TEXT_ARRAY } else { Type::Text },

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Object, Table, View};
+use twill_catalog::{Column, Object, Table, View};
 use twill_plan::{
     Access, ColumnId, CompareOp, Expr, ExprKind, FrameBound, FrameExclusion, FrameUnit, JoinKind, Op, Plan,
     Scan, Window, WindowCall, WindowFrame, WindowFunction,
@@ -89,8 +89,8 @@ impl Session<'_> {
             TableRef::Table { name, alias } => {
                 let (plan, item) =
                     self.named_relation(name, alias.as_ref().map_or(&name.name, |alias| &alias.name.text))?;
-                if alias.is_some() {
-                    self.mention_alias(name.offset);
+                if let Some(alias) = alias {
+                    self.mention_alias(name.offset, alias);
                 }
                 (plan, item, alias)
             }
@@ -186,15 +186,18 @@ impl Session<'_> {
 
     /// A new column for each position of a table.
     pub(super) fn row_columns(&mut self, table: &Table, alias: &str) -> Vec<ColumnId> {
-        let add = |column: &twill_catalog::Column| {
-            let id = self.columns.add(Text::from_iter([alias, ".", &column.name]), column.ty);
-            self.columns.2.extend(column.domain.map(|domain| (id, domain)));
-            if !column.collation.is_default() {
-                self.columns.set_derivation(id, crate::collation::Derivation::Implicit(column.collation));
-            }
-            id
-        };
+        let add = |column: &Column| self.column_like(Text::from_iter([alias, ".", &column.name]), column);
         table.columns.iter().map(add).collect()
+    }
+
+    /// A new column with the type, domain and collation of a table's.
+    pub(super) fn column_like(&mut self, name: impl Into<Text>, column: &Column) -> ColumnId {
+        let id = self.columns.add(name, column.ty);
+        self.columns.2.extend(column.domain.map(|domain| (id, domain)));
+        if !column.collation.is_default() {
+            self.columns.set_derivation(id, crate::collation::Derivation::Implicit(column.collation));
+        }
+        id
     }
 
     /// Names a relation's columns, given by position, as a binding says.

@@ -48,7 +48,7 @@ impl Session<'_> {
         let mut projection = Vec::new();
         for (position, generated) in table.generated_columns() {
             if assignments.iter().any(|(assigned, _)| generated.sources().contains(assigned)) {
-                row[position] = self.columns.add("", table.columns[position].ty);
+                row[position] = self.column_like("", &table.columns[position]);
                 projection.push((row[position], self.generated(&table.columns[position], generated, row)?));
                 assignments.push((position, row[position]));
             }

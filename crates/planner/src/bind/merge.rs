@@ -144,7 +144,7 @@ impl Session<'_> {
                 let (mut row, mut assigned, mut values) = (target.old.row.clone(), Vec::new(), Vec::new());
                 let assignments = self.for_table(named, &target.old, assignments)?;
                 for (position, value) in self.assignments(&assignments, &table, &target.old.row)? {
-                    row[position] = self.columns.add("", table.columns[position].ty);
+                    row[position] = self.column_like("", &table.columns[position]);
                     assigned.push((position, row[position]));
                     values.push((row[position], value));
                 }

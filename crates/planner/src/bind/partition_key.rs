@@ -89,24 +89,37 @@ impl Session<'_> {
 /// needs no session.
 pub fn key_expression<'a>(table: &Table, key: &'a KeyExpression) -> Result<&'a Expr> {
     let bind = || {
-        let (catalog, environment) = (&types_of(table), &Environment::default());
-        let namespace = Namespace {
-            catalog,
-            database: 0,
-            spans_databases: false,
-            role: 0,
-            row_security: true,
-            search_path: &[],
-            system_views: &[],
-        };
-        let binder =
-            Binder { namespace, environment, host: None, time_zone_name: "UTC", dialect: Dialect::Postgres };
-        let mut expr = Session::new(binder, Parameters::None)
-            .stored_expr(&key.sql, |this, source| this.partition_key(source, table))?;
-        Simplifier { environment, params: None }.expr(&mut expr).map(|()| expr)
+        let (mut expr, _) = bind_key(table, key)?;
+        Simplifier { environment: &Environment::default(), params: None }.expr(&mut expr).map(|()| expr)
     };
     let bound = key.bound.get_or_init(|| Box::new(bind())).downcast_ref::<Result<Expr>>();
     bound.expect("only this function fills the slot").as_ref().map_err(Clone::clone)
+}
+
+/// The collation that a key has under the table's present columns.
+pub fn key_collation(table: &Table, key: &KeyExpression) -> Result<twill_types::Collation> {
+    bind_key(table, key)?.1
+}
+
+fn bind_key(table: &Table, key: &KeyExpression) -> Result<(Expr, Result<twill_types::Collation>)> {
+    let (catalog, environment) = (&types_of(table), &Environment::default());
+    let namespace = Namespace {
+        catalog,
+        database: 0,
+        spans_databases: false,
+        role: 0,
+        row_security: true,
+        search_path: &[],
+        system_views: &[],
+    };
+    let binder =
+        Binder { namespace, environment, host: None, time_zone_name: "UTC", dialect: Dialect::Postgres };
+    Session::new(binder, Parameters::None).in_stored(&key.sql, |this| {
+        let expr =
+            this.partition_key(&twill_syntax::parse_expr(&key.sql.text, this.binder.dialect)?, table)?;
+        let collation = this.collation_of([&expr], Need::Equality);
+        Ok((expr, collation))
+    })
 }
 
 /// The user's types and collations that a table has, which are those that its expressions can name.

@@ -119,6 +119,8 @@ impl Printer<'_> {
         };
         let whole = |text: String| Some((text, Level::Whole));
         match &expr.kind {
+            // Its number would mean something else in another database.
+            ExprKind::Const(_) if super::coerce::has_reg(expr.ty) => None,
             ExprKind::Const(value) => whole(self.constant(value, expr.ty)),
             ExprKind::Column(position) => {
                 let Some(table) = self.table else { return whole("VALUE".to_owned()) };

@@ -3,13 +3,14 @@
 //! A query keeps its text, with each relation's name replaced. An expression is printed as PostgreSQL
 //! prints it, if that reads back as the same expression, and else keeps its text too.
 
-use twill_catalog::{Binding, Column, Object, ObjectId, StoredSql, Table, View};
+use twill_catalog::{Column, Object, ObjectId, StoredSql, Table, View};
 use twill_plan::Expr;
 use twill_syntax::ast;
 use twill_types::{Result, Type, quote_identifier, text};
 
 use super::print::Printer;
-use super::stored::table_binding;
+use super::reshape::{Reshaping, edited};
+use super::stored::{binding_of, table_binding};
 use super::{Binder, Parameters, Session};
 
 /// Where a stored text names something.
@@ -22,15 +23,28 @@ pub(super) struct Mention {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum MentionKind {
-    Relation {
-        has_alias: bool,
+    /// By its name, or by a string that holds the name.
+    Relation(Option<AliasAt>),
+    /// Of the row that an expression is over.
+    Column {
+        position: usize,
+        is_in_subquery: bool,
     },
-    Column(usize),
+    /// All the columns of just this relation.
+    Star,
+    /// A whole row, or a `*` over several relations, whichever the binding is.
+    Rows,
     Type,
     /// An extension's.
     Function,
     /// A string whose meaning as this type depends on settings or on the clock.
     Literal(Type),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct AliasAt {
+    pub offset: usize,
+    pub has_columns: bool,
 }
 
 /// What an expression is to its table.
@@ -55,20 +69,42 @@ impl Session<'_> {
     }
 
     /// A constant does not know its place, so this takes the latest literal with that text.
+    pub(super) fn take_literal(&mut self, text: &str) -> Option<usize> {
+        let place =
+            self.unread_literals.iter().rposition(|(_, own)| self.stored_depth == 1 && own == text)?;
+        Some(self.unread_literals.remove(place).0)
+    }
+
     pub(super) fn read_literal(&mut self, text: &str, ty: Type) {
-        let place = self.unread_literals.iter().rposition(|(_, own)| self.stored_depth == 1 && own == text);
-        if let Some((offset, _)) = place.map(|place| self.unread_literals.remove(place))
+        if let Some(offset) = self.take_literal(text)
             && twill_functions::cast_volatility(Type::Unknown, ty) != twill_functions::Volatility::Immutable
         {
             self.mention(offset, 0, MentionKind::Literal(ty));
         }
     }
 
-    pub(super) fn mention_alias(&mut self, offset: usize) {
+    pub(super) fn mention_alias(&mut self, offset: usize, alias: &ast::Alias) {
         let is_own = |mention: &&mut Mention| self.stored_depth == 1 && mention.offset == offset;
         if let Some(mention) = self.mentions.iter_mut().flatten().rfind(is_own) {
-            mention.kind = MentionKind::Relation { has_alias: true };
+            let has_columns = !alias.columns.is_empty();
+            mention.kind = MentionKind::Relation(Some(AliasAt { offset: alias.name.offset, has_columns }));
         }
+    }
+
+    pub(super) fn mention_star(&mut self, qualifier: &[ast::Name], offset: usize) -> Result<()> {
+        if self.mentions.is_none() {
+            return Ok(());
+        }
+        let item = match qualifier {
+            [] => self.level().items.first().cloned().filter(|_| self.level().items.len() == 1),
+            _ => self.item(qualifier).map(|(depth, place)| Some(self.levels[depth].items[place].clone()))?,
+        };
+        match item.filter(|item| !item.is_join).map(|item| item.columns.first().and_then(|own| own.source)) {
+            Some(Some((binding, _))) => self.mention(offset, binding, MentionKind::Star),
+            Some(None) => {}
+            None => self.mention(offset, 0, MentionKind::Rows),
+        }
+        Ok(())
     }
 
     fn over_row(&mut self, source: &ast::Expr, table: &Table) -> Result<Expr> {
@@ -152,7 +188,10 @@ impl<'a> Binder<'a> {
             return Ok(text);
         }
         let names: Vec<_> = view.columns.iter().map(|(name, _)| quote_identifier(name)).collect();
-        Ok(format!("SELECT * FROM ({text}) AS {} ({})", quote_identifier(&view.name), names.join(", ")))
+        let own: Vec<_> = relation.outputs.iter().map(|output| quote_identifier(&output.name)).collect();
+        Ok(self.with_output_names(&text, &own, &names).unwrap_or_else(|| {
+            format!("SELECT * FROM ({text}) AS {} ({})", quote_identifier(&view.name), names.join(", "))
+        }))
     }
 
     /// A check of a domain over `ty`, or its default.
@@ -210,7 +249,6 @@ impl<'a> Binder<'a> {
         }))
     }
 
-    /// With `is_over_row`, the columns of the first binding stand alone, and so are renamed in place.
     /// The length of the literal at `offset`, and one that has its first meaning under this session's settings.
     fn respelled_literal(self, sql: &StoredSql, offset: usize, ty: Type) -> Option<(usize, String)> {
         let (length, written) = twill_syntax::leading_string(&sql.text[offset..], self.dialect)?;
@@ -221,90 +259,62 @@ impl<'a> Binder<'a> {
         ))
     }
 
+    /// With `is_over_row`, the text is an expression over a row of the first binding.
     fn respelled(self, sql: &StoredSql, mut mentions: Vec<Mention>, is_over_row: bool) -> String {
-        mentions.sort_by_key(|mention| std::cmp::Reverse(mention.offset));
+        mentions.sort_by_key(|mention| mention.offset);
         mentions.dedup_by_key(|mention| mention.offset);
-        let mut text = sql.text.clone();
-        for Mention { offset, binding: place, kind } in mentions {
+        let mut edits = Vec::new();
+        for &Mention { offset, binding: place, kind } in &mentions {
+            let rest = &sql.text[offset..];
             if let MentionKind::Literal(ty) = kind {
-                if let Some((length, literal)) = self.respelled_literal(sql, offset, ty) {
-                    text.replace_range(offset..offset + length, &literal);
-                }
+                let literal = self.respelled_literal(sql, offset, ty);
+                edits.extend(literal.map(|(length, literal)| (offset..offset + length, literal)));
                 continue;
             }
-            let (Some(binding), Some(length)) =
-                (sql.bindings.get(place), twill_syntax::name_length(&sql.text[offset..], self.dialect))
-            else {
-                continue;
-            };
+            let Some(binding) = sql.bindings.get(place) else { continue };
             let Some(object) = self.namespace.catalog.get(binding.object) else { continue };
+            let is_nested = || Reshaping::needs_subquery(&sql.text, place, &mentions);
+            let reshaping = || Reshaping::new(self, &sql.text, binding, object, is_nested());
+            if kind == MentionKind::Star {
+                edits.extend(reshaping().star(offset));
+                continue;
+            }
+            if let Some((length, _)) = twill_syntax::leading_string(rest, self.dialect) {
+                let name = self.spelled(object.parent(), object.name()).replace('\'', "''");
+                edits.push((offset..offset + length, format!("'{name}'")));
+                continue;
+            }
+            let Some(length) = twill_syntax::name_length(rest, self.dialect) else { continue };
             let replacement = match kind {
-                MentionKind::Column(position) if is_over_row && place == 0 => {
-                    self.column_names(object)[position].map(|name| quote_identifier(name).into_owned())
+                MentionKind::Column { position, is_in_subquery } if is_over_row && place == 0 => {
+                    let now = binding_of(Vec::new(), object, self.namespace.catalog).columns;
+                    let name = now[position].as_deref().map(quote_identifier);
+                    // In a subquery, a name alone may mean a column of one of its own tables.
+                    name.map(|name| match is_in_subquery {
+                        true => format!("{}.{name}", quote_identifier(object.name())),
+                        false => name.into_owned(),
+                    })
                 }
-                MentionKind::Column(_) | MentionKind::Literal(_) => None,
-                MentionKind::Function => {
-                    let mut path = self.namespace.search_path.iter();
-                    let is_in_path = path.any(|name| self.namespace.schema(name) == Some(object.schema()));
-                    let name = &binding.written[0];
-                    Some(if is_in_path { name.clone() } else { self.qualified(object.schema(), name) })
-                }
+                MentionKind::Function => Some(self.extension_member(object, &binding.written[0])),
                 MentionKind::Type => Some(object.as_type().map_or_else(
                     || self.qualified(object.schema(), object.name()),
                     |own| self.type_text(own.ty),
                 )),
-                MentionKind::Relation { has_alias } => {
-                    Some(self.relation_text(&sql.text, binding, object, has_alias))
+                MentionKind::Relation(alias) => {
+                    edits.extend(reshaping().relation(offset..offset + length, alias));
+                    None
                 }
+                _ => None,
             };
-            replacement.inspect(|replacement| text.replace_range(offset..offset + length, replacement));
+            edits.extend(replacement.map(|text| (offset..offset + length, text)));
         }
-        text
+        edited(&sql.text, edits)
     }
 
-    /// By position, with `None` for a dropped one.
-    fn column_names(self, object: &'a Object) -> Vec<Option<&'a str>> {
-        match (object, self.namespace.catalog.table(object.lock_id())) {
-            (Object::View(view), _) => view.columns.iter().map(|(name, _)| Some(name.as_str())).collect(),
-            (_, table) => table
-                .iter()
-                .flat_map(|table| &table.columns)
-                .map(|column| (!column.dropped).then_some(column.name.as_str()))
-                .collect(),
-        }
-    }
-
-    /// A relation as the text knew it: under its old name, and if need be with its old columns.
-    fn relation_text(self, text: &str, binding: &Binding, object: &'a Object, has_alias: bool) -> String {
-        let (now, written) = (self.column_names(object), binding.written.last().map_or("", String::as_str));
-        let is_renamed =
-            binding.used.iter().any(|position| now[*position] != binding.columns[*position].as_deref());
-        let lowered = text.to_lowercase();
-        let could_be_meant = |name: &&str| {
-            lowered.contains('*') || lowered.contains("natural") || lowered.contains(&name.to_lowercase())
-        };
-        let mut new_names = now.iter().enumerate().filter(|(position, name)| {
-            binding.columns.get(*position).is_none_or(|old| old.as_deref() != **name)
-        });
-        let mut spelled = self.spelled(object.parent(), object.name());
-        let is_wrapped =
-            is_renamed || new_names.any(|(_, name)| name.is_some_and(|name| could_be_meant(&name)));
-        if is_wrapped {
-            let column = |(position, old): (usize, &str)| {
-                now[position].map(|name| match name == old {
-                    true => quote_identifier(old).into_owned(),
-                    false => format!("{} AS {}", quote_identifier(name), quote_identifier(old)),
-                })
-            };
-            spelled = format!(
-                "(SELECT {} FROM {spelled})",
-                binding.listed().filter_map(column).collect::<Vec<_>>().join(", ")
-            );
-        }
-        if !has_alias && (is_wrapped || written != object.name()) {
-            format!("{spelled} AS {}", quote_identifier(written))
-        } else {
-            spelled
-        }
+    /// The name of a function or operator class, with its extension's schema unless that is in the search path.
+    pub fn extension_member(self, extension: &Object, name: &str) -> String {
+        let mut path = self.namespace.search_path.iter();
+        let is_in_path = path.any(|name| self.namespace.schema(name) == Some(extension.schema()));
+        if is_in_path { name.to_owned() } else { self.qualified(extension.schema(), name) }
     }
 }

@@ -1,10 +1,11 @@
 //! Binds RETURNING, which can see a row as it was and as it is.
 
-use twill_plan::{ColumnId, Expr, Plan};
+use twill_catalog::Table;
+use twill_plan::{ColumnId, Expr, ExprKind, Plan};
 use twill_syntax::ast;
-use twill_types::{Result, Text, Type, error};
+use twill_types::{Result, Text, Type, Value, error};
 
-use super::scope::{Clause, FromItem, Lockable};
+use super::scope::{Clause, FromItem, Lockable, ScopeColumn};
 use super::target::Named;
 use super::{Relation, Session};
 
@@ -29,6 +30,21 @@ impl Session<'_> {
         let placed = self.has_children(named.binding).then(|| self.columns.add("partition", Type::Bytea));
         item.hidden.extend(self.table_oid(named.binding, self.heirs.current.as_ref(), placed));
         placed
+    }
+
+    /// Applications tell whether an upsert inserted its row by `RETURNING xmax = 0`.
+    pub(super) fn xmax(&self, table: &Table, existing: Option<&[ColumnId]>) -> Option<ScopeColumn> {
+        let [inserted, updated] = [0, 1].map(|id| Expr::constant(Value::Int(id), Type::Xid));
+        let expr = match existing {
+            _ if table.position("xmax").is_some() => return None,
+            Some(existing) => {
+                let (position, _) = table.live_columns().find(|(_, column)| column.not_null)?;
+                let is_absent = self.columns.expr(existing[position]).null_test();
+                Expr::new(ExprKind::Case(vec![is_absent, inserted, updated]), Type::Xid)
+            }
+            None => inserted,
+        };
+        Some(ScopeColumn { name: Text::new("xmax"), expr, source: None })
     }
 
     /// `versions` are the old and new rows, of which one that is missing is all NULLs. With neither, they cannot be named.

@@ -29,7 +29,10 @@ impl Session<'_> {
     /// The columns that `t.*` or `(x).*` stands for, if it is one of those.
     pub(super) fn expansion(&mut self, source: &ast::Expr) -> Result<Option<Vec<Target>>> {
         match &source.kind {
-            Ast::Star(qualifier) => self.star(qualifier, source.offset).map(Some),
+            Ast::Star(qualifier) => {
+                self.mention_star(qualifier, source.offset)?;
+                self.star(qualifier, source.offset).map(Some)
+            }
             Ast::Field(input, None) => match self.expr(input)? {
                 row @ Expr { ty: Type::Record(_), .. } => Ok(Some(all_fields(&row))),
                 other => bail!(WRONG_OBJECT_TYPE, "type {} is not composite", other.ty.base()),
@@ -63,6 +66,7 @@ impl Session<'_> {
         let (depth, place) = self.item(qualifier)?;
         let super::scope::FromItem { is_optional, is_scalar, .. } = self.levels[depth].items[place];
         let mut targets = self.star(qualifier, offset)?;
+        self.mention(offset, 0, super::respell::MentionKind::Rows);
         if is_scalar {
             return Ok(targets.remove(0).expr);
         }

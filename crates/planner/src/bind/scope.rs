@@ -7,8 +7,12 @@ use twill_plan::{AggregateCall, ColumnId, Expr};
 use twill_syntax::ast::{self, Name};
 use twill_types::{Error, Result, Text, error};
 
+use super::respell::MentionKind;
 use super::window::PendingWindowCall;
 use super::{Session, Target};
+
+/// They tell where PostgreSQL stores a row's version, and who wrote it.
+const SYSTEM_COLUMNS: [&str; 5] = ["ctid", "xmin", "xmax", "cmin", "cmax"];
 
 /// One query among those that enclose an expression.
 #[derive(Default)]
@@ -224,9 +228,18 @@ impl Session<'_> {
             Some((depth, candidates(&self.levels[depth], Some(item))))
         };
         match found.as_ref().map(|(depth, found)| (*depth, found.as_slice())) {
-            Some((depth, [column])) => Ok(self.use_column(depth, column, offset)),
+            Some((depth, [column])) => {
+                if let Some((binding, position)) = column.source.filter(|_| depth == 0) {
+                    let is_in_subquery = self.levels.len() > 1;
+                    self.mention(offset, binding, MentionKind::Column { position, is_in_subquery });
+                }
+                Ok(self.use_column(depth, column, offset))
+            }
             Some((_, [_, _, ..])) => {
                 Err(error!(AMBIGUOUS_COLUMN, "column reference \"{name}\" is ambiguous").at(offset))
+            }
+            _ if SYSTEM_COLUMNS.contains(&name.text.as_str()) && self.sees_table() => {
+                Err(Error::unsupported(format_args!("the system column {name}")).at(offset))
             }
             Some(_) => Err(error!(
                 UNDEFINED_COLUMN,
@@ -237,6 +250,15 @@ impl Session<'_> {
             None if self.item(names).is_ok() => self.whole_row(names, offset),
             None => Err(error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist").at(offset)),
         }
+    }
+
+    fn sees_table(&self) -> bool {
+        let columns =
+            self.levels.iter().flat_map(|level| &level.items).filter_map(|item| item.columns.first());
+        let mut objects = columns.filter_map(|column| {
+            self.binder.namespace.catalog.get(self.bindings.get(column.source?.0)?.object)
+        });
+        objects.any(|object| object.kind() == "table")
     }
 
     pub(super) fn has_own_column(&mut self, name: &str) -> bool {
@@ -251,9 +273,6 @@ impl Session<'_> {
             level.mentions.extend(column.expr.as_column().map(|id| (id, offset)));
         }
         self.record_use(column);
-        if let Some((binding, position)) = column.source {
-            self.mention(offset, binding, super::respell::MentionKind::Column(position));
-        }
         let mut expr = column.expr.clone();
         self.complete_table_oid(&mut expr);
         expr

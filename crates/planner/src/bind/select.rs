@@ -202,8 +202,9 @@ impl Session<'_> {
             }
             let value = self.typed(expr.take())?;
             // What can fail, is costly or has effects is computed only for the rows that are returned.
+            let is_volatile = value.is_volatile() || (self.guard.changes_settings && value.needs_host());
             *expr = if !is_key(place)
-                && (value.is_volatile() || (query.limit.is_some() && crate::rewrite::may_fail(&value)))
+                && (is_volatile || (query.limit.is_some() && crate::rewrite::may_fail(&value)))
             {
                 let ty = value.ty;
                 Expr::column(self.columns.materialize(value, &mut late), ty)

@@ -83,6 +83,24 @@ impl Binder<'_> {
         Ok(())
     }
 
+    /// A view's columns, as a table would have them.
+    pub fn view_columns(self, view: &twill_catalog::View) -> Result<Vec<Column>> {
+        Session::new(self, Parameters::None).in_stored(&view.query, |this| {
+            let relation =
+                this.settled_query(&twill_syntax::parse_query(&view.query.text, this.binder.dialect)?)?;
+            let column = |(place, (name, ty)): (usize, &(String, Type))| {
+                let mut column = Column::new(name.clone(), *ty);
+                column.domain = view.domains.get(&place).copied();
+                if ty.is_collatable() {
+                    column.collation =
+                        this.collation_of([&relation.outputs[place].expr], super::collate::Need::Order)?;
+                }
+                Ok(column)
+            };
+            view.columns.iter().enumerate().map(column).collect()
+        })
+    }
+
     pub fn store_default(self, default: &Sourced<ast::Expr>, column: &Column) -> Result<StoredSql> {
         let mut session = Session::new(self, Parameters::None);
         session.default_from(&default.node, column)?;
@@ -169,7 +187,7 @@ impl<'a> Session<'a> {
         let object = object.ok_or_else(|| Error::internal(format!("\"{name}\" is gone")))?;
         self.note_relation(object.lock_id(), writes);
         self.note_named(place, writes);
-        self.mention(name.offset, place, super::respell::MentionKind::Relation { has_alias: false });
+        self.mention(name.offset, place, super::respell::MentionKind::Relation(None));
         Ok((object, place))
     }
 

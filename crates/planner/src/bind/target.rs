@@ -11,10 +11,10 @@ use twill_plan::{CheckConstraint, ColumnId, Expr, ExprKind, Op, Plan};
 use twill_syntax::ast::{self, Assignment, Name, QueryBody, TableRef};
 use twill_types::{Error, Result, Type, Value, bail, error};
 
-use super::Session;
 use super::from::TableItem;
 use super::scope::{Clause, FromItem, ScopeColumn};
 use super::write::target_positions;
+use super::{Binder, Session};
 
 #[derive(Clone, Copy)]
 pub(super) struct Named<'n> {
@@ -95,6 +95,18 @@ impl Shown {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot write to column \"{name}\" of view \"{}\"", view.name)
             }
         }
+    }
+}
+
+impl Binder<'_> {
+    /// Whether each of a view's columns can be written. `None` if the view cannot be at all.
+    pub fn updatable_columns(self, view: &Object) -> Option<Vec<bool>> {
+        let (mut session, name) = (Session::new(self, super::Parameters::None), view.name().to_owned());
+        session.bindings.push(super::stored::binding_of(vec![name.clone()], view, self.namespace.catalog));
+        let name = ast::ObjectName { database: None, schema: None, name, offset: 0, only: false };
+        let named = session.named_target(&name, None).ok()?;
+        let shown = session.show(named, Rows::Inserted, Privileges::INSERT).ok()?;
+        Some(shown.item.columns.iter().map(|column| shown.position(column).is_some()).collect())
     }
 }
 

@@ -92,6 +92,10 @@ impl Session<'_> {
             || self.touches_foreign_key(&table, &|position| updated.contains(position));
         let (mut checks, placed) =
             (self.checks(&table, &row)?, self.place(named, &insert.returning, &mut item));
+        if named.view.is_none() && !insert.returning.items.is_empty() {
+            let update = on_conflict.as_ref().and_then(|clause| clause.update.as_ref());
+            item.hidden.extend(self.xmax(&table, update.map(|update| &update.existing[..])));
+        }
         // A proposed row that meets a conflict is never written, and so need not be in the view.
         if on_conflict.is_none() {
             checks.append(&mut of_views);
@@ -373,9 +377,18 @@ impl Session<'_> {
             let (table, mut projection, mut row) =
                 (old.table.clone(), Projection::over(&plan), old.row.clone());
             let values = this.assignments(&written, &table, &old.row)?.into_iter();
-            let mut assignments: Vec<_> = values
-                .map(|(position, value)| (position, projection.add(value, &mut this.columns)))
-                .collect();
+            let mut assignments = Vec::new();
+            for (position, value) in values {
+                // The new row is checked under its columns' collations, whatever the values had.
+                let id = if this.columns.1.are_used && value.ty.is_collatable() {
+                    let id = this.column_like("", &table.columns[position]);
+                    projection.exprs.push((id, value));
+                    id
+                } else {
+                    projection.add(value, &mut this.columns)
+                };
+                assignments.push((position, id));
+            }
             assignments.iter().for_each(|(position, new)| row[*position] = *new);
             let generated = this.regenerate(&table, &mut row, &mut assignments)?;
             let mut new = this.show(named, Rows::Given(&row), Privileges::UPDATE)?;

@@ -132,7 +132,7 @@ pub(super) fn check_sortable(table: &Table, columns: &[IndexColumn]) -> Result<(
     Ok(())
 }
 
-/// Brings the types of indexed expressions up to date after a column's has changed.
+/// Brings the types and collations of indexed expressions up to date after a column's has changed.
 pub(super) fn retype_expressions(table: &mut Table) -> Result<()> {
     let current = table.clone();
     for index in &mut table.indexes {
@@ -140,6 +140,16 @@ pub(super) fn retype_expressions(table: &mut Table) -> Result<()> {
             stored.ty = twill_planner::key_expression(&current, &stored.clone())?.ty;
         }
         for place in 0..index.columns.len() {
+            let number = index.columns[place].position.checked_sub(IndexColumn::FIRST_EXPRESSION);
+            if let Some(stored) = number.map(|number| &mut index.expressions[number]) {
+                let collation = twill_planner::key_collation(&current, stored)?;
+                let old = std::mem::replace(&mut stored.collation, collation);
+                let is_bytewise = !index.method.is_ordered()
+                    || index.operator_classes.get(&place).is_some_and(|own| own.ends_with("_pattern_ops"));
+                if (index.columns[place].collation == old && !is_bytewise) || !stored.ty.is_collatable() {
+                    index.columns[place].collation = collation;
+                }
+            }
             OperatorClass::of_column(&current, index, place)?;
         }
     }

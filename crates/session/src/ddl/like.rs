@@ -70,9 +70,9 @@ impl State {
             Ok((object.clone(), vec![(object.lock_id(), TableLock::Read)]))
         })?;
         if let Object::View(view) = &object {
-            view.columns
-                .iter()
-                .try_for_each(|(name, ty)| push_column(table, Column::new(name.clone(), *ty)).map(drop))?;
+            for column in self.with_binder(|binder| binder.view_columns(view))? {
+                push_column(table, column)?;
+            }
             return Ok(Vec::new());
         }
         let Some(source) = self.schema().catalog.rows_of(&object) else {

@@ -67,18 +67,21 @@ impl Scope<'_> {
         let column = index.columns[place];
         let order = ["", " DESC NULLS LAST", " NULLS FIRST", " DESC"]
             [usize::from(column.order.descending) + 2 * usize::from(column.order.nulls_first)];
-        let class = index
-            .operator_classes
-            .get(&place)
-            .map(|class| format!(" {}", quote_identifier(class)))
-            .unwrap_or_default();
+        let class = index.operator_classes.get(&place).map(|class| {
+            match self.created("pg_trgm").filter(|_| class.ends_with("_trgm_ops")) {
+                Some(extension) => format!(" {}", self.binder.extension_member(extension, class)),
+                None => format!(" {}", quote_identifier(class)),
+            }
+        });
+        let class = class.unwrap_or_default();
         let implied = index
             .expression(column.position)
             .map_or_else(|| own.table.columns[column.position].collation, |key| key.collation);
-        let collation = (column.collation != implied && !class.ends_with("_pattern_ops"))
-            .then(|| self.collation_text(column.collation.id()))
-            .flatten()
-            .map(|name| format!(" COLLATE {name}"));
+        let collation =
+            (column.collation != implied && index.method.is_ordered() && !class.ends_with("_pattern_ops"))
+                .then(|| self.collation_text(column.collation.id()))
+                .flatten()
+                .map(|name| format!(" COLLATE {name}"));
         Ok(format!(
             "{}{}{class}{order}",
             self.indexed_text(own, index, column.position, pretty)?,

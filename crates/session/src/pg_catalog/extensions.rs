@@ -8,7 +8,7 @@ use super::output::{Output, rows};
 use super::scope::Scope;
 
 impl Scope<'_> {
-    fn created(&self, name: &str) -> Option<&Object> {
+    pub fn created(&self, name: &str) -> Option<&Object> {
         self.catalog.find(Extension::namespace(self.database()), name)
     }
 

@@ -11,6 +11,11 @@ use crate::session::State;
 /// The size of a row is judged by this many.
 const SAMPLED_ROWS: usize = 64;
 
+/// In the result of `pg_relation_is_updatable`.
+const UPDATE_BIT: i64 = 4;
+const INSERT_BIT: i64 = 8;
+const DELETE_BIT: i64 = 16;
+
 impl State {
     /// `None` for the kinds that the catalog does not hold.
     pub fn id_named(&self, kind: Reg, text: &str) -> Result<Option<ObjectId>> {
@@ -108,8 +113,10 @@ impl Scope<'_> {
         if id & twill_types::DERIVED_ARRAY != 0 {
             return self.type_name(id ^ twill_types::DERIVED_ARRAY, -1).map(|element| element + "[]");
         }
-        let own =
-            || self.user_types().flat_map(|(_, ty)| [ty, ty.array()]).find(|ty| u64::from(ty.oid()) == id);
+        let own = || {
+            let ty = self.holder(id)?.as_type()?.ty;
+            Some(if u64::from(ty.oid()) == id { ty } else { ty.array() })
+        };
         match Type::from_oid(id as u32).or_else(own) {
             Some(ty) if ty.internal_name() == "bit" => Some(ty.with_modifier(modifier).to_string()),
             Some(ty) => Some(self.binder.type_text(ty.with_modifier(modifier))),
@@ -204,6 +211,19 @@ impl Scope<'_> {
             _ if function.ends_with("_is_visible") => true.value(),
             "pg_relation_is_publishable" => {
                 self.holder(id()).is_some_and(|object| object.kind() == "table").value()
+            }
+            "pg_relation_is_updatable" => match self.updatable_columns(id()) {
+                Some(columns) if columns.contains(&true) => Value::Int(UPDATE_BIT | INSERT_BIT | DELETE_BIT),
+                Some(_) => Value::Int(DELETE_BIT),
+                None => Value::Int(0),
+            },
+            "pg_column_is_updatable" => {
+                let place = usize::try_from(arguments[1].as_int() - 1).ok();
+                let columns = match self.holder(id()) {
+                    Some(Object::View(_)) => self.updatable_columns(id()).zip(place),
+                    _ => self.updatable_columns(id()).zip(place.map(|_| 0)),
+                };
+                columns.is_some_and(|(columns, place)| columns.get(place) == Some(&true)).value()
             }
             "format_type" if arguments[0].is_null() => Value::Null,
             "format_type" => match (id(), &arguments[1]) {
@@ -336,6 +356,14 @@ impl Scope<'_> {
             // Twill has no triggers, rules or statistics objects that these could name.
             _ => Value::Null,
         })
+    }
+
+    /// Which of a view's columns can be written. A table has one answer for all of its own.
+    fn updatable_columns(&self, id: ObjectId) -> Option<Vec<bool>> {
+        match self.holder(id).filter(|object| object.id() == id)? {
+            view @ Object::View(_) => self.binder.updatable_columns(view),
+            other => (other.kind() == "table").then(|| vec![true]),
+        }
     }
 
     fn serial_sequence(&self, table: &str, column: &str) -> Result<Option<String>> {

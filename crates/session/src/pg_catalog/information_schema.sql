@@ -11,14 +11,23 @@ SELECT current_database()::name AS table_catalog, n.nspname AS table_schema, c.r
     (CASE WHEN c.relpersistence = 't' THEN 'LOCAL TEMPORARY' WHEN c.relkind = 'v' THEN 'VIEW' ELSE 'BASE TABLE' END)::varchar AS table_type,
     NULL::name AS self_referencing_column_name, NULL::varchar AS reference_generation, NULL::name AS user_defined_type_catalog,
     NULL::name AS user_defined_type_schema, NULL::name AS user_defined_type_name,
-    (CASE WHEN c.relkind = 'v' THEN 'NO' ELSE 'YES' END)::varchar AS is_insertable_into, 'NO'::varchar AS is_typed, NULL::varchar AS commit_action
+    (CASE WHEN c.relkind <> 'v' OR pg_relation_is_updatable(c.oid, false) & 8 = 8 THEN 'YES' ELSE 'NO' END)::varchar AS is_insertable_into,
+    'NO'::varchar AS is_typed, NULL::varchar AS commit_action
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v') AND (pg_has_role(c.relowner, 'USAGE') OR has_table_privilege(c.oid, 'DELETE, TRUNCATE, TRIGGER')
     OR has_any_column_privilege(c.oid, 'SELECT, INSERT, UPDATE, REFERENCES'))
 
 --- information_schema.views
-SELECT current_database()::name AS table_catalog, schemaname AS table_schema, viewname AS table_name, definition::varchar AS view_definition
-FROM pg_views WHERE pg_has_role(viewowner, 'USAGE')
+SELECT current_database()::name AS table_catalog, n.nspname AS table_schema, c.relname AS table_name,
+    (CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN pg_get_viewdef(c.oid) END)::varchar AS view_definition,
+    (CASE WHEN 'check_option=cascaded' = ANY (c.reloptions) THEN 'CASCADED'
+        WHEN 'check_option=local' = ANY (c.reloptions) THEN 'LOCAL' ELSE 'NONE' END)::varchar AS check_option,
+    (CASE WHEN pg_relation_is_updatable(c.oid, false) & 4 = 4 THEN 'YES' ELSE 'NO' END)::varchar AS is_updatable,
+    (CASE WHEN pg_relation_is_updatable(c.oid, false) & 8 = 8 THEN 'YES' ELSE 'NO' END)::varchar AS is_insertable_into,
+    'NO'::varchar AS is_trigger_updatable, 'NO'::varchar AS is_trigger_deletable, 'NO'::varchar AS is_trigger_insertable_into
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind = 'v' AND (pg_has_role(c.relowner, 'USAGE') OR has_table_privilege(c.oid, 'DELETE, TRUNCATE, TRIGGER')
+    OR has_any_column_privilege(c.oid, 'SELECT, INSERT, UPDATE, REFERENCES'))
 
 --- information_schema.columns
 SELECT current_database()::name AS table_catalog, n.nspname AS table_schema, c.relname AS table_name, a.attname AS column_name,
@@ -48,7 +57,7 @@ SELECT current_database()::name AS table_catalog, n.nspname AS table_schema, c.r
     s.seqmin::varchar AS identity_minimum, (CASE WHEN s.seqcycle THEN 'YES' ELSE 'NO' END)::varchar AS identity_cycle,
     (CASE WHEN a.attgenerated = '' THEN 'NEVER' ELSE 'ALWAYS' END)::varchar AS is_generated,
     (CASE WHEN a.attgenerated <> '' THEN d.adbin::text END)::varchar AS generation_expression,
-    (CASE WHEN c.relkind = 'v' THEN 'NO' ELSE 'YES' END)::varchar AS is_updatable
+    (CASE WHEN c.relkind <> 'v' OR pg_column_is_updatable(c.oid, a.attnum, false) THEN 'YES' ELSE 'NO' END)::varchar AS is_updatable
 FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid JOIN pg_namespace n ON n.oid = c.relnamespace
     JOIN pg_type own ON own.oid = a.atttypid JOIN pg_namespace own_schema ON own_schema.oid = own.typnamespace
     JOIN pg_type t ON t.oid = CASE WHEN own.typtype = 'd' THEN own.typbasetype ELSE own.oid END JOIN pg_namespace tn ON tn.oid = t.typnamespace
