@@ -184,7 +184,7 @@ impl Catalog {
             .filter(|group| !self.is_named_group(*group))
     }
 
-    fn database_of(&self, table: &Table) -> ObjectId {
+    pub fn database_of(&self, table: &Table) -> ObjectId {
         self.get(table.schema).map_or(0, Object::parent)
     }
 }

@@ -48,6 +48,8 @@ pub trait Host {
     /// Returns false if the session does not hold it.
     fn advisory_unlock(&self, key: AdvisoryKey, shared: bool) -> bool;
     fn advisory_unlock_all(&self);
+    /// Answers MySQL's `get_lock` and its kin, by their names.
+    fn named_lock(&self, function: &str, arguments: &[Value]) -> Result<Option<i64>>;
     /// Takes back the notifications and advisory locks of a statement that starts again.
     fn undo_effects(&self);
     fn notify_channel(&self, channel: &str, payload: &str) -> Result<()>;

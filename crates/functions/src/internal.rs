@@ -116,6 +116,9 @@ static INTERNAL: LazyLock<Vec<Function>> = LazyLock::new(|| {
         }),
         ("VARIABLE", true, Volatility::Hosted, variable),
         ("CHANGING VARIABLE", true, Volatility::Volatile, variable),
+        ("NAMED LOCK", false, Volatility::Volatile, |values, context| {
+            Ok(context.host()?.named_lock(values[0].as_str(), &values[1..])?.map_or(Value::Null, Value::Int))
+        }),
         ("SET VARIABLE", false, Volatility::Volatile, |values, context| {
             context.host()?.set_session_value(
                 values[0].as_str(),

@@ -3,6 +3,7 @@
 use twill_session::OutputColumn;
 use twill_session::mysql::{Charset, Origin};
 use twill_types::Type;
+use twill_types::mysql::MysqlType;
 
 use crate::fields::Encode;
 
@@ -36,9 +37,13 @@ pub mod code {
 const NOT_NULL: u16 = 1;
 const PRIMARY_KEY: u16 = 1 << 1;
 const IS_BLOB: u16 = 1 << 4;
+const UNSIGNED: u16 = 1 << 5;
 const BINARY: u16 = 1 << 7;
+const ENUM: u16 = 1 << 8;
 const AUTO_INCREMENT: u16 = 1 << 9;
+const SET: u16 = 1 << 11;
 
+const BINARY_COLLATION: u16 = 63;
 /// In place of a number of decimals.
 const FLOATING: u8 = 31;
 /// The length that text of no declared length is given.
@@ -90,6 +95,44 @@ impl Shape {
             Type::Bytea => Self { flags: IS_BLOB | BINARY, ..plain(code::BLOB, u32::MAX) },
             Type::Char(Some(length)) => text(code::STRING, length),
             Type::Varchar(Some(length)) => text(code::VAR_STRING, length),
+            Type::Mysql(own) => {
+                let label_lengths = || ty.labels().iter().map(|label| label.1.chars().count() as u32);
+                let shape = match own {
+                    MysqlType::Integer { is_boolean: true, .. } => plain(code::TINY, 1),
+                    MysqlType::Integer { bytes, is_unsigned, .. } => {
+                        let kinds = [(code::TINY, 3), (code::SHORT, 5), (code::INT24, 8), (code::LONG, 10)];
+                        let kind = kinds.get(usize::from(bytes) - 1);
+                        kind.map_or(plain(code::LONGLONG, 20), |(code, digits)| {
+                            plain(*code, digits + u32::from(!is_unsigned))
+                        })
+                    }
+                    MysqlType::UnsignedDecimal(_) => {
+                        let signed = Self::of(own.plain());
+                        Self { length: signed.length - 1, ..signed }
+                    }
+                    MysqlType::Float { digits: Some((length, decimals)), .. } => {
+                        Self { length: length.into(), decimals, ..Self::of(own.plain()) }
+                    }
+                    MysqlType::Float { .. } => Self::of(own.plain()),
+                    MysqlType::Year => plain(code::YEAR, 4),
+                    MysqlType::Bit(bits) => plain(code::BIT, bits.into()),
+                    MysqlType::Time(digits) => timed(code::TIME, 10, Some(digits)),
+                    MysqlType::Text(size) => Self { flags: IS_BLOB, ..text(code::BLOB, size.max_bytes()) },
+                    MysqlType::Blob(size) => {
+                        Self { flags: IS_BLOB | BINARY, ..plain(code::BLOB, size.max_bytes()) }
+                    }
+                    MysqlType::Binary(length) => Self { flags: BINARY, ..plain(code::STRING, length) },
+                    MysqlType::Varbinary(length) => Self { flags: BINARY, ..plain(code::VAR_STRING, length) },
+                    MysqlType::Enum(_) => {
+                        Self { flags: ENUM, ..text(code::STRING, label_lengths().max().unwrap_or(0)) }
+                    }
+                    MysqlType::Set(_) => {
+                        let length = label_lengths().map(|length| length + 1).sum::<u32>().saturating_sub(1);
+                        Self { flags: SET, ..text(code::STRING, length) }
+                    }
+                };
+                Self { flags: shape.flags | if ty.is_unsigned() { UNSIGNED } else { 0 }, ..shape }
+            }
             _ => text(code::VAR_STRING, UNDECLARED_CHARACTERS),
         }
     }
@@ -114,11 +157,15 @@ pub fn describe(column: &OutputColumn, origin: Option<Origin>, charset: Charset,
             [(column.not_null, NOT_NULL), (is_key, PRIMARY_KEY), (column.identity.is_some(), AUTO_INCREMENT)];
         shape.flags |= flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag).sum::<u16>();
     }
-    let charset = if shape.is_text { charset } else { Charset::Binary };
+    let (collation, width) = if shape.is_text {
+        (charset.collation.number, charset.character_bytes)
+    } else {
+        (BINARY_COLLATION, 1)
+    };
     // The length of what follows.
     body.push(12);
-    body.put_u16(charset.collation().1);
-    body.put_u32(shape.length.saturating_mul(charset.character_bytes()));
+    body.put_u16(collation);
+    body.put_u32(shape.length.saturating_mul(width));
     body.push(shape.code);
     body.put_u16(shape.flags);
     body.extend([shape.decimals, 0, 0]);

@@ -83,9 +83,7 @@ impl Connection {
                 Some((&CHANGE_USER, rest)) => {
                     Next::Restart(door.change_user(login, Fields(rest), packets)?)
                 }
-                Some((&RESET_CONNECTION, _)) => {
-                    Next::Restart(Login { database: self.session.database(), ..login.clone() })
-                }
+                Some((&RESET_CONNECTION, _)) => Next::Restart(self.session.login_again(login)?),
                 _ => on_deep_stack(|| self.serve(Fields(&command), packets)).map(|()| Next::Command)?,
             };
             if !matches!(next, Next::Command) {

@@ -87,7 +87,7 @@ impl Door<'_> {
             body.put_u32(id);
             body.extend(nonce[..8].iter().chain(&[0]));
             body.put_u16(offered as u16);
-            body.push(Charset::default().collation().1 as u8);
+            body.push(Charset::default().collation.number as u8);
             body.put_u16(AUTOCOMMIT);
             body.put_u16((offered >> 16) as u16);
             body.push(NONCE_BYTES as u8 + 1);

@@ -161,7 +161,7 @@ fn put_duration(micros: i64, body: &mut Vec<u8>) {
 fn put_binary(value: &Value, ty: Type, style: &Style, charset: Charset, body: &mut Vec<u8>) {
     let integer = || match value {
         Value::Bool(truth) => i64::from(*truth).to_le_bytes(),
-        Value::Decimal(number) => number.to_string().parse::<u64>().unwrap_or(0).to_le_bytes(),
+        Value::Decimal(number) => number.small().map_or(0, |(whole, _)| whole as u64).to_le_bytes(),
         _ => value.as_int().to_le_bytes(),
     };
     match Shape::of(ty).code {

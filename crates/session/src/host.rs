@@ -215,6 +215,10 @@ impl Host for State {
         self.advisory_locks.take();
     }
 
+    fn named_lock(&self, function: &str, arguments: &[Value]) -> Result<Option<i64>> {
+        self.use_named_lock(function, arguments)
+    }
+
     fn notify_channel(&self, channel: &str, payload: &str) -> Result<()> {
         let before = self.transaction().agenda.mark();
         self.effects.borrow_mut().push(Effect::Notified(before));

@@ -18,7 +18,7 @@ use crate::transaction::Block;
 /// and EXCLUSIVE takes the second to keep ROW SHARE out.
 pub(crate) const SOLE_LOCKS: u64 = 1 << 59;
 pub(crate) const ROW_SHARE_LOCKS: u64 = 1 << 58;
-const ADVISORY_LOCKS: u64 = 1 << 57;
+pub(crate) const ADVISORY_LOCKS: u64 = 1 << 57;
 
 /// An advisory lock that outlasts transactions is held by an empty one of its own.
 pub(crate) struct Held {

@@ -32,6 +32,8 @@ const SIZE_CHECK_MICROS: u64 = 20_000;
 pub(crate) struct Compiled {
     pub stamp: u64,
     pub command: &'static str,
+    /// A query with no LIMIT of its own.
+    pub is_unlimited: bool,
     pub bound: Bound,
     generic: RefCell<Option<Generic>>,
     wants_generic: Cell<bool>,
@@ -142,6 +144,7 @@ impl State {
         Ok(Compiled {
             stamp,
             command: command_of(statement),
+            is_unlimited: matches!(statement, RowStatement::Query(query) if query.limit.is_none()),
             bound,
             generic: RefCell::default(),
             wants_generic: Cell::new(false),

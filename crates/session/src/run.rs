@@ -36,10 +36,16 @@ impl State {
             client.columns(columns)?;
         }
         let settings = self.settings();
+        let most = self.mysql.select_limit.get().filter(|_| compiled.is_unlimited).unwrap_or(u64::MAX);
+        let mut sent = 0;
         let rows = self.run_query(&planned.query, compiled.command, params, None, &mut |frame| {
+            if sent == most {
+                return Ok(Flow::Enough);
+            }
+            sent += 1;
             client.row(Row { columns, frame: &frame.columns, style: &settings.style }).map(|()| Flow::More)
         })?;
-        Ok(Completion::counted(compiled.command, rows))
+        Ok(Completion::counted(compiled.command, rows.min(most)))
     }
 
     /// Returns the number of rows.

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use twill_types::{Dialect, Encoding, Result, SqlMode, error};
+use twill_types::mysql::MysqlCollation;
+use twill_types::{Dialect, Result, SqlMode, error};
 
 use crate::lexer::{Kind, Lexer, Token};
 use crate::literal;
@@ -59,34 +60,34 @@ pub fn bytes_literal(bytes: &[u8]) -> String {
 
 /// Drivers put any bytes between quotes. Where those are not text, the literal becomes a hexadecimal one.
 #[inline]
-pub fn decode(bytes: &[u8], encoding: Encoding, dialect: Dialect) -> Result<Cow<'_, str>> {
+pub fn decode<'a>(
+    bytes: &'a [u8],
+    reader: Option<&MysqlCollation>,
+    dialect: Dialect,
+) -> Result<Cow<'a, str>> {
     match str::from_utf8(bytes) {
-        Ok(sql) if encoding == Encoding::UTF8 || sql.is_ascii() => Ok(sql.into()),
-        _ => decode_by_token(bytes, encoding, dialect).map(Cow::Owned),
+        Ok(sql) if reader.is_none() || sql.is_ascii() => Ok(sql.into()),
+        _ => decode_by_token(bytes, reader, dialect).map(Cow::Owned),
     }
 }
 
-/// Unlike [`Encoding::decode`], it allows NUL.
-pub fn text_of(bytes: &[u8], encoding: Encoding) -> Option<Cow<'_, str>> {
-    if encoding == Encoding::UTF8 || bytes.is_ascii() {
-        return str::from_utf8(bytes).ok().map(Cow::Borrowed);
-    }
-    let parts: Option<Vec<_>> =
-        bytes.split(|byte| *byte == 0).map(|part| encoding.decode(part).ok()).collect();
-    Some(parts?.join("\0").into())
+/// With no reader, the bytes must be UTF-8.
+#[inline]
+pub fn text_of<'a>(bytes: &'a [u8], reader: Option<&MysqlCollation>) -> Option<Cow<'a, str>> {
+    reader.map_or_else(|| str::from_utf8(bytes).ok().map(Cow::Borrowed), |reader| reader.decode(bytes))
 }
 
 #[cold]
-fn decode_by_token(bytes: &[u8], encoding: Encoding, dialect: Dialect) -> Result<String> {
+fn decode_by_token(bytes: &[u8], reader: Option<&MysqlCollation>, dialect: Dialect) -> Result<String> {
     // The lexer takes any byte beyond ASCII for a letter, so this has the same tokens at the same offsets.
     let plain: String =
         bytes.iter().map(|byte| if byte.is_ascii() { char::from(*byte) } else { 'z' }).collect();
     let (mut sql, mut done, mut is_binary) = (String::with_capacity(bytes.len()), 0, false);
-    let lenient = |part| text_of(part, encoding).unwrap_or_else(|| String::from_utf8_lossy(part));
+    let lenient = |part| text_of(part, reader).unwrap_or_else(|| String::from_utf8_lossy(part));
     for Token { kind, start, end } in tokens(&plain, dialect) {
         sql += &lenient(&bytes[done..start]);
         let token = &bytes[start..end];
-        match text_of(token, encoding).filter(|_| !(is_binary && kind == Kind::String)) {
+        match text_of(token, reader).filter(|_| !(is_binary && kind == Kind::String)) {
             Some(text) => sql += &text,
             None if kind == Kind::String => {
                 let widened: String = token.iter().copied().map(char::from).collect();

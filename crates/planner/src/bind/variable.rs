@@ -1,4 +1,4 @@
-//! MySQL's variables, and the functions that only read the session's state.
+//! MySQL's variables, and the functions on the session's state.
 //!
 //! A user variable has the type of its value when the statement is bound. The session drops its plans when that changes.
 
@@ -25,7 +25,32 @@ fn variable_of(function: &str) -> Option<&'static str> {
     })
 }
 
+fn lock_parameters(function: &str) -> Option<&'static [Type]> {
+    match function {
+        "get_lock" => Some(&[Type::Text, Type::Float8]),
+        "release_lock" | "is_free_lock" | "is_used_lock" => Some(&[Type::Text]),
+        "release_all_locks" => Some(&[]),
+        _ => None,
+    }
+}
+
+fn wrong_count(function: &str) -> Error {
+    error!(UNDEFINED_FUNCTION, "wrong number of arguments to {function}").number(1582)
+}
+
 impl Session<'_> {
+    fn lock_call(&mut self, call: &ast::Call, types: &[Type]) -> Result<Expr> {
+        if call.arguments.len() != types.len() {
+            return Err(wrong_count(&call.name.name));
+        }
+        let mut arguments = vec![Expr::constant(Value::text(&call.name.name), Type::Text)];
+        for (source, ty) in call.arguments.iter().zip(types) {
+            let value = self.expr(source)?;
+            arguments.push(self.convert(value, *ty, true)?);
+        }
+        Ok(internal("NAMED LOCK", arguments, Type::Int8))
+    }
+
     pub(super) fn mysql_session_call(&mut self, call: &ast::Call) -> Result<Option<Expr>> {
         let (function, is_plain) =
             (call.name.name.as_str(), !call.star && !call.distinct && call.over.is_none());
@@ -39,11 +64,8 @@ impl Session<'_> {
             }
             ("last_insert_id", [value], Some(name)) if is_plain => (name.to_owned(), Some(value)),
             (_, [], Some(name)) if is_plain => (name.to_owned(), None),
-            (_, _, Some(_)) => {
-                return Err(
-                    error!(UNDEFINED_FUNCTION, "wrong number of arguments to {function}").number(1582)
-                );
-            }
+            (_, _, Some(_)) => return Err(wrong_count(function)),
+            _ if let Some(types) = lock_parameters(function) => return self.lock_call(call, types).map(Some),
             _ => return Ok(None),
         };
         if self.is_stored && variable_of(function).is_none() {

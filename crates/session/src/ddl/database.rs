@@ -74,7 +74,9 @@ impl State {
             self.lock(database.id(), TableLock::Exclusive)?;
             self.drop_objects(vec![database.id()], true)?;
             self.commit()
-        })
+        })?;
+        self.leave_database(&name.text);
+        Ok(())
     }
 
     pub(super) fn claim_schema_name(&self, name: &Name, if_not_exists: bool) -> Result<bool> {

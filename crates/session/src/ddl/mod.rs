@@ -133,6 +133,9 @@ impl State {
         self.forgo_retired();
         // Holds off DROP DATABASE until this transaction's objects can be seen.
         self.lock(self.database(), TableLock::Read)?;
+        if matches!(ddl, Ddl::CreateSchema { .. } | Ddl::CreateTableGroup { .. } | Ddl::Extension(_)) {
+            self.check_in_database()?;
+        }
         self.authorize(ddl)?;
         match ddl {
             Ddl::CreateDatabase { name, options } => self.create_database(name, options),

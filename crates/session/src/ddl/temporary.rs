@@ -30,6 +30,7 @@ impl State {
     /// Makes the schema if a new object's name asks for it.
     pub(super) fn provide_schema_for(&self, name: &ObjectName) -> Result<()> {
         if name.is_temporary() {
+            self.check_in_database()?;
             self.require(Privileges::TEMPORARY, self.database())?;
         }
         if name.is_temporary() && self.temporary_schema().is_none() {
@@ -85,7 +86,13 @@ impl State {
         result
     }
 
+    /// A MySQL session may have made some in every database that it has used.
     pub fn drop_temporary(&self) -> Result<()> {
-        self.drop_quietly(self.temporary_schema().into_iter().collect())
+        let (Some(name), catalog) = (self.temporary_schema_name(), &self.schema().catalog) else {
+            return Ok(());
+        };
+        let schemas =
+            catalog.children(Object::DATABASES).filter_map(|database| catalog.find(database.id(), &name));
+        self.drop_quietly(schemas.map(Object::id).collect())
     }
 }

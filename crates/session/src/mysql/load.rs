@@ -159,7 +159,7 @@ impl State {
     }
 
     pub(super) fn load_data(&self, load: &LoadData, client: &mut dyn Client) -> Result<Completion> {
-        let encoding = load.charset.as_deref().map_or(Ok(Charset::default()), Charset::named)?.encoding();
+        let reader = load.charset.as_deref().map_or(Ok(Charset::default()), Charset::named)?.reader();
         let targets = self.load_targets(load)?;
         let is_read_twice = |target: &LoadTarget| {
             let is_same = |name: &str| {
@@ -200,7 +200,7 @@ impl State {
             let (mut values, mut types) = (Vec::new(), Vec::new());
             for (target, field) in targets.iter().zip(fields.into_iter().chain(std::iter::repeat(None))) {
                 let value = field.map_or(Value::Null, |own| {
-                    text_of(&own, encoding).map_or_else(|| Value::Bytes(own[..].into()), Value::text)
+                    text_of(&own, reader).map_or_else(|| Value::Bytes(own[..].into()), Value::text)
                 });
                 let is_bytes = matches!(value, Value::Bytes(_));
                 match target {

@@ -7,6 +7,7 @@ mod charset;
 mod diagnostics;
 mod errors;
 mod load;
+mod named_locks;
 mod prepared;
 mod status;
 mod system_variables;
@@ -92,6 +93,9 @@ pub(crate) struct MysqlState {
     client_charset: Cell<Charset>,
     results_charset: Cell<Charset>,
     query_timeout: Cell<Option<std::time::Duration>>,
+    /// The most rows that a query with no LIMIT returns.
+    pub select_limit: Cell<Option<u64>>,
+    named_locks: RefCell<HashMap<String, named_locks::NamedLock>>,
     last_insert_id: Cell<u64>,
     row_count: Cell<i64>,
     found_rows: Cell<u64>,
@@ -144,20 +148,27 @@ impl MysqlSession {
         self.state.mysql.results_charset.get()
     }
 
-    pub fn database(&self) -> Option<String> {
-        self.state.mysql.database.borrow().clone()
+    /// What starts a fresh session of the same user in the same database. The user may have been renamed.
+    pub fn login_again(&self, before: &Login) -> Result<Login> {
+        let (state, catalog) = (&self.state, &self.state.schema().catalog);
+        let role = catalog.role(state.handle.activity.role);
+        let user =
+            role.ok_or_else(|| error!(INVALID_AUTHORIZATION, "the user has been dropped"))?.name.clone();
+        let database =
+            state.mysql.database.borrow().clone().filter(|_| state.database() != Namespace::NO_DATABASE);
+        Ok(Login { user, database, ..*before })
     }
 
     /// A client's SQL as text.
     #[inline]
     pub fn decode<'a>(&self, sql: &'a [u8]) -> Result<Cow<'a, str>> {
-        mysql_text::decode(sql, self.state.mysql.client_charset.get().encoding(), self.dialect())
+        mysql_text::decode(sql, self.state.mysql.client_charset.get().reader(), self.dialect())
     }
 
     /// A client's string, unless its bytes are not text.
     #[inline]
     pub fn text_of<'a>(&self, bytes: &'a [u8]) -> Option<Cow<'a, str>> {
-        mysql_text::text_of(bytes, self.state.mysql.client_charset.get().encoding())
+        mysql_text::text_of(bytes, self.state.mysql.client_charset.get().reader())
     }
 
     /// The first statement, and the others if there are any.
@@ -293,6 +304,15 @@ impl State {
             self.reload_schema();
         }
         before
+    }
+
+    /// For one that this session has dropped.
+    pub fn leave_database(&self, name: &str) {
+        self.mysql.database.borrow_mut().take_if(|own| own == name);
+    }
+
+    pub fn check_in_database(&self) -> Result<()> {
+        self.schema().catalog.get(self.database()).map(drop).ok_or_else(twill_planner::no_database)
     }
 
     pub fn follow_database(&self, catalog: &Catalog) {

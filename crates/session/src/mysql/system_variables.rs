@@ -9,7 +9,7 @@ use std::time::Duration;
 use twill_syntax::ast::{IsolationLevel, TransactionModes};
 use twill_types::{Decimal, Dialect, Error, Result, SqlMode, Type, Value, datetime, error};
 
-use super::Charset;
+use super::charset::{Charset, collation_named, collation_with_id};
 use super::variables::integer;
 use crate::session::State;
 use crate::transaction::level_name;
@@ -143,9 +143,9 @@ impl State {
         for name in ["autocommit", "transaction_isolation", "innodb_lock_wait_timeout", "time_zone"] {
             self.apply_change(Change { name, value: DEFINITIONS[name].default.clone(), is_bare: false })?;
         }
-        let collation = Charset::collation_with_id(collation);
-        self.set_system_variable("@@names", Charset::of_collation(collation)?.0.name())?;
-        self.set_system_variable("@@collation_connection", collation)
+        let collation = collation_with_id(collation);
+        self.set_system_variable("@@names", collation.charset)?;
+        self.set_system_variable("@@collation_connection", collation.name)
     }
 
     fn current_value(&self, name: &'static str, is_global: bool) -> Value {
@@ -219,10 +219,10 @@ impl State {
         }
         let partner = match name {
             "character_set_connection" => {
-                Some(("collation_connection", Charset::named(value.as_str())?.collation().0))
+                Some(("collation_connection", Charset::named(value.as_str())?.collation.name))
             }
             "collation_connection" => {
-                Some(("character_set_connection", Charset::of_collation(value.as_str())?.0.name()))
+                Some(("character_set_connection", collation_named(value.as_str())?.charset))
             }
             _ => None,
         };
@@ -242,6 +242,8 @@ impl State {
             _ => {}
         }
         let text = self.as_text(&value, ty);
+        // An unsigned number is held as a decimal.
+        let value = text.parse().ok().filter(|_| ty == Type::UNSIGNED).map_or(value, Value::Int);
         let wrong = || wrong_value(name, &text);
         Ok(match (&DEFINITIONS[name].default, name) {
             (Value::Bool(_), _) => match text.to_ascii_lowercase().as_str() {
@@ -251,9 +253,7 @@ impl State {
             },
             (Value::Int(_) | Value::Decimal(_), _) => match value {
                 Value::Int(number) => Value::Int(number.max((name.ends_with("timeout")).into())),
-                Value::Decimal(_) if DEFINITIONS[name].access == Access::Pinned || name.ends_with("size") => {
-                    value
-                }
+                Value::Decimal(_) if name.ends_with("size") || name.ends_with("limit") => value,
                 _ if name.ends_with("_len") && text.parse::<u64>().is_ok() => Value::Int(i64::MAX),
                 _ if name == "long_query_time" && ty.is_number() => Value::text(&text),
                 _ => return Err(wrong_type()),
@@ -275,8 +275,8 @@ impl State {
                     .find(|own| own.eq_ignore_ascii_case(&text))
                     .ok_or_else(wrong)?,
             ),
-            _ if name.starts_with("character_set") => Value::text(Charset::named(&text)?.name()),
-            _ if name.contains("collation") => Value::text(Charset::of_collation(&text)?.1),
+            _ if name.starts_with("character_set") => Value::text(Charset::named(&text)?.collation.charset),
+            _ if name.contains("collation") => Value::text(collation_named(&text)?.name),
             (Value::Text(default), _) if default.eq_ignore_ascii_case(&text) => Value::Text(default.clone()),
             _ => Value::text(&text),
         })
@@ -326,6 +326,9 @@ impl State {
             "engine" => set(name, text)?,
             "jit" => set(name, crate::settings::on_or_off(is_on))?,
             "sql_mode" => self.dialect.set(Dialect::Mysql(parse_mode(text)?)),
+            "sql_select_limit" => {
+                mysql.select_limit.set(matches!(value, Value::Int(_)).then_some(number.cast_unsigned()))
+            }
             "sql_notes" => mysql.diagnostics.borrow_mut().drops_notes = !is_on,
             "last_insert_id" | "identity" => mysql.last_insert_id.set(number.cast_unsigned()),
             "character_set_client" => mysql.client_charset.set(Charset::named(text)?),

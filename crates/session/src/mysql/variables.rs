@@ -58,9 +58,10 @@ impl State {
             Value::Null => UNSET,
             Value::Bool(truth) => integer(truth.into()),
             Value::Int(number) if ty.is_integer() => integer(number),
+            Value::Decimal(_) if ty.is_unsigned() && ty.integer_range().is_some() => (value, Type::UNSIGNED),
             Value::Float(_) => (value, Type::Float8),
             Value::Decimal(_) => (value, Type::NUMERIC),
-            Value::Bytes(_) if ty == Type::Bytea => (value, ty),
+            Value::Bytes(_) if ty.plain() == Type::Bytea => (value, Type::Bytea),
             Value::Text(_) if ty.is_string() => (value, Type::Text),
             _ => (Value::text(self.as_text(&value, ty)), Type::Text),
         }

@@ -68,7 +68,7 @@ impl State {
             return Ok(());
         }
         let (mut root, mut found) = (own.root.clone(), None);
-        for group in schema.catalog.groups_shaped(self.database(), shape) {
+        for group in schema.catalog.groups_shaped(schema.catalog.database_of(table), shape) {
             // A group that is being changed is passed over, since a second one does no harm.
             if self.txn().lock_table(group, TableLock::Read, true)? {
                 let locked = self.schema();
@@ -105,7 +105,7 @@ impl State {
         let (own, schema) = (table.partitioning_of(&table.indexes[place]), self.schema());
         let is_new = own.group.is_none() && own.root.partitions().into_iter().all(|id| number_of(id) == 0);
         let model = table.open_shape_of(own).filter(|_| is_new).and_then(|shape| {
-            let group = schema.catalog.groups_shaped(self.database(), shape).next()?;
+            let group = schema.catalog.groups_shaped(schema.catalog.database_of(table), shape).next()?;
             let root = &schema.catalog.members(group).next()?.partitioning().root;
             // One from before shards were added would keep the new table off them.
             let used: foldhash::HashSet<_> = root.shards().into_iter().collect();

@@ -10,7 +10,10 @@ impl Parser<'_> {
     pub(super) fn load_data(&mut self) -> Result<LoadData> {
         self.choose(&[("low_priority", ()), ("concurrent", ())]);
         if self.at("infile") {
-            return Err(self.unsupported("loading a file on the server").hint("Use LOAD DATA LOCAL."));
+            return Err(self
+                .unsupported("loading a file on the server")
+                .hint("Use LOAD DATA LOCAL.")
+                .number(1290));
         }
         self.expect("local infile")?;
         let file = self.string()?;
