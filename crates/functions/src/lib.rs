@@ -8,6 +8,7 @@ mod define;
 mod extension;
 mod internal;
 mod json;
+pub mod mysql;
 mod named;
 mod registry;
 mod scalar;

@@ -3,6 +3,7 @@
 
 mod collect;
 mod json;
+pub mod mysql;
 mod statistics;
 
 use std::any::Any;

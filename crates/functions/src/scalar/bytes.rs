@@ -14,7 +14,7 @@ use crate::define::define;
 const BASE64_LINE_BYTES: usize = 57;
 static LENIENT_BASE64: GeneralPurpose =
     GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
-static CRC32: Crc<u32> = Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
+pub static CRC32: Crc<u32> = Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
 static CRC32C: Crc<u32> = Crc::<u32>::new(&crc::CRC_32_ISCSI);
 
 pub fn functions() -> Vec<Function> {

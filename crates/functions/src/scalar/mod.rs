@@ -6,7 +6,7 @@ mod angles;
 pub mod arithmetic;
 pub mod array;
 pub mod bits;
-mod bytes;
+pub mod bytes;
 pub mod catalog;
 pub mod datetime;
 mod enums;

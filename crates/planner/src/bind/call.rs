@@ -21,11 +21,6 @@ pub(super) fn order_of(item: &ast::OrderItem) -> Order {
 
 impl Session<'_> {
     pub(super) fn call(&mut self, call: &ast::Call) -> Result<Expr> {
-        if self.binder.dialect.is_mysql()
-            && let Some(own) = self.mysql_session_call(call)?
-        {
-            return Ok(own);
-        }
         let call = &*super::named::positional(call)?;
         let name = call.name.name.as_str();
         let is_plain =
@@ -203,6 +198,9 @@ impl Session<'_> {
         call: &ast::Call,
         arguments: &mut Vec<Expr>,
     ) -> Result<(&'static Aggregate, Type)> {
+        if self.binder.dialect.is_mysql() {
+            return self.mysql_aggregate(call, arguments);
+        }
         let is_binary = call.follows_jsonb && arguments.iter().any(|argument| argument.ty == Type::Jsonb);
         let name =
             &if is_binary { call.name.name.replacen("json", "jsonb", 1) } else { call.name.name.clone() };
@@ -245,7 +243,7 @@ impl Session<'_> {
         let depth =
             (0..after.len()).rfind(|depth| after[*depth] != before[*depth]).unwrap_or(after.len() - 1);
         if after[depth].1 != before[depth].1 {
-            bail!(GROUPING_ERROR, "aggregate function calls cannot be nested");
+            return Err(error!(GROUPING_ERROR, "aggregate function calls cannot be nested").number(1111));
         }
         match nested(self) {
             (windows, _) if windows != nested_before.0 => {
@@ -261,7 +259,9 @@ impl Session<'_> {
         }
         let level = &mut self.levels[depth];
         if !matches!(level.clause, Clause::Select | Clause::Having | Clause::Window) {
-            bail!(GROUPING_ERROR, "{what} are not allowed in {}", level.clause.name());
+            return Err(
+                error!(GROUPING_ERROR, "{what} are not allowed in {}", level.clause.name()).number(1111)
+            );
         }
         level.aggregate_uses += 1;
         level.mentions.truncate(mentions[depth]);
@@ -313,7 +313,7 @@ impl Session<'_> {
         Ok(AggregateCall { output: 0, ty, function, arguments, distinct: call.distinct, filter, order })
     }
 
-    fn grouping(&mut self, call: &ast::Call) -> Result<Expr> {
+    pub(super) fn grouping(&mut self, call: &ast::Call) -> Result<Expr> {
         if call.arguments.len() > 31 {
             bail!(TOO_MANY_ARGUMENTS, "GROUPING must have fewer than 32 arguments");
         }

@@ -282,6 +282,9 @@ impl<'a> Session<'a> {
 
     /// Converts expressions to their common type.
     pub(super) fn unify(&mut self, mut exprs: Vec<&mut Expr>, construct: &str) -> Result<Type> {
+        if self.binder.dialect.is_mysql() {
+            return self.mysql_unify(exprs);
+        }
         let ty = common_type(&exprs.iter().map(|expr| &**expr).collect::<Vec<_>>(), construct)?;
         for expr in &mut exprs {
             if !converts(expr.ty, ty, Coercion::Implicit) {
@@ -295,6 +298,9 @@ impl<'a> Session<'a> {
     /// Binds the argument of a construct that takes one type.
     pub(super) fn argument_of(&mut self, construct: &str, ty: Type, source: &ast::Expr) -> Result<Expr> {
         let expr = self.expr(source)?;
+        if self.binder.dialect.is_mysql() {
+            return if ty == Type::Bool { self.truth(expr) } else { self.coerce(expr, ty) };
+        }
         if !converts(expr.ty, ty, Coercion::Assignment) {
             let found = expr.ty.base();
             return Err(error!(
@@ -307,6 +313,9 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn assign(&mut self, expr: Expr, column: &Column) -> Result<Expr> {
+        if self.binder.dialect.is_mysql() {
+            return self.mysql_assign(expr, column);
+        }
         if !converts(expr.ty, column.ty, Coercion::Assignment) {
             let (name, ty, found) = (&column.name, column.ty.base(), expr.ty.base());
             return Err(error!(
@@ -325,6 +334,7 @@ impl<'a> Session<'a> {
 
     /// The form that sorts as it should, too.
     pub(super) fn sortable(&mut self, expr: Expr) -> Result<Expr> {
+        let expr = if self.binder.dialect.is_mysql() { self.mysql_sortable(expr)? } else { expr };
         self.bytewise(expr).and_then(|value| self.keyed([value], Need::Order)).map(|[key]| key)
     }
 

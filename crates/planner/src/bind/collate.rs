@@ -124,6 +124,10 @@ impl Session<'_> {
         match derivation {
             Derivation::Default => Ok(self.default_collation),
             Derivation::Implicit(own) | Derivation::Explicit(own) => Ok(own),
+            Derivation::Conflict(a, b) if self.binder.dialect.is_mysql() => super::mysql::prevailing(a, b),
+            Derivation::Mismatch(a, b) if self.binder.dialect.is_mysql() => {
+                Err(super::mysql::illegal_mix(a, b))
+            }
             Derivation::Conflict(a, b)
                 if need == Need::Equality && a.is_deterministic() && b.is_deterministic() =>
             {

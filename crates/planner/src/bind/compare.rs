@@ -59,6 +59,9 @@ impl Session<'_> {
     }
 
     pub(super) fn align_types(&mut self, symbol: &str, left: Expr, right: Expr) -> Result<[Expr; 2]> {
+        if self.binder.dialect.is_mysql() {
+            return self.mysql_align(symbol, left, right);
+        }
         let types = [left.ty, right.ty];
         let ty = comparison_type(left.ty, right.ty)
             .filter(|ty| !matches!(ty, Type::Json | Type::Point))
@@ -107,6 +110,12 @@ impl Session<'_> {
     }
 
     fn align_rows(&mut self, symbol: &str, left: Vec<Expr>, right: Vec<Expr>) -> Result<Vec<[Expr; 2]>> {
+        if self.binder.dialect.is_mysql() && left.len() != right.len() {
+            return Err(super::mysql::wrong_width(left.len()));
+        }
+        // The order of rows tests each field in several ways, so none may be rounded for one of them.
+        let is_row_order = left.len() > 1 && Need::of(symbol) == Need::Order;
+        let symbol = if is_row_order && self.binder.dialect.is_mysql() { "" } else { symbol };
         // A constructor that meets a row value is a value too.
         let is_value = |side: &[Expr]| matches!(side, [Expr { ty: Type::Record(_) | Type::Unknown, .. }]);
         let as_value = |fields: Vec<Expr>| {
@@ -193,7 +202,7 @@ impl Session<'_> {
             if list.len() > MAX_LIFTED_LIST { self.without_lifting(bind_items) } else { bind_items(self) }?;
         // Several items without columns take one type together with the input, so a `real` is
         // compared as one here, though `=` would widen it.
-        if let [input] = input.as_slice() {
+        if let ([input], false) = (input.as_slice(), self.binder.dialect.is_mysql()) {
             let mut fixed: Vec<_> =
                 items.iter_mut().flatten().filter(|item| item.columns().is_empty()).collect();
             let all: Vec<_> = std::iter::once(input).chain(fixed.iter().map(|item| &**item)).collect();
@@ -225,6 +234,9 @@ impl Session<'_> {
         let (fields, relation) = (self.fields(left)?, self.subquery(query)?);
         let outputs: Vec<_> = relation.outputs.into_iter().map(|target| target.expr).collect();
         if outputs.len() != fields.len() {
+            if self.binder.dialect.is_mysql() {
+                return Err(super::mysql::wrong_width(fields.len()));
+            }
             bail!(
                 SYNTAX_ERROR,
                 "subquery has too {} columns",
@@ -236,6 +248,7 @@ impl Session<'_> {
         let direct = compare_op(symbol).map(|op| if all { op.negated() } else { op });
         let (left, op, right) =
             if let Some(op) = direct.filter(|op| *op == CompareOp::Eq || fields.len() == 1) {
+                let symbol = if self.binder.dialect.is_mysql() { op.symbol() } else { symbol };
                 let pairs = self.align_rows(symbol, fields, outputs)?.into_iter();
                 let (left, right) =
                     pairs.map(|[left, right]| (left, projection.add(right, &mut self.columns))).unzip();

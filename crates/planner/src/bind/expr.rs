@@ -48,7 +48,8 @@ pub(super) fn negated_if(negated: bool, expr: Expr) -> Expr {
 
 impl Session<'_> {
     pub(super) fn expr(&mut self, source: &ast::Expr) -> Result<Expr> {
-        self.expr_here(source).map_err(|error| error.at(source.offset))
+        let own = if self.binder.dialect.is_mysql() { self.mysql_expr(source) } else { None };
+        own.unwrap_or_else(|| self.expr_here(source)).map_err(|error| error.at(source.offset))
     }
 
     pub(super) fn exprs(&mut self, sources: &[ast::Expr]) -> Result<Vec<Expr>> {
@@ -164,7 +165,7 @@ impl Session<'_> {
         })
     }
 
-    fn lift(&mut self, literal: Expr, offset: usize) -> Expr {
+    pub(super) fn lift(&mut self, literal: Expr, offset: usize) -> Expr {
         let Parameters::Lifted(offsets) = self.mode else { return literal };
         if self.stored_depth > 0
             || !self.level().clause.lifts_literals()
@@ -250,7 +251,7 @@ impl Session<'_> {
         Ok(negated_if(negated, holds))
     }
 
-    fn case(
+    pub(super) fn case(
         &mut self,
         operand: Option<&ast::Expr>,
         branches: &[(ast::Expr, ast::Expr)],
@@ -277,7 +278,8 @@ impl Session<'_> {
             Ok(Expr::new(ExprKind::Case(parts), ty))
         };
         let Some(operand) = operand else { return build(self, None) };
-        let operand = self.expr(operand).and_then(|operand| self.typed(operand))?;
+        let operand = self.expr(operand)?;
+        let operand = if self.binder.dialect.is_mysql() { operand } else { self.typed(operand)? };
         self.sharing(vec![operand], |this, operand| build(this, operand.first()))
     }
 

@@ -194,7 +194,8 @@ impl Session<'_> {
     pub(super) fn column_like(&mut self, name: impl Into<Text>, column: &Column) -> ColumnId {
         let id = self.columns.add(name, column.ty);
         self.columns.2.extend(column.domain.map(|domain| (id, domain)));
-        if !column.collation.is_default() {
+        // MySQL's default is for its literals, and not for the columns of PostgreSQL's tables.
+        if !column.collation.is_default() || self.binder.dialect.is_mysql() {
             self.columns.set_derivation(id, crate::collation::Derivation::Implicit(column.collation));
         }
         id
@@ -288,6 +289,7 @@ impl Session<'_> {
         items: &mut Vec<FromItem>,
         middle: usize,
     ) -> Result<Vec<Expr>> {
+        let dialect = self.binder.dialect;
         let (mut left, mut right) = (open_columns(&items[..middle]), open_columns(&items[middle..]));
         let (names, alias): (Vec<Text>, _) = match condition {
             JoinCondition::Using { columns, alias } => {
@@ -296,7 +298,7 @@ impl Session<'_> {
             _ => (
                 left.iter()
                     .map(|column| column.name.clone())
-                    .filter(|name| right.iter().any(|other| other.name == *name))
+                    .filter(|name| right.iter().any(|other| dialect.is_same_name(&other.name, name)))
                     .collect(),
                 None,
             ),
@@ -307,7 +309,7 @@ impl Session<'_> {
                 bail!(DUPLICATE_COLUMN, "column name \"{name}\" appears more than once in USING clause");
             }
             let mut take = |side: &mut Vec<ScopeColumn>, which: &str| match &side
-                .extract_if(.., |column| column.name == name)
+                .extract_if(.., |column| dialect.is_same_name(&column.name, &name))
                 .collect::<Vec<_>>()[..]
             {
                 [] => bail!(

@@ -96,7 +96,11 @@ impl Session<'_> {
     fn group_key(&mut self, source: &ast::Expr, targets: &[Target], keys: &mut Grouping) -> Result<usize> {
         let is_input =
             matches!(&source.kind, ast::ExprKind::Column(names) if self.has_own_column(&names[0].text));
-        let output = if is_input { None } else { super::select::find_target(source, targets, "GROUP BY")? };
+        let output = if is_input {
+            None
+        } else {
+            super::select::find_target(source, targets, "GROUP BY", self.binder.dialect)?
+        };
         let key = match output {
             Some(place) => targets[place].expr.clone(),
             None => self.in_clause(Clause::GroupBy, |this| this.expr(source))?,
@@ -105,9 +109,9 @@ impl Session<'_> {
         let results =
             level.aggregates.iter().map(|call| call.output).chain(level.groupings.iter().map(|(id, _)| *id));
         if results.into_iter().any(|id| used.contains(&id)) {
-            return Err(
-                error!(GROUPING_ERROR, "aggregate functions are not allowed in GROUP BY").at(source.offset)
-            );
+            return Err(error!(GROUPING_ERROR, "aggregate functions are not allowed in GROUP BY")
+                .number(1056)
+                .at(source.offset));
         }
         if level.window_calls.iter().any(|call| used.contains(&call.output)) {
             return Err(
@@ -142,6 +146,7 @@ impl Session<'_> {
         plan = self.add_set_calls(plan, super::set_function::needed_for(&mut level.set_calls, in_keys));
         let input_columns = plan.available_columns();
         let mut calls = std::mem::take(&mut level.aggregates);
+        let declared_loose = std::mem::take(&mut level.loose_columns);
         let mut exprs: Vec<_> = above.into_iter().map(|expr| &mut *expr).collect();
         exprs.extend(level.window_calls.iter_mut().flat_map(|call| call.exprs_mut()));
         exprs.extend(level.set_calls.iter_mut().flat_map(|call| &mut call.arguments));
@@ -169,6 +174,14 @@ impl Session<'_> {
                         self.grouped_keys.extend(own.map(|(binding, _)| self.bindings[binding].object));
                     }
                 }
+            }
+        }
+
+        let mut stand_ins = Vec::new();
+        if self.binder.dialect.is_mysql() {
+            for id in self.loose_columns(&plan, &grouping.keys, &declared_loose, &used) {
+                calls.push(self.columns.aggregate("any_value", vec![self.columns.expr(id)]));
+                stand_ins.push((id, calls[calls.len() - 1].output));
             }
         }
 
@@ -202,6 +215,9 @@ impl Session<'_> {
                 Some((_, key)) => *expr = values[*key].clone(),
                 None => replace_keys(expr, &grouping.keys, &values, &level.twins),
             }
+            if !stand_ins.is_empty() {
+                rename(expr, &|id| stand_ins.iter().find(|(own, _)| *own == id).map_or(id, |(_, any)| *any));
+            }
             if let Some(id) =
                 expr.columns().into_iter().find(|id| input_columns.contains(id) && !grouped.contains(id))
             {
@@ -209,7 +225,8 @@ impl Session<'_> {
                 let error = error!(
                     GROUPING_ERROR,
                     "column \"{name}\" must appear in the GROUP BY clause or be used in an aggregate function"
-                );
+                )
+                .number(if is_keyless { 1140 } else { 1055 });
                 return Err(level
                     .mentions
                     .iter()

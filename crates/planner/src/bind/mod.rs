@@ -22,6 +22,7 @@ mod inheritance;
 mod json;
 mod json_table;
 mod merge;
+mod mysql;
 mod named;
 mod ordered_set;
 mod overload;
@@ -145,6 +146,10 @@ struct Session<'a> {
     grouped_keys: Vec<ObjectId>,
     /// The text at hand is about to be stored.
     is_stored: bool,
+    /// The statement is not a query, so MySQL takes some warnings for errors.
+    changes_rows: bool,
+    /// MySQL's IGNORE: a value that does not suit its column becomes the nearest that does.
+    is_lenient: bool,
     /// Collected only to write a stored text anew.
     mentions: Option<Vec<respell::Mention>>,
 }
@@ -164,6 +169,14 @@ struct Target {
 }
 
 impl<'a> Binder<'a> {
+    /// That of a literal.
+    fn default_collation(self) -> Collation {
+        match self.dialect {
+            Dialect::Postgres => self.namespace.catalog.default_collation(self.namespace.database),
+            Dialect::Mysql(_) => Collation::mysql_default(),
+        }
+    }
+
     pub fn bind(self, statement: &RowStatement, parameters: Parameters) -> Result<Bound> {
         let bound = Session::new(self, parameters).bind(statement)?;
         let Parameters::Lifted(offsets) = parameters else { return Ok(bound) };
@@ -194,7 +207,7 @@ fn folding_parameters(plan: &Plan) -> Vec<usize> {
     plan.walk(&mut |plan| {
         for expr in plan.exprs() {
             expr.any(&mut |expr| {
-                if expr.children().len() > 1 && is_fixed(expr) {
+                if expr.children().len() > 1 && !mysql::is_conversion(expr) && is_fixed(expr) {
                     expr.any(&mut |expr| {
                         numbers.extend(if let ExprKind::Param(number) = expr.kind {
                             Some(number)
@@ -229,19 +242,22 @@ impl<'a> Session<'a> {
             bindings: Vec::new(),
             stored_depth: 0,
             written: None,
-            default_collation: binder.namespace.catalog.default_collation(binder.namespace.database),
+            default_collation: binder.default_collation(),
             guard: access::Guard::default(),
             heirs: inheritance::Heirs::default(),
             origins: Vec::new(),
             is_outermost: false,
             grouped_keys: Vec::new(),
             is_stored: false,
+            changes_rows: false,
+            is_lenient: false,
             mentions: None,
         }
     }
 
     fn bind(mut self, statement: &RowStatement) -> Result<Bound> {
         self.is_outermost = true;
+        self.changes_rows = !matches!(statement, RowStatement::Query(_));
         let relation = self.row_statement(statement)?;
         let relation = self.settle(relation)?;
         let mut relation = self.with_names(relation);

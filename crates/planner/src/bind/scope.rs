@@ -35,6 +35,11 @@ pub(super) struct Level {
     pub set_calls: Vec<super::set_function::SetCall>,
     pub set_uses: usize,
     pub twins: super::twins::Twins,
+    /// In MySQL, the outputs that an expression may name, and whether they come before the tables' columns.
+    pub aliases: Vec<Target>,
+    pub prefers_aliases: bool,
+    /// The columns under MySQL's ANY_VALUE.
+    pub loose_columns: Vec<ColumnId>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -208,7 +213,7 @@ impl Session<'_> {
 
     pub(super) fn column(&mut self, names: &[Name]) -> Result<Expr> {
         let (name, qualifier) = names.split_last().expect("a column has a name");
-        let offset = names[0].offset;
+        let (offset, dialect) = (names[0].offset, self.binder.dialect);
         let candidates = |level: &Level, item: Option<usize>| -> Vec<ScopeColumn> {
             let is_open =
                 |(place, from): &(usize, &FromItem)| item.map_or(!from.qualified_only, |item| item == *place);
@@ -218,15 +223,24 @@ impl Session<'_> {
                 .enumerate()
                 .filter(is_open)
                 .flat_map(|(_, from)| from.columns.iter().chain(&from.hidden));
-            columns.filter(|column| column.name == name.text).cloned().collect()
+            columns.filter(|column| dialect.is_same_name(&column.name, &name.text)).cloned().collect()
         };
         let found = if qualifier.is_empty() {
             let levels = self.levels.iter().enumerate().rev();
             levels.map(|(depth, level)| (depth, candidates(level, None))).find(|(_, found)| !found.is_empty())
         } else {
-            let (depth, item) = self.item(qualifier)?;
+            let (depth, item) = self.item(qualifier).map_err(|error| error.number(1054))?;
             Some((depth, candidates(&self.levels[depth], Some(item))))
         };
+        if dialect.is_mysql() && qualifier.is_empty() {
+            // An output settles which of several columns is meant.
+            let depth = found
+                .as_ref()
+                .map(|(depth, found)| if found.len() > 1 { depth.checked_sub(1) } else { Some(*depth) });
+            if let Some(output) = self.alias(name, depth.flatten())? {
+                return Ok(output);
+            }
+        }
         match found.as_ref().map(|(depth, found)| (*depth, found.as_slice())) {
             Some((depth, [column])) => {
                 if let Some((binding, position)) = column.source.filter(|_| depth == 0) {
@@ -247,7 +261,7 @@ impl Session<'_> {
                 qualifier[qualifier.len() - 1]
             )
             .at(offset)),
-            None if self.item(names).is_ok() => self.whole_row(names, offset),
+            None if !dialect.is_mysql() && self.item(names).is_ok() => self.whole_row(names, offset),
             None => Err(error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist").at(offset)),
         }
     }
@@ -262,8 +276,9 @@ impl Session<'_> {
     }
 
     pub(super) fn has_own_column(&mut self, name: &str) -> bool {
+        let dialect = self.binder.dialect;
         let open = self.level().items.iter().filter(|item| !item.qualified_only);
-        open.flat_map(|item| &item.columns).any(|column| column.name == name)
+        open.flat_map(|item| &item.columns).any(|column| dialect.is_same_name(&column.name, name))
     }
 
     pub(super) fn use_column(&mut self, depth: usize, column: &ScopeColumn, offset: usize) -> Expr {
@@ -292,7 +307,10 @@ impl Session<'_> {
     /// The level and place of the FROM item that `[schema.]table` names.
     pub(super) fn item(&self, qualifier: &[Name]) -> Result<(usize, usize)> {
         let (name, schema) = qualifier.split_last().expect("a qualifier has a name");
-        let schema = schema.last().map(|schema| self.binder.namespace.schema(&schema.text));
+        let schema = schema.last().map(|schema| match self.binder.dialect.is_mysql() {
+            true => self.mysql_schema(&schema.text),
+            false => self.binder.namespace.schema(&schema.text),
+        });
         let in_schema = |item: &FromItem| {
             let binding = item
                 .columns
@@ -329,13 +347,15 @@ impl Session<'_> {
     pub(super) fn star(&mut self, qualifier: &[Name], offset: usize) -> Result<Vec<Target>> {
         let (depth, columns) = if qualifier.is_empty() {
             if self.level().items.is_empty() {
-                return Err(error!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid").at(offset));
+                return Err(error!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid")
+                    .number(1096)
+                    .at(offset));
             }
             let open = self.level().items.iter().filter(|item| !item.qualified_only);
             let columns = open.flat_map(|item| item.columns.clone()).collect();
             (self.levels.len() - 1, columns)
         } else {
-            let (depth, item) = self.item(qualifier)?;
+            let (depth, item) = self.item(qualifier).map_err(|error| error.number(1051))?;
             (depth, self.levels[depth].items[item].columns.clone())
         };
         let target = |column: &ScopeColumn| Target {

@@ -3,7 +3,7 @@
 use twill_plan::{Expr, LockStrength, LockWait, Op, Plan, RowLock, SortKey};
 use twill_syntax::ast::{self, ExprKind as Ast, QueryBody};
 use twill_types::key::Order;
-use twill_types::{Result, Text, Type, bail, error};
+use twill_types::{Dialect, Result, Text, Type, bail, error};
 
 use super::call::order_of;
 use super::expr::column_name;
@@ -19,17 +19,25 @@ struct Targets {
 }
 
 /// The output that a bare name or a number in ORDER BY or GROUP BY means.
-pub(super) fn find_target(source: &ast::Expr, targets: &[Target], clause: &str) -> Result<Option<usize>> {
+pub(super) fn find_target(
+    source: &ast::Expr,
+    targets: &[Target],
+    clause: &str,
+    dialect: Dialect,
+) -> Result<Option<usize>> {
     let fail = |error: twill_types::Error| Err(error.at(source.offset));
     let (sign, unsigned) = match &source.kind {
-        Ast::Unary(symbol, input) if symbol == "-" && matches!(input.kind, Ast::Number(_)) => {
+        Ast::Unary(symbol, input)
+            if symbol == "-" && !dialect.is_mysql() && matches!(input.kind, Ast::Number(_)) =>
+        {
             (-1, &input.kind)
         }
         other => (1, other),
     };
     match unsigned {
         Ast::Column(names) if names.len() == 1 => {
-            let mut named = (0..targets.len()).filter(|place| targets[*place].name == names[0].text);
+            let mut named = (0..targets.len())
+                .filter(|place| dialect.is_same_name(&targets[*place].name, &names[0].text));
             let first = named.next();
             if named.any(|other| Some(&targets[other].expr) != first.map(|first| &targets[first].expr)) {
                 return fail(error!(AMBIGUOUS_COLUMN, "{clause} \"{}\" is ambiguous", names[0]));
@@ -39,13 +47,12 @@ pub(super) fn find_target(source: &ast::Expr, targets: &[Target], clause: &str) 
         Ast::Number(digits) if let Ok(number) = digits.parse::<i32>() => match usize::try_from(sign * number)
         {
             Ok(number) if (1..=targets.len()).contains(&number) => Ok(Some(number - 1)),
-            _ => fail(error!(
-                INVALID_COLUMN_REFERENCE,
-                "{clause} position {} is not in select list",
-                sign * number
-            )),
+            _ => fail(
+                error!(INVALID_COLUMN_REFERENCE, "{clause} position {} is not in select list", sign * number)
+                    .number(1054),
+            ),
         },
-        Ast::Number(_) | Ast::String(_) | Ast::Bool(_) | Ast::Null => {
+        Ast::Number(_) | Ast::String(_) | Ast::Bool(_) | Ast::Null if !dialect.is_mysql() => {
             fail(error!(SYNTAX_ERROR, "non-integer constant in {clause}"))
         }
         _ => Ok(None),
@@ -95,7 +102,7 @@ impl Session<'_> {
         self.level().items = vec![FromItem::of_targets(None, relation.outputs.clone())];
         let mut targets = Targets { visible: relation.outputs.len(), all: relation.outputs };
         let order = self.in_clause(Clause::Values, |this| this.order_by(&query.order_by, &mut targets))?;
-        if !allows_expressions && targets.all.len() > targets.visible {
+        if !allows_expressions && !self.binder.dialect.is_mysql() && targets.all.len() > targets.visible {
             return Err(error!(FEATURE_NOT_SUPPORTED, "invalid UNION/INTERSECT/EXCEPT ORDER BY clause")
                 .detail("Only result column names can be used, not expressions or functions."));
         }
@@ -125,8 +132,10 @@ impl Session<'_> {
         let all = self.select_list(&select.items)?;
         let mut targets = Targets { visible: all.len(), all };
         plan = self.where_clause(plan, select.filter.as_ref())?;
+        self.show_aliases(&targets.all, Some(select));
         let mut having =
             select.having.as_ref().map(|having| self.condition(Clause::Having, having)).transpose()?;
+        self.show_aliases(&targets.all, None);
         let order = self.order_by(&query.order_by, &mut targets)?;
         let grouping = self.grouping_clause(select, &targets.all[..targets.visible])?;
         let distinct_on = select
@@ -138,6 +147,12 @@ impl Session<'_> {
 
         let mut level = std::mem::take(self.level());
         let mut lockable = Lockable::of(&level.items);
+        if self.binder.dialect.is_mysql() && level.aggregate_uses == 0 && select.group_by.is_empty() {
+            plan = plan.filter(having.take().into_iter().collect());
+        }
+        if self.binder.dialect.is_mysql() && select.distinct.is_some() {
+            self.check_distinct_order(&targets.all, targets.visible)?;
+        }
         if level.aggregate_uses > 0 || having.is_some() || !select.group_by.is_empty() {
             let above = targets.all.iter_mut().map(|target| &mut target.expr).chain(&mut having);
             plan = self
@@ -174,7 +189,9 @@ impl Session<'_> {
     }
 
     fn target_for(&mut self, source: &ast::Expr, targets: &mut Targets, clause: &str) -> Result<usize> {
-        if let Some(place) = find_target(source, &targets.all[..targets.visible], clause)? {
+        if let Some(place) =
+            find_target(source, &targets.all[..targets.visible], clause, self.binder.dialect)?
+        {
             return Ok(place);
         }
         let expr = self.expr(source)?;
@@ -217,6 +234,10 @@ impl Session<'_> {
 
         let mut order = order.to_vec();
         match distinct {
+            Some([]) if self.binder.dialect.is_mysql() => {
+                let (shown, hidden) = all.split_at_mut(visible);
+                plan = self.distinct_with(plan, shown, hidden)?
+            }
             Some([]) if all.len() > visible => bail!(
                 INVALID_COLUMN_REFERENCE,
                 "for SELECT DISTINCT, ORDER BY expressions must appear in select list"

@@ -3,7 +3,7 @@
 use twill_plan::{ColumnId, CompareOp, Expr, JoinKind, Op, Plan, SortKey};
 use twill_syntax::ast::SetOperator;
 use twill_types::key::Order;
-use twill_types::{Collation, Result, Type, bail};
+use twill_types::{Collation, Result, Type, error};
 
 use super::collate::Need;
 use super::scope::Lockable;
@@ -19,7 +19,8 @@ impl Session<'_> {
     ) -> Result<[Relation; 2]> {
         let [left, right] = &mut sides;
         if left.outputs.len() != right.outputs.len() {
-            bail!(SYNTAX_ERROR, "each {construct} query must have the same number of columns");
+            return Err(error!(SYNTAX_ERROR, "each {construct} query must have the same number of columns")
+                .number(1222));
         }
         for (left, right) in left.outputs.iter_mut().zip(&mut right.outputs) {
             self.unify(vec![&mut left.expr, &mut right.expr], construct)?;
@@ -33,6 +34,9 @@ impl Session<'_> {
         for place in (0..sides[0].outputs.len()).filter(|_| self.has_collations()).collect::<Vec<_>>() {
             let [left, right] = sides.each_ref().map(|side| self.columns.stated(side.outputs[place].id()));
             let joint = match left.and(right) {
+                Derivation::Conflict(a, b) if self.binder.dialect.is_mysql() => {
+                    Derivation::Implicit(super::mysql::prevailing(a, b).map_err(|error| error.number(1271))?)
+                }
                 Derivation::Conflict(a, b) if !may_conflict && b != Collation::DEFAULT => {
                     Derivation::Mismatch(a, b)
                 }

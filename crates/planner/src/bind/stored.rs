@@ -59,7 +59,7 @@ impl Binder<'_> {
             formats: self.environment.style.formats,
             written_at: self.environment.transaction_start,
             dialect: self.dialect,
-            collation: self.namespace.catalog.default_collation(self.namespace.database),
+            collation: self.default_collation(),
         }
     }
 

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use twill_plan::{Expr, ExprKind, SubqueryKind};
 use twill_syntax::ast;
-use twill_types::{Result, Type, bail};
+use twill_types::{Result, Type, error};
 
 use super::Session;
 use super::scope::Clause;
@@ -44,7 +44,7 @@ impl Session<'_> {
         let (kind, ty) = match relation.outputs.as_slice() {
             _ if is_exists => (SubqueryKind::Exists, Type::Bool),
             [output] => (SubqueryKind::Scalar(output.id()), output.expr.ty),
-            _ => bail!(SYNTAX_ERROR, "subquery must return only one column"),
+            _ => return Err(error!(SYNTAX_ERROR, "subquery must return only one column").number(1241)),
         };
         let expr = self.subquery_expr(kind.clone(), relation.plan, ty);
         // With its literals as parameters, it may differ from its twin the next time.

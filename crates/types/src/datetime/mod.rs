@@ -22,7 +22,8 @@ pub(crate) use parse::parse;
 pub use unit::Unit;
 pub(crate) use write::{write_date, write_padded, write_time, write_timestamp};
 pub use zone::{
-    abbreviation_at, is_summer_at, offset_at, time_zone, time_zone_name, to_local, to_utc, zone_names,
+    abbreviation_at, fixed as fixed_zone, is_summer_at, offset_at, time_zone, time_zone_name, to_local,
+    to_utc, zone_names,
 };
 pub use zoned_time::ZonedTime;
 

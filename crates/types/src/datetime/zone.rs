@@ -24,7 +24,7 @@ const LINKS: [(&str, &str); 4] = [
     ("PST8PDT", "America/Los_Angeles"),
 ];
 
-pub(super) fn fixed(seconds_east: i32) -> Option<TimeZone> {
+pub fn fixed(seconds_east: i32) -> Option<TimeZone> {
     Offset::from_seconds(seconds_east).ok().map(TimeZone::fixed)
 }
 
