@@ -143,7 +143,8 @@ pub fn describe(column: &OutputColumn, origin: Option<Origin>, charset: Charset,
     let mut shape = Shape::of(column.ty);
     let (database, table, name) =
         origin.as_ref().map_or(("", "", ""), |own| (own.database, &*own.table.name, &*own.column.name));
-    for name in ["def", database, table, table, &column.name, name] {
+    let (alias, is_nullable) = column.origin.as_ref().map_or(("", true), |own| (&own.alias, own.is_nullable));
+    for name in ["def", database, alias, table, &column.name, name] {
         body.put_sized(|body| {
             let start = body.len();
             body.extend_from_slice(name.as_bytes());
@@ -154,7 +155,7 @@ pub fn describe(column: &OutputColumn, origin: Option<Origin>, charset: Charset,
         let is_key =
             table.primary_key().is_some_and(|key| key.columns.iter().any(|own| own.position == position));
         let flags =
-            [(column.not_null, NOT_NULL), (is_key, PRIMARY_KEY), (column.identity.is_some(), AUTO_INCREMENT)];
+            [(!is_nullable, NOT_NULL), (is_key, PRIMARY_KEY), (column.identity.is_some(), AUTO_INCREMENT)];
         shape.flags |= flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag).sum::<u16>();
     }
     let (collation, width) = if shape.is_text {

@@ -29,7 +29,7 @@ pub use operator::{
 };
 pub use profile::{Measured, Profile};
 pub use pruning::{KeyLimit, Partitions};
-pub use query::{ColumnId, ColumnInfo, ColumnSet, OutputColumn, Query, ScatteredJoin};
+pub use query::{ColumnId, ColumnInfo, ColumnOrigin, ColumnSet, OutputColumn, Query, ScatteredJoin};
 pub use spread::Spread;
 pub use window::{FrameBound, FrameExclusion, FrameUnit, Window, WindowCall, WindowFrame, WindowFunction};
 pub use write::{CheckConstraint, ConflictUpdate, Delete, Insert, OnConflict, Update};

@@ -25,8 +25,17 @@ pub struct OutputColumn {
     pub id: ColumnId,
     pub name: Text,
     pub ty: Type,
-    /// The relation and position that it shows unchanged.
-    pub origin: Option<(ObjectId, usize)>,
+    pub origin: Option<ColumnOrigin>,
+}
+
+/// The relation's column that an output shows unchanged.
+#[derive(Clone, Debug)]
+pub struct ColumnOrigin {
+    pub relation: ObjectId,
+    pub position: usize,
+    /// What the statement calls the relation.
+    pub alias: Text,
+    pub is_nullable: bool,
 }
 
 #[derive(Clone, Debug)]

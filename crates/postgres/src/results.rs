@@ -49,7 +49,8 @@ pub fn describe_rows(output: &mut Output, columns: Option<&[OutputColumn]>, form
         for (index, column) in columns.iter().enumerate() {
             let ty = announced(column.ty);
             body.put_encoded(&column.name, encoding);
-            let (table, number) = column.origin.map_or((0, 0), |(table, position)| (table, position + 1));
+            let (table, number) =
+                column.origin.as_ref().map_or((0, 0), |own| (own.relation, own.position + 1));
             body.put_i32(table as i32);
             body.put_i16(number as i16);
             body.put_i32(ty.oid() as i32);

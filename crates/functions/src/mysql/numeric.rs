@@ -67,7 +67,11 @@ pub fn functions() -> Vec<Function> {
             if seconds < 0.0 {
                 bail!(INVALID_PARAMETER_VALUE, "Incorrect arguments to sleep");
             }
-            (crate::functions("pg_sleep")[0].body)(&[Value::Float(seconds)], context).map(|_| 0)?
+            // The session fails a cancelled statement that does more than sleep.
+            match (crate::functions("pg_sleep")[0].body)(&[Value::Float(seconds)], context) {
+                Err(error) if error.state == twill_types::SqlState::QUERY_CANCELED => 1,
+                other => other.map(|_| 0)?,
+            }
         };
     }
 }

@@ -180,7 +180,7 @@ impl Session<'_> {
             filter: Vec::new(),
         };
         item.hidden.extend(self.table_oid(binding, heir, Some(locator)));
-        self.note_origin(binding, ids);
+        self.note_origin(binding, alias, ids);
         TableItem { plan: Plan::new(Op::Scan(Box::new(scan))), item, locator }
     }
 
@@ -224,7 +224,7 @@ impl Session<'_> {
             lockable: relation.lockable.clone(),
             ..self.row_item(binding, alias, &relation.ids())
         };
-        self.note_origin(binding, relation.ids());
+        self.note_origin(binding, alias, relation.ids());
         Ok((relation.plan, item))
     }
 

@@ -87,7 +87,7 @@ impl Session<'_> {
             inputs.push((plan, [ids(&item), vec![locator, own]].concat()));
         }
         self.note_scan(binding, locator, &row);
-        self.note_origin(binding, row);
+        self.note_origin(binding, alias, row);
         (Plan::new(Op::Append { inputs, columns: [ids(&item), vec![locator, oid]].concat() }), item)
     }
 

@@ -43,7 +43,6 @@ mod system_view;
 mod table_oid;
 mod target;
 mod twins;
-mod variable;
 mod window;
 mod write;
 
@@ -140,8 +139,8 @@ struct Session<'a> {
     default_collation: Collation,
     guard: access::Guard,
     heirs: inheritance::Heirs,
-    /// The relations that the statement names, each with its columns by position.
-    origins: Vec<(ObjectId, Vec<ColumnId>)>,
+    /// The relations that the statement names, each with its columns by position and its alias.
+    origins: Vec<(ObjectId, Vec<ColumnId>, Text)>,
     /// The tables whose primary key has let the statement's own text use their columns ungrouped.
     grouped_keys: Vec<ObjectId>,
     /// The text at hand is about to be stored.
@@ -333,16 +332,23 @@ impl<'a> Session<'a> {
         Ok(Relation { plan: relation.plan.project(projection), ..relation })
     }
 
-    fn note_origin(&mut self, binding: usize, ids: Vec<ColumnId>) {
+    fn note_origin(&mut self, binding: usize, alias: &str, ids: Vec<ColumnId>) {
         if self.stored_depth == 0 {
-            self.origins.push((self.bindings[binding].object, ids));
+            self.origins.push((self.bindings[binding].object, ids, Text::new(alias)));
         }
     }
 
-    fn origin_of(&self, column: ColumnId) -> Option<(ObjectId, usize)> {
-        self.origins
-            .iter()
-            .find_map(|(object, ids)| Some((*object, ids.iter().position(|id| *id == column)?)))
+    fn origin_of(&self, column: ColumnId) -> Option<twill_plan::ColumnOrigin> {
+        self.origins.iter().find_map(|(relation, ids, alias)| {
+            let (position, is_nullable) =
+                (ids.iter().position(|id| *id == column)?, self.columns.0[column].nullable);
+            Some(twill_plan::ColumnOrigin {
+                relation: *relation,
+                position,
+                alias: alias.clone(),
+                is_nullable,
+            })
+        })
     }
 
     fn note_relation(&mut self, id: ObjectId, writes: bool) {

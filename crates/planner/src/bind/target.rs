@@ -219,7 +219,7 @@ impl<'a> Session<'a> {
             }
             Rows::Inserted => {
                 let row = self.row_columns(&table, alias);
-                self.note_origin(binding, row.clone());
+                self.note_origin(binding, alias, row.clone());
                 self.note_insert(binding, &row);
                 row
             }

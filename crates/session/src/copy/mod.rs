@@ -83,7 +83,10 @@ impl State {
             .query
             .outputs
             .iter()
-            .filter(|column| !(copy.is_whole_table && column.origin.is_some_and(is_generated)))
+            .filter(|column| {
+                !(copy.is_whole_table
+                    && column.origin.as_ref().is_some_and(|own| is_generated((own.relation, own.position))))
+            })
             .collect();
         let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
         let format = Format::new(&copy.options, &names, false, self.settings().encoding)?;

@@ -201,10 +201,15 @@ impl MysqlSession {
     #[inline]
     pub fn with_origin<T>(&self, column: &OutputColumn, work: impl FnOnce(Option<Origin>) -> T) -> T {
         let catalog = &self.state.schema.borrow().catalog;
-        work(column.origin.and_then(|(id, position)| {
-            let table = catalog.table(id)?;
+        work(column.origin.as_ref().and_then(|origin| {
+            let table = catalog.table(origin.relation)?;
             let database = catalog.get(catalog.get(table.schema)?.parent())?.name();
-            Some(Origin { database, table, position, column: table.columns.get(position)? })
+            Some(Origin {
+                database,
+                table,
+                position: origin.position,
+                column: table.columns.get(origin.position)?,
+            })
         }))
     }
 

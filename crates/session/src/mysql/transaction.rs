@@ -37,6 +37,9 @@ impl State {
                 self.rollback();
             }
         })?;
+        if self.open.borrow().as_ref().is_some_and(|open| open.has_run_query) {
+            self.handle.interrupt.check()?;
+        }
         self.release_statement();
         let is_used = |open: &crate::transaction::Open| {
             open.has_run_query || !open.savepoints.is_empty() || !open.agenda.items.is_empty()

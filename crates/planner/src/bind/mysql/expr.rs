@@ -154,7 +154,7 @@ impl Session<'_> {
     /// Conditions on an indexed column's key that follow from a pattern's first characters.
     fn prefix_range(&self, text: &Expr, pattern: &Expr, collation: Collation) -> Option<[Expr; 2]> {
         let column = if let ExprKind::Cast { input, .. } = &text.kind { input } else { text }.as_column()?;
-        let is_of = |(object, ids): &(_, Vec<_>)| {
+        let is_of = |(object, ids, _): &(_, Vec<_>, _)| {
             let table =
                 self.binder.namespace.catalog.table(*object).zip(ids.iter().position(|id| *id == column));
             table.is_some_and(|(table, position)| table.indexes.iter().any(|index| index.uses(position)))

@@ -7,6 +7,7 @@ mod coerce;
 mod compare;
 mod expr;
 mod group;
+mod variable;
 
 pub(super) use coerce::is_conversion;
 pub(super) use compare::{illegal_mix, prevailing};

@@ -6,8 +6,8 @@ use twill_plan::Expr;
 use twill_syntax::ast::{self, ExprKind as Ast};
 use twill_types::{Error, Result, Type, Value, error};
 
-use super::Session;
-use super::coerce::type_constant;
+use crate::bind::Session;
+use crate::bind::coerce::type_constant;
 use crate::columns::internal;
 
 /// What the session knows each function's value as.
