@@ -29,6 +29,7 @@ const KEYS: [(&str, &[(&str, Key)]); 15] = [
         &[
             ("conrelid", Key::AnyId),
             ("oid", Key::AnyId),
+            ("contypid", Key::AnyId),
             ("confrelid", Key::Referred),
             ("conindid", Key::Referred),
         ],
