@@ -72,7 +72,7 @@ pub(super) struct Joined {
     pub connected: bool,
 }
 
-type Flattened = Vec<(Plan, JoinKind, Vec<Expr>)>;
+pub(super) type Flattened = Vec<(Plan, JoinKind, Vec<Expr>)>;
 
 fn flatten(plan: Plan, relations: &mut Flattened, conditions: &mut Vec<Expr>, budget: &mut usize) {
     let is_open = |plan: &Plan| matches!(&plan.op, Op::Join(join) if join.kind != JoinKind::Full);
@@ -101,6 +101,7 @@ impl Optimizer<'_> {
     pub(super) fn join_graph(&mut self, plan: Plan) -> JoinGraph {
         let (mut flattened, mut conditions) = (Vec::new(), Vec::new());
         flatten(plan, &mut flattened, &mut conditions, &mut { MAX_RELATIONS });
+        self.free_semi_joins(&mut flattened, &mut conditions);
         let mut owners: HashMap<ColumnId, usize> = HashMap::default();
         for (relation, (plan, ..)) in flattened.iter().enumerate() {
             owners.extend(plan.available_columns().into_iter().map(|id| (id, relation)));

@@ -6,6 +6,7 @@
 mod access;
 mod cost;
 mod disjunction;
+mod driving_semi_join;
 mod estimate;
 mod inverted;
 mod join_graph;

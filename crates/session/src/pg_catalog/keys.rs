@@ -17,7 +17,7 @@ enum Key {
     Name,
 }
 
-const KEYS: [(&str, &[(&str, Key)]); 15] = [
+const KEYS: [(&str, &[(&str, Key)]); 16] = [
     ("pg_class", &[("oid", Key::Id), ("relname", Key::Name)]),
     ("pg_type", &[("oid", Key::Id)]),
     ("pg_collation", &[("oid", Key::Id)]),
@@ -40,6 +40,7 @@ const KEYS: [(&str, &[(&str, Key)]); 15] = [
     ("pg_inherits", &[("inhrelid", Key::Id), ("inhparent", Key::Referred)]),
     ("pg_description", &[("objoid", Key::Id)]),
     ("pg_policy", &[("polrelid", Key::Id)]),
+    ("pg_statistic_ext", &[("stxrelid", Key::Id)]),
     ("pg_enum", &[("enumtypid", Key::Id)]),
     ("pg_depend", &[("objid", Key::AnyId), ("refobjid", Key::Referred)]),
 ];
