@@ -16,6 +16,9 @@ pub struct Index {
     /// Names its content, so TRUNCATE and rewrites give it another. [`crate::Table::allocate`] replaces 0.
     pub id: ObjectId,
     pub name: String,
+    /// The name that a MySQL session gave it, which other tables may use too.
+    #[serde(default)]
+    pub local_name: Option<String>,
     pub kind: IndexKind,
     pub columns: Vec<IndexColumn>,
     /// More positions that its entries hold.
@@ -108,6 +111,15 @@ impl IndexColumn {
 
 impl Index {
     /// A local index that has yet to be allocated.
+    pub fn mysql_name(&self) -> &str {
+        if self.is_primary() { "PRIMARY" } else { self.local_name.as_deref().unwrap_or(&self.name) }
+    }
+
+    /// The same definition, with no content or home yet.
+    pub fn unplaced(&self) -> Self {
+        Self { id: 0, home: Self::new(String::new(), self.kind, Vec::new()).home, ..self.clone() }
+    }
+
     pub fn new(name: String, kind: IndexKind, columns: Vec<IndexColumn>) -> Self {
         Self {
             id: 0,
@@ -126,6 +138,7 @@ impl Index {
             tuning: crate::IndexTuning::default(),
             operator_classes: BTreeMap::new(),
             method: IndexMethod::BTree,
+            local_name: None,
             comment: None,
             constraint_comment: None,
         }

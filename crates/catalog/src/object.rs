@@ -33,6 +33,9 @@ pub struct Database {
     pub id: ObjectId,
     pub name: String,
     pub collation: twill_types::Collation,
+    /// For the tables that MySQL sessions create.
+    #[serde(default)]
+    pub mysql_collation: Option<twill_types::Collation>,
     pub comment: Option<String>,
 }
 

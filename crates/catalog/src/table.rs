@@ -33,6 +33,9 @@ pub struct Table {
     pub tuning: crate::Tuning,
     #[serde(default)]
     pub statistics: Vec<crate::Statistics>,
+    /// For the text columns that MySQL sessions add.
+    #[serde(default)]
+    pub mysql_collation: Option<twill_types::Collation>,
     pub comment: Option<String>,
     /// Its own id, and then one for each further block of ids for its parts. See [`Table::part_id`].
     pub(crate) more_blocks: Vec<ObjectId>,
@@ -53,6 +56,9 @@ pub struct Column {
     pub collation: twill_types::Collation,
     pub not_null: bool,
     pub default: Option<StoredSql>,
+    /// What it is set to when other columns of its row change.
+    #[serde(default)]
+    pub on_update: Option<StoredSql>,
     pub identity: Option<Identity>,
     pub generated: Option<Generated>,
     pub dropped: bool,
@@ -214,6 +220,7 @@ impl Table {
             skips_foreign_keys: false,
             tuning: crate::Tuning::default(),
             statistics: Vec::new(),
+            mysql_collation: None,
             comment: None,
             more_blocks: Vec::new(),
             slice: None,
@@ -317,6 +324,7 @@ impl Column {
             ty,
             not_null: false,
             default: None,
+            on_update: None,
             identity: None,
             generated: None,
             collation: twill_types::Collation::DEFAULT,

@@ -21,6 +21,12 @@ pub trait Host {
     /// With no name, the value that any sequence last gave this session.
     fn current_value(&self, sequence: Option<&str>) -> Result<i64>;
     fn set_value(&self, sequence: &str, value: i64, is_called: bool) -> Result<()>;
+    /// The value for an AUTO_INCREMENT column of one of so many rows: the next, or the one that is given.
+    fn auto_increment(&self, sequence: &str, given: Option<i64>, rows: i64) -> Result<i64>;
+    /// Hears the AUTO_INCREMENT value of a row that is stored.
+    fn note_number(&self, number: i64);
+    /// Hears that a row has been written over, for MySQL's count of affected rows.
+    fn note_overwrite(&self, is_changed: bool);
     /// Also answers for `current_user`, `current_database`, `current_schema`, `version` and `backend_pid`.
     fn setting(&self, name: &str) -> Option<String>;
     fn set_setting(&self, name: &str, value: &str, local: bool) -> Result<()>;

@@ -32,4 +32,4 @@ pub use pruning::{KeyLimit, Partitions};
 pub use query::{ColumnId, ColumnInfo, ColumnOrigin, ColumnSet, OutputColumn, Query, ScatteredJoin};
 pub use spread::Spread;
 pub use window::{FrameBound, FrameExclusion, FrameUnit, Window, WindowCall, WindowFrame, WindowFunction};
-pub use write::{CheckConstraint, ConflictUpdate, Delete, Insert, OnConflict, Update};
+pub use write::{CheckConstraint, ConflictUpdate, Delete, Insert, OnConflict, Update, Upsert};

@@ -43,6 +43,18 @@ pub struct ConflictUpdate {
     pub existing: Vec<ColumnId>,
     pub condition: Option<Expr>,
     pub assignments: Vec<(usize, Expr)>,
+    /// The assignments after so many are made only if those have changed the row.
+    pub unconditional: usize,
+    pub kind: Upsert,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Upsert {
+    /// Every assignment reads the row as it was.
+    Together,
+    /// ON DUPLICATE KEY UPDATE, where each reads what those before it have set.
+    InTurn,
+    Replace,
 }
 
 #[derive(Clone, Debug)]

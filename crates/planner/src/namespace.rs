@@ -20,6 +20,9 @@ pub struct SystemView {
 }
 
 impl SystemView {
+    /// For the views of MySQL's `information_schema`, whose names start with `mysql `. No statement can name it.
+    pub const MYSQL_SCHEMA: &'static str = "\0";
+
     pub const fn new(
         schema: &'static str,
         name: &'static str,
@@ -120,6 +123,17 @@ impl<'a> Namespace<'a> {
     }
 
     pub fn system_view(&self, name: &ObjectName) -> Option<&'static SystemView> {
+        let current = (self.database == Self::INFORMATION_SCHEMA).then_some("information_schema");
+        if let Some(database) = name.database.as_deref().or(current).filter(|_| self.spans_databases) {
+            let is_meant = |view: &&SystemView| match view.name.strip_prefix("mysql ") {
+                Some(own) => {
+                    database.eq_ignore_ascii_case("information_schema")
+                        && own.eq_ignore_ascii_case(&name.name)
+                }
+                None => database == "sys" && view.schema == "sys" && view.name == name.name,
+            };
+            return self.system_views.iter().find(is_meant);
+        }
         let schema = name.schema.as_deref().or(name.name.starts_with("pg_").then_some("pg_catalog"))?;
         self.system_views.iter().find(|view| view.schema == schema && view.name == name.name)
     }

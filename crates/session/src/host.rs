@@ -89,6 +89,18 @@ impl Host for State {
         Ok(value)
     }
 
+    fn auto_increment(&self, sequence: &str, given: Option<i64>, rows: i64) -> Result<i64> {
+        self.number_row(&*self.sequence(sequence)?, given, rows)
+    }
+
+    fn note_number(&self, number: i64) {
+        self.note_stored_number(number);
+    }
+
+    fn note_overwrite(&self, is_changed: bool) {
+        self.mysql.written.borrow_mut().note_overwrite(is_changed);
+    }
+
     fn current_value(&self, sequence: Option<&str>) -> Result<i64> {
         let sequence = sequence.map(|name| self.sequence(name)).transpose()?;
         let id = sequence.as_ref().map(|sequence| sequence.id).or(self.last_sequence.get());
@@ -226,6 +238,7 @@ impl Host for State {
     }
 
     fn undo_effects(&self) {
+        self.mysql.written.take();
         for effect in self.effects.take().into_iter().rev() {
             match effect {
                 Effect::Locked(key, shared) => _ = self.release_advisory_lock(key, shared),
@@ -257,6 +270,16 @@ impl Host for State {
         key: Option<(usize, Value)>,
         wanted: &[usize],
     ) -> Result<(usize, Vec<Value>)> {
+        let picked = |rows: Vec<Vec<Value>>| {
+            Ok((
+                rows.len(),
+                rows.iter().flat_map(|row| wanted.iter().map(|place| row[*place].clone())).collect(),
+            ))
+        };
+        if let Some(view) = name.strip_prefix("mysql ") {
+            let only = key.as_ref().filter(|(_, name)| !name.is_null()).map(|(_, name)| name.as_str());
+            return picked(self.mysql_schema_rows(view, only)?);
+        }
         if let Some(rows) = self.catalog_rows(name, key, wanted)? {
             return Ok(rows);
         }
@@ -268,6 +291,6 @@ impl Host for State {
             "locks" => self.lock_rows(),
             _ => self.system_rows(name),
         };
-        Ok((rows.len(), rows.iter().flat_map(|row| wanted.iter().map(|place| row[*place].clone())).collect()))
+        picked(rows)
     }
 }

@@ -353,6 +353,7 @@ pub(crate) fn new_database(
 ) -> [Object; 3] {
     [
         Object::Database(Arc::new(Database {
+            mysql_collation: None,
             id: database,
             name: name.to_owned(),
             collation,

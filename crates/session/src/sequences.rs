@@ -4,6 +4,7 @@
 //! crash skips values but never repeats one. It is stored under its id as a little-endian `i64` and a
 //! byte that says whether that value has been used.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -49,8 +50,36 @@ impl Sequences {
     }
 
     pub fn next(&self, sequence: &Sequence, client: &Client) -> Result<i64> {
+        Self::advance(&mut self.counter(sequence, client)?.lock(), sequence, client)
+    }
+
+    /// Up to so many values with none between them.
+    pub fn take(&self, sequence: &Sequence, client: &Client, count: i64) -> Result<Range<i64>> {
         let counter = self.counter(sequence, client)?;
         let mut counter = counter.lock();
+        let first = Self::advance(&mut counter, sequence, client)?;
+        let more = if sequence.increment == 1 { (count - 1).min(sequence.max - first) } else { 0 };
+        (0..more).try_for_each(|_| Self::advance(&mut counter, sequence, client).map(drop))?;
+        Ok(first..(first + more).saturating_add(1))
+    }
+
+    /// Sees to it that the values to come are above this one.
+    pub fn pass(&self, sequence: &Sequence, client: &Client, value: i64) -> Result<()> {
+        let counter = self.counter(sequence, client)?;
+        let mut counter = counter.lock();
+        if sequence.increment != 1
+            || !(counter.value..=sequence.max).contains(&value)
+            || (value == counter.value && counter.is_used)
+        {
+            return Ok(());
+        }
+        let skipped = value.saturating_sub(counter.value) - i64::from(counter.is_used);
+        counter.reserved = (counter.reserved - skipped).max(0);
+        (counter.value, counter.is_used) = (value, false);
+        Self::advance(&mut counter, sequence, client).map(drop)
+    }
+
+    fn advance(counter: &mut Counter, sequence: &Sequence, client: &Client) -> Result<i64> {
         let Sequence { increment, min, max, .. } = *sequence;
         let following = counter
             .value

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use twill_catalog::Table;
 use twill_plan::{
     ColumnId, ConflictUpdate, Delete, Expr, Flow, Frame, Insert, LockStrength, LockWait, OnConflict, Plan,
-    RowLock, Sink, Update,
+    RowLock, Sink, Update, Upsert,
 };
 use twill_txn::{Locked, Strength};
 use twill_types::{Result, SqlState, Value, bail, error};
@@ -166,6 +166,9 @@ impl Run<'_> {
         let (mut old, mut new) = (statement.scratch(), statement.scratch());
         match statement.lock(at.partition, at.key, strength, true)? {
             _ if statement.is_stale() => return Ok(Flow::More),
+            Locked::Repeated if update.kind != Upsert::Together => {
+                return Err(twill_types::Error::unsupported("proposing one key twice in a statement"));
+            }
             Locked::Repeated => {
                 return Err(error!(CARDINALITY_VIOLATION, "ON CONFLICT DO UPDATE command cannot affect row a second time")
                     .hint("Ensure that no rows proposed for insertion within the same command have duplicate constrained values."));
@@ -180,10 +183,7 @@ impl Run<'_> {
         if !Expr::all_hold(update.condition.as_slice(), frame, self)? {
             return Ok(Flow::More);
         }
-        let mut updated: Vec<Value> = values(&update.existing, frame).cloned().collect();
-        for (position, expr) in &update.assignments {
-            updated[*position] = expr.eval(frame, self)?;
-        }
+        let mut updated = self.assigned(update, frame)?;
         layout.encode(&updated, &mut new);
         // The input expects its columns to stay as it set them, so they are swapped back below.
         let mut swap = |frame: &mut Frame| {
@@ -205,6 +205,25 @@ impl Run<'_> {
         }
         swap(frame);
         Ok(above)
+    }
+
+    /// The conflicting row with its new values.
+    fn assigned(&self, update: &ConflictUpdate, frame: &mut Frame) -> Result<Vec<Value>> {
+        let before: Vec<Value> = values(&update.existing, frame).cloned().collect();
+        let mut after = before.clone();
+        for (place, (position, expr)) in update.assignments.iter().enumerate() {
+            if place == update.unconditional && after == before {
+                break;
+            }
+            after[*position] = expr.eval(frame, self)?;
+            if update.kind == Upsert::InTurn {
+                frame.columns[update.existing[*position]] = after[*position].clone();
+            }
+        }
+        if update.kind == Upsert::InTurn || (update.kind == Upsert::Replace && after != before) {
+            self.fragment.context.host()?.note_overwrite(after != before);
+        }
+        Ok(after)
     }
 
     pub(super) fn update(&self, update: &Update, frame: &mut Frame, sink: Sink) -> Result<Flow> {

@@ -237,8 +237,11 @@ impl<'a> Session<'a> {
         shown: &Shown,
         names: &[Name],
     ) -> Result<Vec<usize>> {
-        let Some(view) = named.view else { return target_positions(&shown.table, names) };
-        let targets: Vec<_> = match names {
+        let spelled = |name| self.spelled(shown, name);
+        let names: Cow<_> =
+            if self.binder.dialect.is_mysql() { names.iter().map(spelled).collect() } else { names.into() };
+        let Some(view) = named.view else { return target_positions(&shown.table, &names) };
+        let targets: Vec<_> = match &*names {
             [] => shown.item.columns.iter().map_while(|column| shown.position(column)).enumerate().collect(),
             names => names.iter().map(|name| shown.target(view, name)).collect::<Result<_>>()?,
         };
@@ -264,7 +267,9 @@ impl<'a> Session<'a> {
         shown: &Shown,
         written: &'w [Assignment],
     ) -> Result<Cow<'w, [Assignment]>> {
-        let Some(view) = named.view else { return Ok(written.into()) };
+        if named.view.is_none() && !self.binder.dialect.is_mysql() {
+            return Ok(written.into());
+        }
         let mut assignments = written.to_vec();
         for assignment in &mut assignments {
             let names = match assignment {
@@ -272,6 +277,8 @@ impl<'a> Session<'a> {
                 Assignment::Subquery(names, _) | Assignment::Row(names, _) => &mut names[..],
             };
             for name in names {
+                *name = self.spelled(shown, name);
+                let Some(view) = named.view else { continue };
                 let (place, position) = shown.target(view, name)?;
                 self.need(named.binding, Privileges::UPDATE, Some(place));
                 name.text.clone_from(&shown.table.columns[position].name);

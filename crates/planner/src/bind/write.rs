@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use twill_catalog::{Identity, Privileges, Table};
 use twill_plan::{
-    ColumnId, ConflictUpdate, Delete, Expr, Insert, OnConflict, Op, Plan, SubqueryKind, Update,
+    ColumnId, ConflictUpdate, Delete, Expr, Insert, OnConflict, Op, Plan, SubqueryKind, Update, Upsert,
 };
 use twill_syntax::ast::{self, ConflictAction, ExprKind as Ast, Overriding, QueryBody};
 use twill_types::{Error, Result, bail, error};
 
+use super::mysql::write as mysql;
 use super::scope::{Clause, FromItem};
 use super::select::check_row_lengths;
 use super::target::{Named, Rows, Shown};
@@ -56,7 +57,7 @@ pub fn position_of(table: &Table, name: &ast::Name) -> Result<usize> {
     table.position(&name.text).ok_or_else(missing)
 }
 
-impl Session<'_> {
+impl<'a> Session<'a> {
     /// Whether changing these positions could break a foreign key, from either end, or a constraint of a child.
     pub(super) fn touches_foreign_key(&self, table: &Table, changes: &dyn Fn(&usize) -> bool) -> bool {
         let mut incoming = self.binder.namespace.catalog.references_to(table.id);
@@ -73,6 +74,9 @@ impl Session<'_> {
         let named = self.named_target(&insert.table, insert.alias.as_ref())?;
         let shown = self.show(named, Rows::Inserted, Privileges::INSERT)?;
         let positions = self.inserted_positions(named, &shown, &insert.columns)?;
+        if self.binder.dialect.is_mysql() {
+            mysql::check_values(insert, &shown.table, &positions)?;
+        }
         let input = self.in_level(Vec::new(), |this| {
             this.generating(&shown.table, &shown.row, |this, given| {
                 this.inserted_rows(insert, &shown.table, &positions, given)
@@ -100,6 +104,8 @@ impl Session<'_> {
         if on_conflict.is_none() {
             checks.append(&mut of_views);
         }
+        let numbered = table.live_columns().find(|(_, column)| self.is_numbered(column));
+        let numbered = numbered.map(|(position, column)| Expr::column(row[position], column.ty));
         let plan = Plan::new(Op::Insert(Box::new(Insert {
             input,
             table,
@@ -111,13 +117,18 @@ impl Session<'_> {
             placed,
         })));
         let plan = plan.filter(of_views.into_iter().map(|check| check.condition).collect());
-        let old = old.flatten();
+        let (plan, old) = (self.noting_numbers(plan, numbered)?, old.flatten());
         let versions = if old.as_ref().is_none_or(FromItem::shows_absence) {
             [old.as_ref(), Some(&item)]
         } else {
             [None, None]
         };
         self.in_level(vec![item.clone()], |this| this.returning(plan, &insert.returning, versions))
+    }
+
+    /// Whether it is AUTO_INCREMENT to this session.
+    fn is_numbered(&self, column: &twill_catalog::Column) -> bool {
+        self.binder.dialect.is_mysql() && column.identity == Some(Identity::ByDefault)
     }
 
     /// A plan that sets every column of `row`.
@@ -129,7 +140,7 @@ impl Session<'_> {
         row: &[ColumnId],
     ) -> Result<Plan> {
         let fit = |count| fitted(positions, &insert.columns, &insert.parts, count);
-        let mut projection = Vec::new();
+        let (mut projection, mut count) = (Vec::new(), 1);
         let (plan, given) = match &insert.source {
             None => (Plan::unit(), Vec::new()),
             Some(ast::Query {
@@ -141,14 +152,18 @@ impl Session<'_> {
                 ..
             }) if order_by.is_empty() => {
                 check_row_lengths(rows)?;
+                count = rows.len();
                 let positions = fit(rows[0].len())?;
                 self.level().clause = Clause::Values;
                 let rows = rows.iter().map(|row| {
                     let values = self.given_values(row)?;
                     let values = self.gather_parts(&insert.parts, values, table, &positions)?;
                     let value = |((value, position), source): ((_, &usize), &ast::Expr)| {
-                        self.inserted_value(value, table, *position, insert.overriding)
-                            .map_err(|error| error.at(source.offset))
+                        match &table.columns[*position] {
+                            column if self.is_numbered(column) => self.through_counter(value, column, count),
+                            _ => self.inserted_value(value, table, *position, insert.overriding),
+                        }
+                        .map_err(|error| error.at(source.offset))
                     };
                     values.into_iter().zip(&positions).zip(row).map(value).collect()
                 });
@@ -163,6 +178,9 @@ impl Session<'_> {
             }
             Some(query) => {
                 let relation = self.query(query)?;
+                if self.binder.dialect.is_mysql() && relation.outputs.len() != positions.len() {
+                    return Err(mysql::miscounted(1));
+                }
                 let positions = fit(relation.outputs.len())?;
                 let values = relation.outputs.into_iter().map(|target| Some(target.expr)).collect();
                 for (value, position) in
@@ -180,7 +198,12 @@ impl Session<'_> {
         for (position, column) in
             table.columns.iter().enumerate().filter(|(position, _)| !given.contains(position))
         {
-            projection.push((row[position], self.default(column)?));
+            let value = if self.is_numbered(column) {
+                self.through_counter(None, column, count)
+            } else {
+                self.default(column)
+            };
+            projection.push((row[position], value?));
         }
         Ok(plan.project(projection))
     }
@@ -202,6 +225,9 @@ impl Session<'_> {
         overriding: Option<Overriding>,
     ) -> Result<Expr> {
         let column = &table.columns[position];
+        if self.is_numbered(column) {
+            return self.through_counter(value, column, 1);
+        }
         let Some(value) = value else { return self.default(column) };
         if column.generated.is_some() {
             return Err(error!(
@@ -247,9 +273,12 @@ impl Session<'_> {
                 .for_each(|(binding, position)| self.note_read(binding, position));
         }
         let ConflictAction::Update { assignments, filter } = &clause.action else {
-            return Ok((OnConflict { arbiters, update: None }, None));
+            let update =
+                (clause.action == ConflictAction::Replace).then(|| self.replacement(named, proposed));
+            return Ok((OnConflict { arbiters, update: update.transpose()? }, None));
         };
-        if clause.target.is_none() {
+        let kind = if self.binder.dialect.is_mysql() { Upsert::InTurn } else { Upsert::Together };
+        if clause.target.is_none() && kind == Upsert::Together {
             return Err(error!(
                 SYNTAX_ERROR,
                 "ON CONFLICT DO UPDATE requires inference specification or constraint name"
@@ -258,16 +287,36 @@ impl Session<'_> {
         }
         let existing = self.row_columns(table, named.alias);
         let old = self.show(named, Rows::Given(&existing), Privileges::UPDATE)?;
-        let assignments = self.for_table(named, &old, assignments)?;
-        let items =
-            vec![old.item.clone(), FromItem { name: Some("excluded".into()), ..proposed.item.clone() }];
+        let written = self.for_table(named, &old, assignments)?;
+        let name = Some(clause.alias.as_ref().map_or("excluded", |alias| &alias.text).into());
+        let items = vec![
+            old.item.clone(),
+            FromItem { name, qualified_only: kind == Upsert::InTurn, ..proposed.item.clone() },
+        ];
         self.in_level(items, |this| {
-            let mut assignments = this.assignments(&assignments, table, &existing)?;
-            this.regenerate_conflicting(table, &existing, &mut assignments)?;
+            let mut assignments = Vec::new();
+            for together in written.chunks(if kind == Upsert::InTurn { 1 } else { usize::MAX }) {
+                assignments.extend(this.assignments(together, table, &existing)?);
+            }
+            let stamps =
+                this.on_update(table, &|position| assignments.iter().any(|(own, _)| *own == position))?;
+            let unconditional = if stamps.is_empty() { usize::MAX } else { assignments.len() };
+            assignments.extend(stamps);
+            if kind == Upsert::InTurn {
+                for (position, generated) in table.generated_columns() {
+                    assignments
+                        .push((position, this.generated(&table.columns[position], generated, &existing)?));
+                }
+            } else {
+                this.regenerate_conflicting(table, &existing, &mut assignments)?;
+            }
             let condition =
                 filter.as_ref().map(|filter| this.condition(Clause::Where, filter)).transpose()?;
             Ok((
-                OnConflict { arbiters, update: Some(ConflictUpdate { existing, condition, assignments }) },
+                OnConflict {
+                    arbiters,
+                    update: Some(ConflictUpdate { existing, condition, assignments, unconditional, kind }),
+                },
                 Some(old.item),
             ))
         })
@@ -343,18 +392,42 @@ impl Session<'_> {
         Ok(bound)
     }
 
-    /// The rows that UPDATE or DELETE acts on, and their locator. The target becomes the first item.
+    /// What UPDATE or DELETE acts on. Unless the statement joins it, it becomes the first item.
+    fn target_of<'n>(
+        &mut self,
+        (table, alias): (&'n ast::ObjectName, Option<&'n ast::Name>),
+        others: &[ast::TableRef],
+        choice: &ast::RowChoice,
+        assignments: &[ast::Assignment],
+    ) -> Result<(Named<'n>, Shown)>
+    where
+        'a: 'n,
+    {
+        if choice.is_joined {
+            return self.joined_target(table, others, &choice.owners, assignments);
+        }
+        let named = self.named_target(table, alias)?;
+        if let Some(owner) = choice.owners.iter().flatten().find(|owner| owner.text != named.alias) {
+            bail!(UNDEFINED_COLUMN, "Unknown column of '{owner}' in 'field list'");
+        }
+        let privilege = if assignments.is_empty() { Privileges::DELETE } else { Privileges::UPDATE };
+        let mut old = self.show(named, Rows::Scanned, privilege)?;
+        let (plan, _) = old.scan.as_mut().expect("it was scanned");
+        *plan = self.joined_tables(Some(plan.take()), others)?;
+        self.add_item(old.item.clone())?;
+        self.level().items.rotate_right(1);
+        Ok((named, old))
+    }
+
+    /// The rows of that target that it acts on, and their locator.
     fn rows_to_change(
         &mut self,
         named: Named,
         old: &mut Shown,
-        others: &[ast::TableRef],
         filter: &ast::RowFilter,
+        choice: &ast::RowChoice,
     ) -> Result<(Plan, ColumnId)> {
         let (plan, locator) = old.scan.take().expect("it was scanned");
-        let plan = self.joined_tables(Some(plan), others)?;
-        self.add_item(old.item.clone())?;
-        self.level().items.rotate_right(1);
         let plan = match filter {
             ast::RowFilter::Condition(condition) => self.where_clause(plan, condition.as_ref()),
             ast::RowFilter::CurrentOf(_) if named.view.is_some() => {
@@ -365,18 +438,26 @@ impl Session<'_> {
             }
             ast::RowFilter::CurrentOf(cursor) => self.current_of(cursor, plan, &old.table, locator),
         };
-        Ok((plan?, locator))
+        Ok((self.chosen_rows(plan?, choice)?, locator))
     }
 
     pub(super) fn update(&mut self, update: &ast::Update) -> Result<Relation> {
-        let named = self.named_target(&update.table, update.alias.as_ref())?;
-        let mut old = self.show(named, Rows::Scanned, Privileges::UPDATE)?;
-        let written = self.for_table(named, &old, &update.assignments)?;
         self.in_level(Vec::new(), |this| {
-            let (plan, locator) = this.rows_to_change(named, &mut old, &update.from, &update.filter)?;
+            let (named, mut old) = this.target_of(
+                (&update.table, update.alias.as_ref()),
+                &update.from,
+                &update.choice,
+                &update.assignments,
+            )?;
+            let (written, is_mysql) =
+                (this.for_table(named, &old, &update.assignments)?, this.binder.dialect.is_mysql());
+            let (plan, locator) = this.rows_to_change(named, &mut old, &update.filter, &update.choice)?;
+            let (plan, values) = match is_mysql && !update.choice.is_joined {
+                true => this.assign_in_turn(plan, &written, &old)?,
+                false => (plan, this.assignments(&written, &old.table, &old.row)?),
+            };
             let (table, mut projection, mut row) =
                 (old.table.clone(), Projection::over(&plan), old.row.clone());
-            let values = this.assignments(&written, &table, &old.row)?.into_iter();
             let mut assignments = Vec::new();
             for (position, value) in values {
                 // The new row is checked under its columns' collations, whatever the values had.
@@ -389,6 +470,8 @@ impl Session<'_> {
                 };
                 assignments.push((position, id));
             }
+            let is_changed = mysql::is_changed(&table, &old.row, &assignments);
+            let stamps = this.stamps(&table, &old.row, &is_changed, &mut assignments)?;
             assignments.iter().for_each(|(position, new)| row[*position] = *new);
             let generated = this.regenerate(&table, &mut row, &mut assignments)?;
             let mut new = this.show(named, Rows::Given(&row), Privileges::UPDATE)?;
@@ -399,7 +482,7 @@ impl Session<'_> {
                 assignments.iter().any(|(assigned, _)| assigned == position)
             });
             let (input, placed) = (
-                plan.project(projection.exprs).project(generated),
+                plan.project(projection.exprs).project(stamps).project(generated),
                 this.place(named, &update.returning, &mut new.item),
             );
             let plan = Plan::new(Op::Update(Box::new(Update {
@@ -412,6 +495,7 @@ impl Session<'_> {
                 gate: None,
                 placed,
             })));
+            let plan = if is_mysql { mysql::counting_unchanged(plan, is_changed) } else { plan };
             // From here on, the target's names mean the new row.
             this.level().items[0] = new.item.clone();
             this.returning(plan, &update.returning, [Some(&old.item), Some(&new.item)])
@@ -430,10 +514,10 @@ impl Session<'_> {
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Relation> {
-        let named = self.named_target(&delete.table, delete.alias.as_ref())?;
-        let mut old = self.show(named, Rows::Scanned, Privileges::DELETE)?;
         self.in_level(Vec::new(), |this| {
-            let (input, locator) = this.rows_to_change(named, &mut old, &delete.using, &delete.filter)?;
+            let (named, mut old) =
+                this.target_of((&delete.table, delete.alias.as_ref()), &delete.using, &delete.choice, &[])?;
+            let (input, locator) = this.rows_to_change(named, &mut old, &delete.filter, &delete.choice)?;
             let plan = Plan::new(this.delete_op(input, &old.table, locator, None));
             this.returning(plan, &delete.returning, [Some(&old.item), None])
         })

@@ -187,7 +187,8 @@ impl State {
                 |object: Option<&Object>| object.map_or(Ok(()), |object| actor.require_owner(object));
             let group = |name: &Name| catalog.find_group(database, &name.text);
             match ddl {
-                Ddl::CreateDatabase { .. } => {
+                Ddl::CreateDatabase { .. }
+                | Ddl::Mysql(twill_syntax::ast::MysqlDdl::CreateDatabase { .. }) => {
                     permit(actor.can(RoleAttribute::CreateDatabase), "create database")
                 }
                 Ddl::DropDatabase { name, .. } => owner_of(catalog.find(Object::DATABASES, &name.text)),

@@ -69,6 +69,9 @@ impl State {
     pub(super) fn locked_collation(&self, name: Option<&ObjectName>, ty: Type) -> Result<Collation> {
         let Some(name) = name else { return Ok(self.default_collation_for(ty)) };
         twill_planner::check_collatable(ty).map_err(|error| error.at(name.offset))?;
+        if self.dialect().is_mysql() {
+            return Collation::mysql(&name.name);
+        }
         self.locking(|binder| {
             binder.namespace.collation(name).map(|own| (own, vec![(own.id(), TableLock::Read)]))
         })

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use twill_catalog::{Object, Schema};
+use twill_catalog::{Object, ObjectId, Schema};
 use twill_syntax::ast::{Ddl, Name, NamedOption, OptionValue, StatementKind};
 use twill_txn::TableLock;
-use twill_types::{Error, Result, bail, error};
+use twill_types::{Collation, Error, Result, bail, error};
 
 use crate::instance::new_database;
 use crate::session::State;
@@ -45,19 +45,30 @@ impl State {
                 .at(option.name.offset));
             }
         }
-        let collation =
-            super::collation::locale_in(options)?.map(twill_types::Collation::new).unwrap_or_default();
+        let collation = super::collation::locale_in(options)?.map(Collation::new).unwrap_or_default();
+        let id = self.add_database(name, false, collation)?.expect("it is not to be skipped");
+        self.edit_access(id, |access| {
+            (access.owner, access.connection_limit) = (owner.unwrap_or(access.owner), limit)
+        })?;
+        self.commit()
+    }
+
+    /// `None` if the statement is to be skipped.
+    pub(super) fn add_database(
+        &self,
+        name: &Name,
+        if_not_exists: bool,
+        collation: Collation,
+    ) -> Result<Option<ObjectId>> {
         if !self.reserve_name(Object::DATABASES, &name.text)? {
-            bail!(DUPLICATE_DATABASE, "database \"{name}\" already exists");
+            let error = error!(DUPLICATE_DATABASE, "database \"{name}\" already exists");
+            return self.skip_or_fail(if_not_exists, error).map(|()| None);
         }
         let id = self.new_id()?;
         new_database(&name.text, collation, [id, self.new_id()?])
             .into_iter()
             .for_each(|object| self.put(object));
-        self.edit_access(id, |access| {
-            (access.owner, access.connection_limit) = (owner.unwrap_or(access.owner), limit)
-        })?;
-        self.commit()
+        self.edit_access(id, |_| {}).map(|()| Some(id))
     }
 
     pub(super) fn drop_database(&self, name: &Name, if_exists: bool, force: bool) -> Result<()> {

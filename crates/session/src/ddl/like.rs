@@ -50,9 +50,7 @@ impl Positions {
     }
 
     fn index(&self, source: &Index) -> Index {
-        let blank = Index::new(String::new(), source.kind, Vec::new());
-        let mut index =
-            Index { id: 0, name: blank.name, home: blank.home, locality: Locality::Unsaid, ..source.clone() };
+        let mut index = Index { name: String::new(), locality: Locality::Unsaid, ..source.unplaced() };
         (index.tuning.is_clustered, index.tuning.is_replica_identity) = (false, false);
         let columns = index.columns.iter_mut().map(|column| &mut column.position);
         columns.chain(&mut index.included).for_each(|position| *position = self.of(*position));
@@ -85,6 +83,7 @@ impl State {
             let own = &source.columns[position];
             let mut column = Column::new(own.name.clone(), own.ty);
             (column.domain, column.collation) = (own.domain, own.collation);
+            column.on_update = own.on_update.clone().filter(|_| includes(Included::Defaults));
             (column.not_null, column.not_null_name, column.comment) =
                 (own.not_null, source.not_null_name(position), comment(&own.comment));
             (column.not_null_comment, column.not_null_no_inherit) =

@@ -18,6 +18,7 @@ mod index;
 mod inherit;
 pub(crate) mod layout;
 mod like;
+mod mysql;
 mod not_null;
 mod retype;
 mod rewrite;
@@ -51,6 +52,7 @@ fn command_of(ddl: &Ddl) -> &'static str {
         Ddl::Type(ddl) => user_type::command_of(ddl),
         Ddl::Collation(ddl) => collation::command_of(ddl),
         Ddl::Extension(ddl) => extension::command_of(ddl),
+        Ddl::Mysql(ddl) => mysql::command_of(ddl),
         Ddl::CreateIndex(_) => "CREATE INDEX",
         Ddl::CreateView(_) => "CREATE VIEW",
         Ddl::CreateSequence { .. } => "CREATE SEQUENCE",
@@ -162,6 +164,7 @@ impl State {
             Ddl::Type(ddl) => self.run_type_ddl(ddl),
             Ddl::Collation(ddl) => self.run_collation_ddl(ddl),
             Ddl::Extension(ddl) => self.run_extension_ddl(ddl),
+            Ddl::Mysql(ddl) => return self.run_mysql_ddl(ddl),
             Ddl::CreateIndex(create) => self.create_index(create),
             Ddl::Comment { target, text } => self.comment(target, text.clone()),
             Ddl::SetSchema { kind, name, if_exists, schema } => {

@@ -81,7 +81,7 @@ impl State {
                 let name = ast::TypeName {
                     mysql: Default::default(),
                     is_array: false,
-                    name: super::sequence::type_name(ty)?.to_owned(),
+                    name: super::sequence::type_name(self.counter_type(ty))?.to_owned(),
                     modifiers: Vec::new(),
                     offset: 0,
                 };

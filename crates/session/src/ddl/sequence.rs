@@ -182,15 +182,21 @@ impl State {
             order: Vec::new(),
             used: Vec::new(),
         };
-        column.default = Some(self.with_binder(|binder| binder.stored(text, vec![binding])));
-        let mut sequence = Sequence::new(id, table.schema, name, column.ty);
+        let sql = self.with_binder(|binder| binder.stored(text, vec![binding]));
+        column.default = Some(twill_catalog::StoredSql { dialect: twill_types::Dialect::Postgres, ..sql });
+        let mut sequence = Sequence::new(id, table.schema, name, self.counter_type(column.ty));
         (sequence.owner, sequence.tuning.is_unlogged) =
             (Some((table.id, position)), table.tuning.is_unlogged);
         self.put_sequence(sequence, options, true)
     }
 
+    /// MySQL numbers columns of more types than a sequence has. Those check their own limits.
+    pub(super) fn counter_type(&self, column: Type) -> Type {
+        if self.dialect().is_mysql() && type_name(column).is_err() { Type::Int8 } else { column }
+    }
+
     /// The sequences of a table, or of one of its columns.
-    pub(super) fn owned_sequences(&self, table: ObjectId, column: Option<usize>) -> Vec<Arc<Sequence>> {
+    pub(crate) fn owned_sequences(&self, table: ObjectId, column: Option<usize>) -> Vec<Arc<Sequence>> {
         let is_owned = |sequence: &Sequence| {
             sequence.owner.is_some_and(|(_, position)| column.is_none_or(|column| column == position))
         };

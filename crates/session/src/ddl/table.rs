@@ -47,7 +47,7 @@ pub(super) fn serial_type(name: &ast::TypeName) -> Option<Type> {
 
 impl State {
     /// Adds a table with no columns and no partitions yet, unless the statement is to be skipped.
-    fn new_table(
+    pub(super) fn new_table(
         &self,
         name: &ast::ObjectName,
         if_not_exists: bool,
@@ -64,7 +64,7 @@ impl State {
     }
 
     /// Gives a new table its partitions, once its columns and keys are known.
-    fn place_table(&self, id: ObjectId, options: &ast::TableOptions) -> Result<()> {
+    pub(super) fn place_table(&self, id: ObjectId, options: &ast::TableOptions) -> Result<()> {
         let mut table = Table::clone(&self.table(id));
         options.on_commit.map_or(Ok(()), |action| self.plan_on_commit(&table, action))?;
         self.lay_out(&mut table, &options.layout)?;

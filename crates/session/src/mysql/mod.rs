@@ -4,17 +4,21 @@
 //! [`Report`] of what it did. Rows reach the [`Client`] as on any session, and always after their columns.
 
 mod charset;
+mod definition;
 mod diagnostics;
 mod errors;
+mod information_schema;
 mod load;
 mod named_locks;
 mod prepared;
+mod show;
 mod status;
 mod system_variables;
 mod table_locks;
 mod transaction;
 mod users;
 mod variables;
+mod written;
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
@@ -30,6 +34,7 @@ use twill_types::{Dialect, Result, Type, Value, error};
 
 pub use charset::Charset;
 pub use errors::Failure;
+pub(crate) use information_schema::VIEWS as INFORMATION_VIEWS;
 pub use prepared::MysqlPrepared;
 
 use crate::session::State;
@@ -78,6 +83,7 @@ pub struct Origin<'a> {
 pub(crate) struct MysqlState {
     pub counts_found_rows: Cell<bool>,
     pub report: RefCell<Report>,
+    pub written: RefCell<written::Written>,
     pub diagnostics: RefCell<diagnostics::Diagnostics>,
     /// A name, since the database may be dropped and made again.
     database: RefCell<Option<String>>,
@@ -235,6 +241,7 @@ impl State {
     }
 
     fn conclude(&self, outcome: Result<Completion>) -> Result<Report> {
+        let outcome = self.report_written(outcome);
         let (mysql, mut report) = (&self.mysql, self.mysql.report.take());
         report.warnings = mysql.diagnostics.borrow_mut().end_statement(outcome.as_ref().err());
         mysql.row_count.set(-1);
@@ -252,7 +259,6 @@ impl State {
 
     /// Hears each value that a statement stores in an AUTO_INCREMENT column. The client is told the first
     /// that was generated, or else the last.
-    #[allow(dead_code)]
     pub fn note_insert_id(&self, id: u64, is_generated: bool) {
         let report = &mut *self.mysql.report.borrow_mut();
         if report.generated_id.is_none() {
@@ -285,6 +291,7 @@ impl State {
             ShowGrants(user) => return self.show_grants(user, client),
             LoadData(load) => return self.load_data(load, client),
             ShowCount(query) => return self.show_count(query, client),
+            ShowSchema { subject, filter } => return self.show_schema(subject, filter.as_ref(), client),
             ShowSession { subject, filter } => return self.show_session(*subject, filter.as_ref(), client),
         }?;
         Ok(Completion::of(""))

@@ -3,7 +3,7 @@
 //! A statement in a block runs under a savepoint with no name, which is always the last.
 
 use twill_plan::{Op, Query};
-use twill_syntax::ast::{Ddl, Name, StatementKind, Transaction, TransactionModes};
+use twill_syntax::ast::{Ddl, MysqlDdl, Name, StatementKind, Transaction, TransactionModes};
 use twill_txn::Isolation;
 use twill_types::{Result, SqlState, error};
 
@@ -20,6 +20,11 @@ fn is_temporary(ddl: &Ddl) -> bool {
     match ddl {
         Ddl::CreateTable(create) => create.name.is_temporary(),
         Ddl::CreateTableAs(create) => create.name.is_temporary(),
+        Ddl::Mysql(
+            MysqlDdl::CreateTable { name, .. }
+            | MysqlDdl::CreateTableAs { name, .. }
+            | MysqlDdl::CreateTableLike { name, .. },
+        ) => name.is_temporary(),
         Ddl::Drop { names, .. } => names.iter().all(|name| name.is_temporary()),
         _ => false,
     }

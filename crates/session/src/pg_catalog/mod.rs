@@ -50,6 +50,7 @@ static DEFINITIONS: LazyLock<Definitions> = LazyLock::new(|| {
         SystemView { definition: Some(definition), ..SystemView::new(schema, name, &[]) }
     }));
     views.extend(crate::system_views::SYSTEM_VIEWS);
+    views.extend(crate::mysql::INFORMATION_VIEWS);
     Definitions { views, blanks, places }
 });
 

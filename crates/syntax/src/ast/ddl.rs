@@ -9,6 +9,7 @@ use super::{
 pub enum Ddl {
     Collation(super::CollationDdl),
     Extension(ExtensionDdl),
+    Mysql(super::MysqlDdl),
     CreateDatabase {
         name: Name,
         options: Vec<NamedOption>,
@@ -456,6 +457,21 @@ pub struct KeyOptions {
     pub options: Vec<NamedOption>,
     /// `USING INDEX`, in place of columns.
     pub index: Option<Name>,
+}
+
+impl ColumnDefinition {
+    pub fn new(name: Name, type_name: TypeName) -> Self {
+        Self {
+            name,
+            type_name,
+            not_null: false,
+            default: None,
+            identity: None,
+            generated: None,
+            collation: None,
+            tuning: Vec::new(),
+        }
+    }
 }
 
 impl Constraint {

@@ -44,6 +44,10 @@ pub enum MysqlStatement {
     LoadData(LoadData),
     /// `SHOW COUNT(*) WARNINGS` is a query that leaves the warnings as they are.
     ShowCount(RowStatement),
+    ShowSchema {
+        subject: super::SchemaSubject,
+        filter: Option<SessionFilter>,
+    },
     ShowSession {
         subject: SessionSubject,
         filter: Option<SessionFilter>,

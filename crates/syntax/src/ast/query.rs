@@ -247,6 +247,8 @@ pub enum Overriding {
 pub struct OnConflict {
     pub target: Option<ConflictTarget>,
     pub action: ConflictAction,
+    /// In MySQL, the name of the proposed row.
+    pub alias: Option<Name>,
     pub offset: usize,
 }
 
@@ -259,7 +261,12 @@ pub enum ConflictTarget {
 #[derive(Clone, Debug, PartialEq)]
 pub enum ConflictAction {
     Nothing,
-    Update { assignments: Vec<Assignment>, filter: Option<Expr> },
+    Update {
+        assignments: Vec<Assignment>,
+        filter: Option<Expr>,
+    },
+    /// MySQL's REPLACE.
+    Replace,
 }
 
 /// Where one value of an inserted row goes. These are listed only if some value fills just part of a column.
@@ -290,6 +297,7 @@ pub struct Update {
     pub assignments: Vec<Assignment>,
     pub from: Vec<TableRef>,
     pub filter: RowFilter,
+    pub choice: RowChoice,
     pub returning: Returning,
 }
 
@@ -300,6 +308,7 @@ pub struct Delete {
     pub alias: Option<Name>,
     pub using: Vec<TableRef>,
     pub filter: RowFilter,
+    pub choice: RowChoice,
     pub returning: Returning,
 }
 
@@ -343,4 +352,15 @@ pub enum MergeAction {
         overriding: Option<Overriding>,
         values: Vec<Expr>,
     },
+}
+
+/// What MySQL's UPDATE and DELETE say besides.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RowChoice {
+    pub order_by: Vec<OrderItem>,
+    pub limit: Option<Expr>,
+    /// The target is one of the tables that it reads, and only `owners` say which.
+    pub is_joined: bool,
+    /// The table that is named with each assignment, or that rows are deleted from.
+    pub owners: Vec<Option<Name>>,
 }

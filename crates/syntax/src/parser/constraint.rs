@@ -178,7 +178,7 @@ impl Parser<'_> {
         Ok(ConstraintAttributes { timing, enforced, inherit, not_valid })
     }
 
-    fn references(&mut self, columns: Vec<Name>) -> Result<ForeignKey> {
+    pub(super) fn references(&mut self, columns: Vec<Name>) -> Result<ForeignKey> {
         self.expect("references")?;
         let (table, referenced_columns) = (self.object_name()?, self.optional_names()?);
         self.refuse(&["match partial"])?;

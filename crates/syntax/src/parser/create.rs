@@ -156,7 +156,7 @@ impl Parser<'_> {
         Ok(Ddl::CreateSchema { name, owner, if_not_exists, elements })
     }
 
-    fn create_view(&mut self, or_replace: bool, temporary: bool) -> Result<Ddl> {
+    pub(super) fn create_view(&mut self, or_replace: bool, temporary: bool) -> Result<Ddl> {
         let is_recursive = self.eat("recursive");
         self.expect("view")?;
         let name = self.created_name(temporary)?;

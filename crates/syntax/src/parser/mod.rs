@@ -60,6 +60,8 @@ pub struct Parser<'a> {
     filled_variables: Vec<String>,
     /// From the first WITH RECURSIVE on, the names without a schema that rows are read from.
     read: Option<Vec<String>>,
+    /// In ON DUPLICATE KEY UPDATE, the name of the row that `VALUES(column)` reads.
+    proposed: Option<Name>,
 }
 
 impl<'a> Parser<'a> {
@@ -92,6 +94,7 @@ impl<'a> Parser<'a> {
             into: None,
             filled_variables: Vec::new(),
             read: None,
+            proposed: None,
         };
         let result = rule(&mut parser)?;
         if parser.kind() == Kind::End { Ok(result) } else { Err(parser.unexpected()) }

@@ -56,7 +56,7 @@ impl Parser<'_> {
         matches!(
             self.peek(),
             "select" | "insert" | "update" | "delete" | "merge" | "with" | "values" | "table" | "("
-        )
+        ) || (self.dialect.is_mysql() && self.at("replace"))
     }
 
     pub(super) fn statement_kind(&mut self) -> Result<StatementKind> {
@@ -70,6 +70,11 @@ impl Parser<'_> {
         }
         if let Some(access) = self.access_statement()? {
             return Ok(StatementKind::Access(Box::new(access)));
+        }
+        if self.dialect.is_mysql()
+            && let Some(own) = self.mysql_ddl()?
+        {
+            return Ok(ddl(own));
         }
         self.refuse(UNSUPPORTED)?;
         if let Some(transaction) = self.transaction()? {

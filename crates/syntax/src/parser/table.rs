@@ -118,16 +118,7 @@ impl Parser<'_> {
         type_name: TypeName,
         constraints: &mut Vec<Constraint>,
     ) -> Result<ColumnDefinition> {
-        let mut column = ColumnDefinition {
-            name,
-            type_name,
-            not_null: false,
-            default: None,
-            identity: None,
-            generated: None,
-            collation: None,
-            tuning: Vec::new(),
-        };
+        let mut column = ColumnDefinition::new(name, type_name);
         let mut declared_not_null = None;
         column.tuning.extend(self.after("storage", Self::label)?.map(ColumnTuning::Storage));
         column.tuning.extend(self.after("compression", Self::label)?.map(ColumnTuning::Compression));

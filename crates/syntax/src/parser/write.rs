@@ -10,6 +10,9 @@ impl Parser<'_> {
         self.under_with(|parser, with| {
             parser.accepts_into &= !matches!(parser.peek(), "insert" | "update" | "delete" | "merge");
             Ok(match parser.peek() {
+                "insert" | "replace" | "update" | "delete" if parser.dialect.is_mysql() => {
+                    parser.mysql_write(with)?
+                }
                 "insert" => RowStatement::Insert(Box::new(parser.insert(with)?)),
                 "update" => RowStatement::Update(Box::new(parser.update(with)?)),
                 "delete" => RowStatement::Delete(Box::new(parser.delete(with)?)),
@@ -140,14 +143,14 @@ impl Parser<'_> {
         };
         self.expect("do")?;
         if self.eat("nothing") {
-            return Ok(OnConflict { target, action: ConflictAction::Nothing, offset });
+            return Ok(OnConflict { target, action: ConflictAction::Nothing, alias: None, offset });
         }
         self.expect("update")?;
         let action = ConflictAction::Update {
             assignments: self.assignments()?,
             filter: self.after("where", Self::expr)?,
         };
-        Ok(OnConflict { target, action, offset })
+        Ok(OnConflict { target, action, alias: None, offset })
     }
 
     fn assignments(&mut self) -> Result<Vec<Assignment>> {
@@ -217,6 +220,7 @@ impl Parser<'_> {
             assignments,
             from,
             filter: self.row_filter()?,
+            choice: RowChoice::default(),
             returning: self.returning()?,
         })
     }
@@ -225,7 +229,15 @@ impl Parser<'_> {
         self.expect("delete from")?;
         let (table, alias) = self.target_table()?;
         let using = self.list_after("using", Self::table_ref)?;
-        Ok(Delete { with, table, alias, using, filter: self.row_filter()?, returning: self.returning()? })
+        Ok(Delete {
+            with,
+            table,
+            alias,
+            using,
+            filter: self.row_filter()?,
+            choice: RowChoice::default(),
+            returning: self.returning()?,
+        })
     }
 
     fn row_filter(&mut self) -> Result<RowFilter> {

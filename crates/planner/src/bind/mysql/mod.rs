@@ -8,6 +8,7 @@ mod compare;
 mod expr;
 mod group;
 mod variable;
+pub(super) mod write;
 
 pub(super) use coerce::is_conversion;
 pub(super) use compare::{illegal_mix, prevailing};

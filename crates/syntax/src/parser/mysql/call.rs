@@ -30,6 +30,9 @@ impl Parser<'_> {
         if self.peek_at(1) != "(" || NOT_FUNCTIONS.contains(&name) {
             return Ok((BARE.contains(&name) && self.eat(name)).then(|| call(name, Vec::new(), offset)));
         }
+        if let Some(row) = self.proposed.clone().filter(|_| self.eat("values")) {
+            return Ok(Some(ExprKind::Column(vec![row, self.parenthesized(Self::owned_column)?.1])));
+        }
         let name = self.label()?.text.to_lowercase();
         self.expect("(")?;
         if let "cast" | "convert" = name.as_str() {

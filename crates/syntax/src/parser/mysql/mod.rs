@@ -2,12 +2,16 @@
 
 mod call;
 mod data_type;
+mod ddl;
 mod expr;
 mod load;
 mod query;
 mod session;
+mod show;
 mod statement;
+mod table;
 mod users;
+mod write;
 
 const RESERVED: &str = "accessible add all alter analyze and as asc asensitive before between bigint binary blob both by \
     call cascade case change char character check collate column condition constraint continue convert create cross cube \

@@ -58,7 +58,7 @@ impl Parser<'_> {
         if let Some(statement) = self.session_statement()? {
             return Ok(Some(own(statement)));
         }
-        Ok(None)
+        Ok(self.show_schema()?.map(own))
     }
 }
 
