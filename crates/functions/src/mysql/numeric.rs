@@ -7,17 +7,16 @@ use crate::Function;
 use crate::define::define;
 use crate::scalar::arithmetic::float_div;
 
-/// MySQL computes a quotient in groups of this many digits, and shows four more than the dividend has.
-const GROUP_DIGITS: u16 = 9;
+/// A quotient has four more digits than its dividend. An average has this many more again, which it does not show.
+const HIDDEN_DIGITS: u16 = 12;
 const ADDED_DIGITS: u16 = 4;
 const MAX_SCALE: i64 = 30;
 
 pub fn functions() -> Vec<Function> {
     define! {
-        "QUOTIENT"(a: &Decimal, b: &Decimal) -> Option<Decimal> = (!b.is_zero()).then(|| quotient(a, b)).transpose()?;
-        "SHOWN QUOTIENT"(a: &Decimal, b: &Decimal) -> Option<Decimal> =
-            (!b.is_zero()).then(|| quotient(a, b)?.round((a.scale() + ADDED_DIGITS).min(30).into())).transpose()?;
-        "QUOTIENT"(a: f64, b: f64) -> Option<f64> = (b != 0.0).then(|| float_div(a, b)).transpose()?;
+        "QUOTIENT"(a: &Decimal, b: &Decimal) -> Option<Decimal> = quotient(a, b, 0)?;
+        "AVERAGE"(a: &Decimal, b: &Decimal) -> Option<Decimal> = quotient(a, b, HIDDEN_DIGITS)?;
+        "QUOTIENT" | "AVERAGE"(a: f64, b: f64) -> Option<f64> = (b != 0.0).then(|| float_div(a, b)).transpose()?;
         "DIV"(a: &Decimal, b: &Decimal) -> Option<Decimal> = (!b.is_zero()).then(|| a.div_whole(b)).transpose()?;
         "DIV"(a: i64, b: i64) -> Option<i64> =
             (b != 0).then(|| a.checked_div(b).ok_or_else(|| Error::out_of_range(Type::Int8))).transpose()?;
@@ -49,7 +48,6 @@ pub fn functions() -> Vec<Function> {
         "log"(base: f64, x: f64) -> Option<f64> = (x > 0.0 && base > 0.0 && base != 1.0).then(|| x.ln() / base.ln());
         "log2"(x: f64) -> Option<f64> = (x > 0.0).then(|| x.log2());
         "log10"(x: f64) -> Option<f64> = (x > 0.0).then(|| x.log10());
-        "pi"() -> f64 = std::f64::consts::PI;
         "degrees"(x: f64) -> f64 = finite(x.to_degrees())?;
         "radians"(x: f64) -> f64 = x.to_radians();
         "sin"(x: f64) -> f64 = x.sin();
@@ -80,20 +78,9 @@ fn finite(number: f64) -> Result<f64> {
     number.is_finite().then_some(number).ok_or_else(|| Error::out_of_range(Type::Float8))
 }
 
-/// With the digits that later arithmetic sees, which is why `1 / 3 * 3` shows as `1.0000`.
-fn quotient(a: &Decimal, b: &Decimal) -> Result<Decimal> {
-    let groups = |scale: u16| scale.min(81).next_multiple_of(GROUP_DIGITS);
-    let scale =
-        (groups(a.scale()) + groups(b.scale())).max(groups(a.scale() + b.scale() + ADDED_DIGITS)).min(72);
-    let shift = |sign: &str| Decimal::parse(&format!("1e{sign}{scale}"));
-    if let (Some((top, top_scale)), Some((bottom, bottom_scale))) = (a.small(), b.small())
-        && let Some(factor) =
-            (scale + bottom_scale).checked_sub(top_scale).and_then(|n| 10_i128.checked_pow(n.into()))
-        && let Some(whole) = top.checked_mul(factor).and_then(|top| top.checked_div(bottom))
-    {
-        return Ok(Decimal::new(whole, scale));
-    }
-    a.mul(&shift("")?)?.div_whole(b)?.mul(&shift("-")?)
+fn quotient(a: &Decimal, b: &Decimal, hidden_digits: u16) -> Result<Option<Decimal>> {
+    let scale = (a.scale() + ADDED_DIGITS).min(MAX_SCALE as u16) + hidden_digits;
+    (!b.is_zero()).then(|| a.div_to_scale(b, scale)).transpose()
 }
 
 fn at_digit(x: f64, digits: i64, round: fn(f64) -> f64) -> f64 {

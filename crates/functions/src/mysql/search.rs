@@ -33,6 +33,12 @@ pub fn functions() -> Vec<Function> {
             let found = list.split(',').position(|own| key(own, under.0) == wanted);
             found.filter(|_| !list.is_empty()).map_or(0, |place| place as i64 + 1)
         };
+        "regexp_substr"(text: &str, pattern: &str, start: i32, n: i32, letters: &str, under: Under) [Immutable context]
+            -> Option<&str> = regex::part(context, text, &posix(pattern)?, [start, n.max(1), 0], &flags(letters, under.0)?)?;
+        "regexp_instr"(text: &str, pattern: &str, start: i32, n: i32, end: i32, letters: &str, under: Under) [Immutable context]
+            -> i32 = regex::position(context, text, &posix(pattern)?, [start, n.max(1), 0], end, &flags(letters, under.0)?)?;
+        "regexp_replace"(text: &str, pattern: &str, new: &str, start: i32, n: i32, letters: &str, under: Under) [Immutable context]
+            -> String = regex::replace(context, text, &posix(pattern)?, &replacement(new), start, Some(n), &flags(letters, under.0)?)?;
         "regexp_like"(text: &str, pattern: &str, under: Under) [Immutable context] -> bool =
             regex::is_match(context, text, &posix(pattern)?, &flags("", under.0)?)?;
         "regexp_like"(text: &str, pattern: &str, letters: &str, under: Under) [Immutable context] -> bool =
@@ -180,4 +186,20 @@ fn posix(pattern: &str) -> Result<Cow<'_, str>> {
         characters.next();
     }
     Ok(spelled.into())
+}
+
+/// Respells `$1` as `\1`.
+fn replacement(text: &str) -> String {
+    let (mut spelled, mut characters) = (String::new(), text.chars().peekable());
+    while let Some(character) = characters.next() {
+        match character {
+            '$' if let Some(group) = characters.next_if(char::is_ascii_digit) => {
+                spelled.extend(['\\', if group == '0' { '&' } else { group }])
+            }
+            '\\' if characters.next_if_eq(&'\\').is_some() => spelled += r"\\",
+            '\\' => spelled.extend(characters.next()),
+            _ => spelled.push(character),
+        }
+    }
+    spelled
 }

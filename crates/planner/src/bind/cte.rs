@@ -158,6 +158,9 @@ impl Session<'_> {
         right: &ast::Query,
     ) -> Result<Relation> {
         let mut first = self.settled_query(left)?;
+        if self.binder.dialect.is_mysql() {
+            first = self.mysql_anchor(first)?;
+        }
         name_columns(table, &mut first.outputs)?;
         let (trail, added) = self.start_trail(table, &mut first)?.unzip();
         if trail.is_some() && right.with.is_some() {
@@ -166,7 +169,7 @@ impl Session<'_> {
         self.ctes[place].outputs =
             Some(first.outputs.iter().chain(added.iter().flatten()).cloned().collect());
         self.ctes[place].trail = trail;
-        let step = self.query(right)?;
+        let mut step = self.query(right)?;
         let (name, cte) = (&table.name, self.ctes[place].id);
         match self.ctes[place].uses {
             0 => return self.set_operation(SetOperator::Union, all, first, step),
@@ -180,6 +183,9 @@ impl Session<'_> {
                 INVALID_RECURSION,
                 "recursive reference to query \"{name}\" must not appear more than once"
             ),
+        }
+        if self.binder.dialect.is_mysql() {
+            self.mysql_step(&first.outputs, &mut step.outputs)?;
         }
         let mut outputs = self.fresh_targets(&first.outputs);
         let [mut first, mut step] = self.match_columns("UNION", [first, step])?;

@@ -222,7 +222,7 @@ fn nth(
     found.group(if group == 1 && found.pattern.parsed.groups.is_empty() { 0 } else { group })
 }
 
-fn part<'a>(
+pub fn part<'a>(
     context: Context<'a>,
     text: &'a str,
     pattern: &str,
@@ -233,7 +233,7 @@ fn part<'a>(
 }
 
 /// With `end` 1, the position after the match.
-fn position(
+pub fn position(
     context: Context,
     text: &str,
     pattern: &str,
@@ -250,7 +250,7 @@ fn position(
 }
 
 /// Replaces the `n`th match, or all of them for 0 or the flag `g`.
-fn replace(
+pub fn replace(
     context: Context,
     text: &str,
     pattern: &str,

@@ -36,11 +36,7 @@ impl Session<'_> {
             "avg" => {
                 let sum = self.aggregated(&renamed(call, "sum"))?;
                 let count = self.aggregated(&renamed(call, "count"))?;
-                // No rows give NULL, also where dividing by zero is an error.
-                let changes_rows = std::mem::replace(&mut self.changes_rows, false);
-                let average = self.arithmetic("/", sum, count);
-                self.changes_rows = changes_rows;
-                average
+                self.arithmetic(if scale_of(sum.ty).is_some() { "avg" } else { "/" }, sum, count)
             }
             "group_concat" => self.group_concat(call),
             _ => self.aggregated(call),

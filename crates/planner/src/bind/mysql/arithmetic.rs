@@ -1,6 +1,6 @@
 //! Arithmetic: in 64 bits on integers, exactly on decimals, and in doubles on anything else.
 //!
-//! A quotient has more digits than it shows. It is bound under a cast that rounds it, which further
+//! An average has more digits than it shows. It is bound under a cast that rounds it, which further
 //! arithmetic takes off its operands and puts on its own result.
 
 use twill_functions::mysql::Class;
@@ -40,6 +40,7 @@ fn is_unsigned(expr: &Expr) -> bool {
 }
 
 impl Session<'_> {
+    /// `avg` divides a sum by a count.
     pub(super) fn arithmetic(&mut self, symbol: &str, left: Expr, right: Expr) -> Result<Expr> {
         if matches!(symbol, "&" | "|" | "^" | "<<" | ">>") {
             return self.bitwise(symbol, vec![left, right]);
@@ -60,7 +61,7 @@ impl Session<'_> {
         };
         let is_narrow = sides.iter().all(|side| side.ty.is_integer()) && (!is_unsigned || symbol == "%");
         let ty = match symbol {
-            _ if is_narrow && symbol != "/" => Type::Int8,
+            _ if is_narrow && !matches!(symbol, "/" | "avg") => Type::Int8,
             "div" => Type::NUMERIC,
             _ if sides.iter().any(|side| class(side) == Class::Double) => Type::Float8,
             _ => Type::NUMERIC,
@@ -76,15 +77,19 @@ impl Session<'_> {
             operands[1] = call_of("DIVISOR", vec![operands[1].take()], ty);
         }
         let result = match symbol {
-            "/" if ty == Type::NUMERIC && scales[0].is_none() => call_of("SHOWN QUOTIENT", operands, ty),
             "/" => call_of("QUOTIENT", operands, ty),
+            "avg" => call_of("AVERAGE", operands, ty),
             "div" => call_of("DIV", operands, ty),
             "%" => call_of("MOD", operands, ty),
             _ => self.plain_operator(symbol, operands)?,
         };
         Ok(match symbol {
             _ if ty != Type::NUMERIC => result,
-            "/" => shown(result, scales[0].map(|own| own + QUOTIENT_DIGITS), false),
+            "/" | "avg" => shown(
+                result,
+                scales[0].map(|own| (own + QUOTIENT_DIGITS).min(MAX_SCALE)),
+                is_exact && symbol == "/",
+            ),
             _ if is_whole || symbol == "div" => {
                 self.convert(result, if is_unsigned { Type::UNSIGNED } else { Type::Int8 }, false)?
             }

@@ -15,11 +15,15 @@ use super::{call_of, class, collation_constant, integer, text_constant};
 
 /// These are bound here, from other functions.
 const COMPOSED: &str = "if ifnull coalesce nullif isnull greatest least field any_value abs floor ceil ceiling round \
-    truncate mod binary convert date time";
+    truncate mod binary convert date time pi";
 /// Their literals decide the type of the result.
 const TYPED_BY_LITERALS: &str = "round truncate convert time timestamp date_add date_sub adddate subdate timestampadd \
     addtime subtime timediff convert_tz from_unixtime unix_timestamp str_to_date sec_to_time maketime now sysdate \
     current_timestamp localtime localtimestamp utc_timestamp curtime current_time utc_time";
+
+/// It shows six digits, and computes with all.
+const PI_TYPE: Type =
+    Type::Mysql(MysqlType::Float { is_double: true, digits: Some((8, 6)), is_unsigned: false });
 
 pub(super) fn is_among(names: &str, name: &str) -> bool {
     names.split(' ').any(|own| own == name)
@@ -100,6 +104,17 @@ impl Session<'_> {
                 self.at_digit(&name.to_uppercase(), value.take(), Some(digits.take()))
             }
             ("mod", [left, right]) => self.arithmetic("%", left.take(), right.take()),
+            ("regexp_substr" | "regexp_instr", [_, _, ..]) | ("regexp_replace", [_, _, _, ..]) => {
+                let (required, numbers): (_, &[_]) = match name {
+                    "regexp_substr" => (2, &[1, 1]),
+                    "regexp_instr" => (2, &[1, 1, 0]),
+                    _ => (3, &[1, 0]),
+                };
+                let defaults = numbers.iter().copied().map(integer).chain([text_constant("")]);
+                arguments.extend(defaults.skip(arguments.len() - required));
+                self.mysql_scalar(name, arguments)
+            }
+            ("pi", []) => Ok(Expr::constant(Value::Float(std::f64::consts::PI), PI_TYPE)),
             ("rand", [_]) => Err(Error::unsupported("RAND with a seed")),
             ("format", [_, _, _]) => Err(Error::unsupported("FORMAT with a locale")),
             ("binary", [value]) => self.binary(value.take()),

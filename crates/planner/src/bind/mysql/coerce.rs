@@ -9,8 +9,8 @@ use twill_plan::{CompareOp, Expr, ExprKind};
 use twill_syntax::ast;
 use twill_types::{Collation, Decimal, Digits, MysqlType, Result, SqlMode, Type, Value};
 
-use super::super::Session;
 use super::super::coerce::{named, type_constant};
+use super::super::{Relation, Session, Target};
 use super::{call_of, class, collation_constant, integer, text_constant};
 use crate::collation::{Derivation, call_under};
 
@@ -244,6 +244,26 @@ impl Session<'_> {
             };
         }
         self.coerce_as(expr, column.ty, how, &column.name)
+    }
+
+    /// The first part of a recursive query settles the types, and a computed integer has 64 bits.
+    pub(in crate::bind) fn mysql_anchor(&mut self, mut first: Relation) -> Result<Relation> {
+        for Target { expr, .. } in &mut first.outputs {
+            match expr.ty {
+                Type::Bool | Type::Int2 | Type::Int4 => *expr = self.coerce(expr.take(), Type::Int8)?,
+                ty if !ty.labels().is_empty() => *expr = self.coerce(expr.take(), Type::Text)?,
+                _ => {}
+            }
+        }
+        Ok(self.project_outputs(first))
+    }
+
+    pub(in crate::bind) fn mysql_step(&mut self, first: &[Target], step: &mut [Target]) -> Result<()> {
+        let how = if self.is_strict() { Conversion::Strict } else { Conversion::Lenient };
+        for (first, own) in first.iter().zip(step) {
+            own.expr = self.coerce_as(own.expr.take(), first.expr.ty, how, &first.name)?;
+        }
+        Ok(())
     }
 
     /// ENUM and SET sort by their numbers.

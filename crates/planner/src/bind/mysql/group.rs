@@ -41,7 +41,9 @@ fn dependencies(plan: &Plan) -> Dependencies {
                 scan.table.columns.get(position).is_some_and(|own: &twill_catalog::Column| own.not_null)
             };
             for index in
-                scan.table.indexes.iter().filter(|index| index.is_key() && index.positions().all(is_required))
+                scan.table.indexes.iter().filter(|index| {
+                    index.is_primary() || (index.is_key() && index.positions().all(is_required))
+                })
             {
                 let key =
                     index.positions().map(id_at).collect::<Option<ColumnSet>>().filter(|key| !key.is_empty());
