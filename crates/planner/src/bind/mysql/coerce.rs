@@ -112,7 +112,7 @@ impl Session<'_> {
         {
             expr = number;
         }
-        if expr.ty == Type::Bool && Class::of(to).is_number() {
+        if expr.ty == Type::Bool && to != Type::Bool && Class::of(to).is_number() {
             expr = self.convert(expr, Type::Int4, false)?;
         }
         if expr.ty == to || has_plain_cast(expr.ty, to) {
