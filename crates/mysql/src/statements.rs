@@ -129,7 +129,7 @@ impl Statements {
         let (statement, session) = (find(&mut self.by_id, id)?, results.session);
         let values = statement.arguments(fields, &mut self.types, session);
         statement.clear(id, &mut self.long_bytes, session)?;
-        if flags & WANTS_CURSOR != 0 && statement.prepared.is_query() {
+        if flags & WANTS_CURSOR != 0 && session.can_open_cursor(&statement.prepared) {
             let columns = session.open_cursor(id, &statement.prepared, values?, &mut self.types)?;
             statement.has_cursor = true;
             results.packets.write(|body| body.put_length(columns.len() as u64));

@@ -15,7 +15,7 @@ fn tokens(sql: &str, dialect: Dialect) -> impl Iterator<Item = Token> {
     std::iter::from_fn(move || lexer.next_token().ok().filter(|token| token.kind != Kind::End))
 }
 
-/// The first statement, and the text of the others. That is empty unless it has more than space.
+/// The first statement, and the text of the others. That is empty unless it has more than space and comments.
 #[inline]
 pub fn split_first(sql: &str, dialect: Dialect) -> (&str, &str) {
     let is_padding = |character: char| character == ';' || character.is_ascii_whitespace();
@@ -23,7 +23,10 @@ pub fn split_first(sql: &str, dialect: Dialect) -> (&str, &str) {
     let end = trimmed
         .contains(';')
         .then(|| tokens(trimmed, dialect).find(|token| &sql[token.start..token.end] == ";"));
-    end.flatten().map_or((sql, ""), |end| (&sql[..end.start], &trimmed[end.end..]))
+    let Some(end) = end.flatten() else { return (sql, "") };
+    let rest = &trimmed[end.end..];
+    let is_blank = Lexer::new(rest, dialect).next_token().is_ok_and(|token| token.kind == Kind::End);
+    (&sql[..end.start], if is_blank { "" } else { rest })
 }
 
 /// The offset of each `?`.

@@ -57,11 +57,6 @@ impl MysqlPrepared {
             _ => None,
         }
     }
-
-    /// Whether a cursor can be opened on it.
-    pub fn is_query(&self) -> bool {
-        matches!(self.planned(), Some(RowStatement::Query(_)))
-    }
 }
 
 /// No SQL name starts so.
@@ -95,6 +90,12 @@ impl MysqlSession {
         self.statement(&prepared.sql, |state| state.execute_mysql(prepared, values, types, client))
     }
 
+    /// If not, a client that asks for a cursor gets all the rows at once.
+    pub fn can_open_cursor(&self, prepared: &MysqlPrepared) -> bool {
+        matches!(prepared.planned(), Some(RowStatement::Query(_)))
+            && self.state.mysql.select_limit.get().is_none()
+    }
+
     /// As [`Self::run_prepared`], for a query whose rows wait for [`Self::fetch`]. Returns their columns.
     pub fn open_cursor(
         &self,
@@ -125,10 +126,10 @@ impl MysqlSession {
 
     /// Returns false once the rows have run out, which closes the cursor.
     pub fn fetch(&self, id: u32, count: u32, client: &mut dyn Client) -> Result<bool> {
+        let cursor = self.state.cursor(&cursor_name(id));
+        let cursor =
+            cursor.map_err(|_| error!(INVALID_CURSOR_NAME, "the statement ({id}) has no open cursor"))?;
         let has_more = self.0.guarded(|state| {
-            let cursor = state.cursor(&cursor_name(id));
-            let cursor =
-                cursor.map_err(|_| error!(INVALID_CURSOR_NAME, "the statement ({id}) has no open cursor"))?;
             Ok(count == 0
                 || state.fetch(&cursor, Motion::Through(count.into()), Some(client))? == u64::from(count))
         });
