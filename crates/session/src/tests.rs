@@ -2,7 +2,7 @@
 
 use twill_types::{Error, Result, SqlState, Value};
 
-use crate::{Client, Completion, Config, Dialect, Instance, OutputColumn, Row, SUPERUSER, Session};
+use crate::{Client, Completion, Config, Instance, OutputColumn, Row, SUPERUSER, Session};
 
 /// Keeps the values that it is sent, and panics at the text `panic`.
 #[derive(Default)]
