@@ -54,6 +54,8 @@ pub trait Host {
     /// Returns false if the session does not hold it.
     fn advisory_unlock(&self, key: AdvisoryKey, shared: bool) -> bool;
     fn advisory_unlock_all(&self);
+    /// Lets a cancelled statement go on, if it uses no table. MySQL's `sleep` then returns 1.
+    fn absorb_cancel(&self) -> bool;
     /// Answers MySQL's `get_lock` and its kin, by their names.
     fn named_lock(&self, function: &str, arguments: &[Value]) -> Result<Option<i64>>;
     /// Takes back the notifications and advisory locks of a statement that starts again.

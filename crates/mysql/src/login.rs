@@ -1,6 +1,6 @@
 //! From the greeting to a known user: capabilities, TLS and `caching_sha2_password`.
 
-use twill_net::{Seat, Socket};
+use twill_net::{Seat, Socket, Tls};
 use twill_session::mysql::{Charset, Login, VERSION};
 use twill_session::scram::{is_password, random_bytes};
 use twill_types::{Error, Result, error};
@@ -41,11 +41,11 @@ impl Capabilities {
     /// kinds, and connection attributes. None of them changes what the server does.
     const HABITS: u32 = 1 | 1 << 2 | 1 << 10 | 1 << 13 | 1 << 15 | 1 << 17 | 1 << 18 | 1 << 20;
 
-    fn offered(has_tls: bool) -> u32 {
+    fn offered() -> u32 {
         let results =
             Self::FOUND_ROWS | Self::COMPRESS | Self::LOCAL_FILES | Self::MULTI_STATEMENTS | Self::NO_EOF;
         let login = Self::WITH_DATABASE | Self::PROTOCOL_41 | Self::PLUGINS | Self::LONG_ANSWER;
-        Self::HABITS | results | login | if has_tls { Self::TLS } else { 0 }
+        Self::HABITS | results | login | Self::TLS
     }
 
     #[inline]
@@ -59,6 +59,7 @@ pub struct Door<'a> {
     pub seat: &'a Seat,
     pub socket: &'a Socket<'a>,
     pub passwords: &'a Passwords,
+    pub tls: &'a Tls,
 }
 
 type Nonce = [u8; NONCE_BYTES];
@@ -80,7 +81,7 @@ fn database_in(fields: &mut Fields) -> Result<Option<String>> {
 impl Door<'_> {
     pub fn log_in(self, packets: &mut Packets) -> Result<(Login, Capabilities)> {
         let (id, nonce) = (self.seat.instance().reserve_session_id(), new_nonce()?);
-        let offered = Capabilities::offered(self.seat.tls().is_some());
+        let offered = Capabilities::offered();
         packets.write(|body| {
             body.push(PROTOCOL_VERSION);
             body.extend(VERSION.bytes().chain([0]));
@@ -94,10 +95,8 @@ impl Door<'_> {
             body.extend([&[0; 10], &nonce[8..], &[0], PLUGIN, &[0]].concat());
         });
         let mut message = read(packets)?;
-        if let Some(tls) = self.seat.tls()
-            && Capabilities(Fields(&message).u32()?).has(Capabilities::TLS)
-        {
-            packets.inbox.start_tls(tls)?;
+        if Capabilities(Fields(&message).u32()?).has(Capabilities::TLS) {
+            packets.inbox.start_tls(self.tls)?;
             message = read(packets)?;
         }
         self.seat.check_encrypted(self.socket).map_err(|error| error.number(3159))?;

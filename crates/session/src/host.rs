@@ -227,6 +227,10 @@ impl Host for State {
         self.advisory_locks.take();
     }
 
+    fn absorb_cancel(&self) -> bool {
+        self.mysql.uses_no_table.get().then(|| self.handle.interrupt.clear()).is_some()
+    }
+
     fn named_lock(&self, function: &str, arguments: &[Value]) -> Result<Option<i64>> {
         self.use_named_lock(function, arguments)
     }

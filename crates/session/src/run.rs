@@ -36,6 +36,7 @@ impl State {
             client.columns(columns)?;
         }
         let settings = self.settings();
+        self.mysql.uses_no_table.set(compiled.bound.relations.is_empty());
         let most = self.mysql.select_limit.get().filter(|_| compiled.is_unlimited).unwrap_or(u64::MAX);
         let mut sent = 0;
         let rows = self.run_query(&planned.query, compiled.command, params, None, &mut |frame| {

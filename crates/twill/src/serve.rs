@@ -67,8 +67,14 @@ impl Server {
         };
         let mut ports = twill_net::Server::new(instance.clone(), options);
         let postgres = ports.listen(postgres, Arc::new(twill_postgres::Postgres))?;
-        let mysql =
-            mysql.map(|own| ports.listen(own, Arc::new(twill_mysql::Mysql::default()))).transpose()?;
+        let mysql = mysql.map(|listener| {
+            let protocol = twill_mysql::Mysql::new()?;
+            if let Some(password) = password.or(generated.as_deref()) {
+                protocol.expect_password(&instance, SUPERUSER, password);
+            }
+            ports.listen(listener, Arc::new(protocol))
+        });
+        let mysql = mysql.transpose()?;
         Ok(Self { instance, ports, postgres, mysql, generated })
     }
 

@@ -53,6 +53,8 @@ pub fn functions() -> Vec<Function> {
         "soundex"(text: &str) -> String = soundex(text);
 
         "uuid"() [Volatile _] -> String = uuid_text(&uuid::stamped(uuid::random()?, 4).into_value());
+        // The server reads no files for its clients.
+        "load_file"(_name: &str) -> Option<Vec<u8>> = None;
         "is_uuid"(text: &str) -> bool = uuid_bytes(text, false).is_ok();
         "uuid_to_bin"(text: &str) -> Vec<u8> = uuid_bytes(text, false)?;
         "uuid_to_bin"(text: &str, swaps: i64) -> Vec<u8> = uuid_bytes(text, swaps != 0)?;

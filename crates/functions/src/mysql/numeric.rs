@@ -65,9 +65,8 @@ pub fn functions() -> Vec<Function> {
             if seconds < 0.0 {
                 bail!(INVALID_PARAMETER_VALUE, "Incorrect arguments to sleep");
             }
-            // The session fails a cancelled statement that does more than sleep.
             match (crate::functions("pg_sleep")[0].body)(&[Value::Float(seconds)], context) {
-                Err(error) if error.state == twill_types::SqlState::QUERY_CANCELED => 1,
+                Err(error) if error.state == twill_types::SqlState::QUERY_CANCELED && context.host()?.absorb_cancel() => 1,
                 other => other.map(|_| 0)?,
             }
         };

@@ -212,8 +212,13 @@ impl State {
                     }
                 }
             }
-            let done = self.execute_mysql(&insert, values, &mut types, &mut Pausing(None))?;
+            let warnings = self.mysql.diagnostics.borrow().count();
+            let done =
+                self.report_written(self.execute_mysql(&insert, values, &mut types, &mut Pausing(None)))?;
             let count = self.mysql.report.borrow_mut().affected_rows.take().or(done.rows).unwrap_or(0);
+            if count == 0 && warnings == self.mysql.diagnostics.borrow().count() {
+                self.notify(Severity::Warning, error!(WARNING, "row {records} repeats a key").number(1062));
+            }
             (affected, skipped) = (affected + count, skipped + u64::from(count == 0));
         }
         let (deleted, warnings) = (affected + skipped - records, self.mysql.diagnostics.borrow().count());

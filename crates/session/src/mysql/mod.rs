@@ -101,6 +101,8 @@ pub(crate) struct MysqlState {
     query_timeout: Cell<Option<std::time::Duration>>,
     /// The most rows that a query with no LIMIT returns.
     pub select_limit: Cell<Option<u64>>,
+    /// Of the statement at hand.
+    pub uses_no_table: Cell<bool>,
     named_locks: RefCell<HashMap<String, named_locks::NamedLock>>,
     last_insert_id: Cell<u64>,
     row_count: Cell<i64>,

@@ -42,9 +42,6 @@ impl State {
                 self.rollback();
             }
         })?;
-        if self.open.borrow().as_ref().is_some_and(|open| open.has_run_query) {
-            self.handle.interrupt.check()?;
-        }
         self.release_statement();
         let is_used = |open: &crate::transaction::Open| {
             open.has_run_query || !open.savepoints.is_empty() || !open.agenda.items.is_empty()
@@ -65,6 +62,7 @@ impl State {
 
     #[inline]
     fn begin_statement(&self) -> Result<()> {
+        self.mysql.uses_no_table.set(false);
         if self.block.get() == Block::Explicit {
             self.add_savepoint(String::new());
             return Ok(());
