@@ -40,6 +40,18 @@ pub fn is_query(sql: &str, dialect: Dialect) -> bool {
     ["select", "with", "table", "("].iter().any(|word| word.eq_ignore_ascii_case(first))
 }
 
+/// The milliseconds in `SELECT /*+ MAX_EXECUTION_TIME(n) */`, the one hint that can change an outcome.
+#[inline]
+pub fn time_hint(sql: &str) -> Option<u32> {
+    let (verb, rest) = sql.trim_ascii_start().split_at_checked("select".len())?;
+    let hints =
+        rest.trim_ascii_start().strip_prefix("/*+").filter(|_| verb.eq_ignore_ascii_case("select"))?;
+    let hints = hints.split_once("*/")?.0.to_ascii_lowercase();
+    let argument =
+        hints.split_once("max_execution_time")?.1.trim_start().strip_prefix('(')?.split_once(')')?.0;
+    argument.trim().parse().ok().filter(|milliseconds| *milliseconds > 0)
+}
+
 pub fn quoted_name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }

@@ -224,13 +224,8 @@ impl MysqlSession {
     #[inline]
     fn statement(&self, sql: &str, work: impl FnOnce(&State) -> Result<Completion>) -> Result<Report> {
         let outcome = self.0.guarded(|state| {
-            let now = state.statement_start.get();
-            state.handle.activity.begin(sql, now);
-            if let Some(timeout) = state.mysql.query_timeout.get()
-                && mysql_text::is_query(sql, state.dialect())
-            {
-                state.limit_statement(now, Some(timeout));
-            }
+            state.handle.activity.begin(sql, state.statement_start.get());
+            state.limit_query(sql);
             state.as_one_statement(work)
         });
         self.state.conclude(outcome)
@@ -238,6 +233,16 @@ impl MysqlSession {
 }
 
 impl State {
+    /// Only queries have a time limit.
+    #[inline]
+    fn limit_query(&self, sql: &str) {
+        let hinted = mysql_text::time_hint(sql).map(|count| std::time::Duration::from_millis(count.into()));
+        let usual = self.mysql.query_timeout.get().filter(|_| mysql_text::is_query(sql, self.dialect()));
+        if let Some(timeout) = hinted.or(usual) {
+            self.limit_statement(self.statement_start.get(), Some(timeout));
+        }
+    }
+
     fn run_mysql_text(&self, sql: &str, client: &mut dyn Client) -> Result<Completion> {
         self.run_cached_text(sql, client)?.map_or_else(|| self.run_text(sql, client), Ok)
     }

@@ -307,6 +307,7 @@ impl State {
         if variables.len() != prepared.offsets.len() {
             return Err(error!(INVALID_PARAMETER_VALUE, "Incorrect arguments to EXECUTE"));
         }
+        self.limit_query(&prepared.sql);
         let argument = |name: &String| {
             self.variable(name).map(|(value, ty)| (value, if ty == Type::Text { Type::Unknown } else { ty }))
         };
