@@ -83,11 +83,29 @@ impl State {
         }
         self.instance.with_database_closed(&database, force, || {
             self.lock(database.id(), TableLock::Exclusive)?;
+            self.check_unreferenced(&database)?;
             self.drop_objects(vec![database.id()], true)?;
             self.commit()
         })?;
         self.leave_database(&name.text);
         Ok(())
+    }
+
+    /// A MySQL session can make a foreign key from one database to another.
+    fn check_unreferenced(&self, database: &Object) -> Result<()> {
+        let catalog = &self.schema().catalog;
+        let relations = catalog.children(database.id()).flat_map(|schema| catalog.children(schema.id()));
+        let mut keys = relations.flat_map(|relation| catalog.references_to(relation.id()));
+        match keys.find(|(table, _)| catalog.database_of(table) != database.id()) {
+            Some((table, key)) => bail!(
+                DEPENDENT_OBJECTS,
+                "cannot drop database \"{}\" because foreign key \"{}\" of table \"{}\" in another refers to it",
+                database.name(),
+                key.name,
+                table.name
+            ),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn claim_schema_name(&self, name: &Name, if_not_exists: bool) -> Result<bool> {

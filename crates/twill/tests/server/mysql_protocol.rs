@@ -183,3 +183,23 @@ fn kill_stops_a_statement_or_a_session() {
     assert_eq!(other.answer(&format!("KILL {}", victim.id)), "");
     assert!(matches!(victim.read(), Err(Error::Io(_))));
 }
+
+#[test]
+fn names_keys_and_views_reach_across_databases() {
+    let server = Server::start();
+    let mut connection = MysqlConnection::open(&server.mysql_address().with_database("")).unwrap();
+    let setup = "CREATE DATABASE a; CREATE DATABASE b; CREATE TABLE a.t (id int PRIMARY KEY);
+        CREATE TABLE b.t (n int, FOREIGN KEY (n) REFERENCES a.t (id)); INSERT INTO a.t VALUES (1), (2);
+        INSERT INTO b.t VALUES (2); CREATE VIEW b.v AS SELECT id, n FROM a.t p LEFT JOIN b.t q ON id = n";
+    for (sql, expected) in [
+        (setup, ""),
+        ("SELECT * FROM t", "1046"),
+        ("SELECT * FROM b.v ORDER BY id", "1|NULL\n2|2"),
+        ("INSERT INTO b.t VALUES (3)", "1452"),
+        ("DROP DATABASE a", "3730"),
+        ("USE a; PREPARE p FROM 'SELECT max(id) FROM t'; USE b; EXECUTE p; SELECT DATABASE()", "2\nb"),
+        ("DROP DATABASE b; CREATE DATABASE b; SELECT DATABASE()", "NULL"),
+    ] {
+        assert_eq!(connection.answer(sql), expected, "{sql}");
+    }
+}
