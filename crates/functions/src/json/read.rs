@@ -69,11 +69,15 @@ fn holds(outer: Node, inner: Node) -> bool {
         Kind::Array => {
             let (scalars, others): (Vec<_>, Vec<_>) = outer.elements().partition(|item| item.is_scalar());
             let scalars: HashSet<_> = scalars.into_iter().map(Node::sort_key).collect();
+            // Items are often in the same order, so each search starts where the last one ended.
+            let mut start = 0;
             inner.elements().all(|item| {
                 if item.is_scalar() {
                     scalars.contains(&item.sort_key())
                 } else {
-                    others.iter().any(|own| holds(*own, item))
+                    let found =
+                        (start..others.len()).chain(0..start).find(|place| holds(others[*place], item));
+                    found.map(|place| start = place).is_some()
                 }
             })
         }
