@@ -316,6 +316,10 @@ impl<'a> Session<'a> {
         if self.binder.dialect.is_mysql() {
             return self.mysql_assign(expr, column);
         }
+        let is_flag =
+            matches!(column.ty, Type::Mysql(twill_types::MysqlType::Integer { is_boolean: true, .. }));
+        let expr =
+            if is_flag && expr.ty == Type::Bool { self.convert(expr, Type::Int4, true)? } else { expr };
         if !converts(expr.ty, column.ty, Coercion::Assignment) {
             let (name, ty, found) = (&column.name, column.ty.base(), expr.ty.base());
             return Err(error!(

@@ -383,6 +383,7 @@ impl<'a> Session<'a> {
                 Some(_) if column.identity == Some(Identity::Always) || column.generated.is_some() => {
                     bail!(GENERATED_ALWAYS, "column \"{name}\" can only be updated to DEFAULT")
                 }
+                Some(value) if self.is_numbered(column) => self.through_counter(Some(value), column, 0)?,
                 Some(value) => self.assign(value, column).map_err(|error| error.at(name.offset))?,
                 None => self.default(column)?,
             };

@@ -108,11 +108,16 @@ impl State {
                 {
                     continue;
                 }
+                // With `foreign_key_checks = 0`, MySQL leaves the rows that refer to it.
+                if self.dialect().is_mysql() && self.settings().is_replica {
+                    continue;
+                }
                 if !cascade {
                     return Err(error!(
                         FEATURE_NOT_SUPPORTED,
                         "cannot truncate a table referenced in a foreign key constraint"
                     )
+                    .number(1701)
                     .detail(format!("Table \"{}\" references \"{}\".", child.name, table.name))
                     .hint(format!(
                         "Truncate table \"{}\" at the same time, or use TRUNCATE ... CASCADE.",

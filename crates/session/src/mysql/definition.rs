@@ -91,6 +91,18 @@ impl State {
                 "SHOW CREATE TABLE with a partition clause, partial index or exclusion constraint",
             ));
         }
+        let keys = table.indexes.iter().flat_map(|index| &index.expressions).map(|own| &own.sql);
+        let stored = table
+            .checks
+            .iter()
+            .map(|own| &own.condition)
+            .chain(table.generated_columns().map(|(_, own)| &own.sql));
+        let is_outdated = |own: &twill_catalog::Binding| {
+            own.used.iter().any(|at| own.columns[*at].as_deref() != Some(&table.columns[*at].name))
+        };
+        if stored.chain(keys).any(|sql| is_outdated(&sql.bindings[0])) {
+            return Err(Error::unsupported("SHOW CREATE TABLE with an expression on a renamed column"));
+        }
         let (defaults, collation) = (self.defaults_of(table)?, self.collation_in(table));
         let column = |position: usize| {
             self.column_line(&table.columns[position], defaults[position].as_ref(), collation)
@@ -146,6 +158,9 @@ impl State {
             ""
         };
         _ = match default {
+            Some(Default::Literal(text)) if ["text", "blob", "json"].iter().any(|end| ty.ends_with(end)) => {
+                write!(line, " DEFAULT ({})", string_literal(text, self.dialect()))
+            }
             Some(Default::Literal(text)) => write!(line, " DEFAULT {}", string_literal(text, self.dialect())),
             Some(Default::Computed(text)) if text.starts_with("CURRENT_TIMESTAMP") => {
                 write!(line, " DEFAULT {text}")

@@ -77,6 +77,7 @@ pub(crate) const VIEWS: &[SystemView] = &[
             ("IS_NULLABLE", NAME),
             ("DATA_TYPE", NAME),
             ("CHARACTER_MAXIMUM_LENGTH", Int8),
+            ("CHARACTER_OCTET_LENGTH", Int8),
             ("NUMERIC_PRECISION", Int8),
             ("NUMERIC_SCALE", Int8),
             ("DATETIME_PRECISION", Int8),
@@ -88,6 +89,7 @@ pub(crate) const VIEWS: &[SystemView] = &[
             ("PRIVILEGES", NAME),
             ("COLUMN_COMMENT", Text),
             ("GENERATION_EXPRESSION", Text),
+            ("SRS_ID", Int8),
         ],
     ),
     by_table(
@@ -263,6 +265,9 @@ fn column_row(column: &Column, place: usize, default: Option<&Default>, key: &st
     );
     let is_text = kind.ends_with("char") || kind.ends_with("text") || matches!(kind, "enum" | "set");
     let (charset, collation) = is_text.then(|| collation_names(column.collation)).unzip();
+    let width = charset
+        .map_or(1, |name| name.strip_prefix("utf8mb").and_then(|bytes| bytes.parse().ok()).unwrap_or(1));
+    let is_counted_in_bytes = kind.ends_with("text");
     let default = default.map(|(Default::Literal(text) | Default::Computed(text))| text);
     let (comment, source) =
         (column.comment.as_deref().unwrap_or(""), column.generated.as_ref().map_or("", |own| &own.sql.text));
@@ -275,6 +280,7 @@ fn column_row(column: &Column, place: usize, default: Option<&Default>, key: &st
         nullable,
         kind,
         length,
+        length.map(|length| length * if is_counted_in_bytes { 1 } else { width }),
         precision,
         scale,
         fraction,

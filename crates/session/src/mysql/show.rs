@@ -2,7 +2,7 @@
 
 use twill_catalog::Object;
 use twill_planner::{no_database, unknown_database};
-use twill_syntax::ast::{ObjectName, SchemaSubject, SessionFilter};
+use twill_syntax::ast::{Name, ObjectName, SchemaSubject, SessionFilter};
 use twill_syntax::mysql_text::string_literal;
 use twill_types::{Result, Type, Value, error};
 
@@ -22,6 +22,13 @@ impl State {
             let database = namespace.catalog.get(namespace.around(name)?.database).map_or("", Object::name);
             Ok((object.clone(), database.to_owned()))
         })
+    }
+
+    fn shown_database(&self, named: Option<&Name>) -> Result<String> {
+        let named = named.map(|name| name.text.clone());
+        let name = named.or_else(|| self.mysql.database.borrow().clone()).ok_or_else(no_database)?;
+        self.schema().catalog.find(Object::DATABASES, &name).ok_or_else(|| unknown_database(&name))?;
+        Ok(name)
     }
 
     pub(super) fn show_schema(
@@ -49,13 +56,21 @@ impl State {
                 "collation_name",
             ),
             SchemaSubject::Tables { database, is_full } => {
-                let named = database.as_ref().map(|name| name.text.clone());
-                let database = named.or_else(|| self.mysql.database.borrow().clone()).ok_or_else(no_database)?;
-                self.schema().catalog.find(Object::DATABASES, &database).ok_or_else(|| unknown_database(&database))?;
+                let database = self.shown_database(database.as_ref())?;
                 let pattern = if let Some(SessionFilter::Like(pattern)) = filter { format!(" ({pattern})") } else { String::new() };
                 let (title, more) = (quoted(&format!("Tables_in_{database}{pattern}")), if *is_full { ", table_type AS `Table_type`" } else { "" });
                 (format!("table_name AS {title}{more}"), format!("tables WHERE table_schema = {}", literal(&database)), "1", "table_name")
             }
+            SchemaSubject::Status(database) => (
+                "table_name AS `Name`, engine AS `Engine`, version AS `Version`, row_format AS `Row_format`, table_rows AS `Rows`, \
+                 avg_row_length AS `Avg_row_length`, data_length AS `Data_length`, NULL AS `Max_data_length`, \
+                 index_length AS `Index_length`, NULL AS `Data_free`, auto_increment AS `Auto_increment`, create_time AS `Create_time`, \
+                 update_time AS `Update_time`, NULL AS `Check_time`, table_collation AS `Collation`, NULL AS `Checksum`, \
+                 create_options AS `Create_options`, table_comment AS `Comment`".into(),
+                format!("tables WHERE table_schema = {}", literal(&self.shown_database(database.as_ref())?)),
+                "1",
+                "table_name",
+            ),
             SchemaSubject::Columns { table, is_full } => {
                 let [collation, more] = match is_full {
                     true => [" collation_name AS `Collation`,", ", privileges AS `Privileges`, column_comment AS `Comment`"],

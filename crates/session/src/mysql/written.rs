@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use twill_catalog::{Object, Sequence};
-use twill_types::{Error, Result, SqlMode, SqlState};
+use twill_types::{Error, Result, SqlMode, SqlState, bail};
 
 use crate::Completion;
 use crate::session::State;
@@ -29,11 +29,14 @@ impl Written {
 impl State {
     pub(crate) fn number_row(&self, sequence: &Sequence, given: Option<i64>, rows: i64) -> Result<i64> {
         let (sequences, written) = (&self.instance.sequences, &mut *self.mysql.written.borrow_mut());
-        if let Some(given) =
-            given.filter(|given| *given != 0 || self.dialect().has(SqlMode::NO_AUTO_VALUE_ON_ZERO))
+        if let Some(given) = given
+            .filter(|given| *given != 0 || rows == 0 || self.dialect().has(SqlMode::NO_AUTO_VALUE_ON_ZERO))
         {
             written.reserved.start = written.reserved.start.max(given.saturating_add(1));
             return sequences.pass(sequence, &self.client, given).map(|()| given);
+        }
+        if rows == 0 {
+            bail!(NOT_NULL_VIOLATION, "an AUTO_INCREMENT column cannot be null");
         }
         if written.reserved.is_empty() {
             written.reserved = sequences.take(

@@ -83,6 +83,7 @@ pub enum SchemaSubject {
     Databases,
     Tables { database: Option<Name>, is_full: bool },
     Columns { table: ObjectName, is_full: bool },
+    Status(Option<Name>),
     Indexes(ObjectName),
     Definition(ObjectName),
     Collations,

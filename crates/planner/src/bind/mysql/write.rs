@@ -73,6 +73,7 @@ impl<'a> Session<'a> {
     }
 
     /// Puts a value for an AUTO_INCREMENT column through its counter. `None` is the column's default.
+    /// An update has no `rows` to number.
     pub(in crate::bind) fn through_counter(
         &mut self,
         value: Option<Expr>,

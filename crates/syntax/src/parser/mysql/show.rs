@@ -27,6 +27,8 @@ impl Parser<'_> {
             SchemaSubject::Databases
         } else if self.eat("tables") {
             SchemaSubject::Tables { database: self.source_database()?, is_full }
+        } else if self.eat("table status") {
+            SchemaSubject::Status(self.source_database()?)
         } else if self.eat("columns") || self.eat("fields") {
             SchemaSubject::Columns { table: self.shown_table()?, is_full }
         } else if self.eat("index") || self.eat("indexes") || self.eat("keys") {
