@@ -231,9 +231,9 @@ impl Converter<'_> {
 
     fn integer(&self) -> Result<Value> {
         let is_bits = matches!(self.to, Type::Mysql(MysqlType::Bit(_)));
-        let mut number = match self.value {
-            &Value::Int(number) if self.class == Class::Integer => number.into(),
-            &Value::Float(number) => number.round_ties_even() as i128,
+        let mut number = match *self.value {
+            Value::Int(number) if self.class == Class::Integer => number.into(),
+            Value::Float(number) => number.round_ties_even() as i128,
             _ if is_bits && self.class.is_string() => {
                 self.bytes().iter().fold(0_i128, |bits, byte| bits.saturating_mul(256) | i128::from(*byte))
             }

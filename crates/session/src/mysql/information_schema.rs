@@ -291,7 +291,8 @@ fn column_row(column: &Column, place: usize, default: Option<&Default>, key: &st
         &extra.join(" "),
         privileges,
         comment,
-        source
+        source,
+        NULL
     ]
 }
 

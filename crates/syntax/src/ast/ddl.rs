@@ -284,7 +284,7 @@ pub enum SequenceOption {
 #[derive(Clone, Debug, PartialEq)]
 pub enum AlterTableAction {
     AddColumn {
-        column: ColumnDefinition,
+        column: Box<ColumnDefinition>,
         constraints: Vec<Constraint>,
         if_not_exists: bool,
     },

@@ -193,7 +193,11 @@ impl Parser<'_> {
         }
         self.eat("column");
         let (if_not_exists, mut constraints) = (self.eat("if not exists"), Vec::new());
-        Ok(AlterTableAction::AddColumn { column: self.column(&mut constraints)?, constraints, if_not_exists })
+        Ok(AlterTableAction::AddColumn {
+            column: Box::new(self.column(&mut constraints)?),
+            constraints,
+            if_not_exists,
+        })
     }
 
     /// ENABLE, DISABLE and FORCE.

@@ -107,7 +107,7 @@ impl State {
             self.act_on(
                 table.id,
                 &Action::AddColumn {
-                    column: definition.clone(),
+                    column: Box::new(definition.clone()),
                     constraints: Vec::new(),
                     if_not_exists: false,
                 },
