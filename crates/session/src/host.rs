@@ -90,6 +90,10 @@ impl Host for State {
     }
 
     fn auto_increment(&self, sequence: &str, given: Option<i64>, rows: i64) -> Result<i64> {
+        // A PostgreSQL session could call it by its quoted name, and needs more right than this to set a counter.
+        if !self.dialect().is_mysql() {
+            return Err(twill_types::Error::unsupported("AUTO_INCREMENT on this port"));
+        }
         self.number_row(&*self.sequence(sequence)?, given, rows)
     }
 

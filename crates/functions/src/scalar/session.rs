@@ -13,8 +13,8 @@ const NAP: Duration = Duration::from_millis(10);
 pub fn functions() -> Vec<Function> {
     define! {
         "nextval"(sequence: &str) [Volatile context] -> i64 = context.host()?.next_value(sequence)?;
-        "auto increment"(sequence: &str, given: Option<i64>, rows: i64) [Volatile context] -> i64 =
-            context.host()?.auto_increment(sequence, given, rows)?;
+        "auto increment"(sequence: Option<&str>, given: Option<i64>, rows: Option<i64>) [Volatile context] -> i64 =
+            context.host()?.auto_increment(sequence.unwrap_or_default(), given, rows.unwrap_or(1))?;
         "note number"(number: i64) [Volatile context] -> bool = context.host().map(|host| host.note_number(number)).map(|()| true)?;
         "note unchanged"() [Volatile context] -> bool = context.host().map(|host| host.note_overwrite(false)).map(|()| true)?;
         "currval"(sequence: &str) [Volatile context] -> i64 = context.host()?.current_value(Some(sequence))?;

@@ -75,8 +75,10 @@ impl State {
         self.check_outside_block("DROP DATABASE")?;
         self.reserve_name(Object::DATABASES, &name.text)?;
         let Some(database) = self.schema().catalog.find(Object::DATABASES, &name.text).cloned() else {
-            return self
-                .skip_or_fail(if_exists, error!(UNDEFINED_DATABASE, "database \"{name}\" does not exist"));
+            return self.skip_or_fail(
+                if_exists,
+                error!(UNDEFINED_DATABASE, "database \"{name}\" does not exist").number(1008),
+            );
         };
         if database.id() == self.database() && !self.dialect().is_mysql() {
             bail!(OBJECT_IN_USE, "cannot drop the currently open database");

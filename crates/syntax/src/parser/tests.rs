@@ -58,9 +58,7 @@ fn errors_point_at_the_token() {
 
 #[test]
 fn missing_features_are_not_syntax_errors() {
-    for sql in
-        ["create function f()", "create index on t using gist (a)", "declare c binary cursor for select"]
-    {
+    for sql in ["create function f()", "create trigger t", "select * from t tablesample system (1)"] {
         assert_eq!(state(sql), SqlState::FEATURE_NOT_SUPPORTED, "{sql}");
     }
 }
