@@ -33,13 +33,14 @@ fn own_name(table: &Table, name: &Name) -> Name {
 /// A statement's changes are one, so each must find in place what it depends on.
 fn turn_of(change: &TableChange) -> u8 {
     match change {
-        TableChange::Collation(_) | TableChange::Convert(_) | TableChange::DropConstraint(_) => 0,
+        TableChange::Collation(_) | TableChange::DropConstraint(_) => 0,
         TableChange::DropIndex(_) => 1,
         TableChange::DropColumn(_) => 2,
         TableChange::AddConstraint(constraint, _) => match constraint.kind {
             ConstraintKind::PrimaryKey(_) => 4,
             _ => 6,
         },
+        TableChange::Convert(_) => 4,
         TableChange::AddIndex(..) => 5,
         TableChange::NextNumber(_) | TableChange::Rename(_) => 7,
         _ => 3,
@@ -181,7 +182,7 @@ impl State {
             TableChange::Collation(collation) | TableChange::Convert(collation) => {
                 self.edit_table(table.id, |table| table.mysql_collation = Some(*collation))?;
                 if matches!(change, TableChange::Convert(_)) {
-                    self.convert_columns(table, *collation)
+                    self.convert_columns(&self.table(table.id), *collation)
                 } else {
                     Ok(())
                 }
