@@ -108,6 +108,8 @@ pub enum Op {
         inputs: Box<[(Plan, Vec<ColumnId>); 2]>,
         columns: Vec<ColumnId>,
         distinct: bool,
+        /// It is an error to run the second input more often.
+        max_rounds: Option<u64>,
     },
     /// SELECT ... FOR UPDATE.
     Lock {

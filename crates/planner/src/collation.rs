@@ -59,6 +59,7 @@ impl Columns {
             ExprKind::Column(id) => of_column(id),
             ExprKind::Subquery(own) if let SubqueryKind::Scalar(id) = &own.kind => of_column(id),
             _ if let Some((_, collation)) = collated_call(expr, "COLLATE") => Derivation::Explicit(collation),
+            _ if is_text_of_json(expr) => Derivation::Implicit(Collation::mysql_default().mysql_bin()),
             _ => match self.joint_derivation(expr.children()) {
                 // A row does not keep each field's collation.
                 Derivation::Implicit(own) | Derivation::Explicit(own)
@@ -100,6 +101,15 @@ impl Columns {
         }
         id
     }
+}
+
+/// In MySQL, text that comes out of a document keeps its case apart.
+fn is_text_of_json(expr: &Expr) -> bool {
+    let ExprKind::Call(function, arguments) = &expr.kind else { return false };
+    let name = function.signature.name.strip_prefix(twill_functions::mysql::PREFIX);
+    name.is_some_and(|name| {
+        name.starts_with("json_") || arguments.first().is_some_and(|own| own.ty == Type::Jsonb)
+    })
 }
 
 /// A call of one of the functions that take a collation last.

@@ -170,8 +170,8 @@ impl<'a> Run<'a> {
                 self.with_cte(*cte, rows, || self.run(input, frame, sink))
             }
             Op::CteScan { cte, columns } => self.cte_scan(*cte, columns, frame, sink),
-            Op::Recursive { cte, inputs, columns, distinct } => {
-                self.recursive(*cte, inputs, columns, *distinct, frame, sink)
+            Op::Recursive { cte, inputs, columns, distinct, max_rounds } => {
+                self.recursive(*cte, inputs, columns, (*distinct, *max_rounds), frame, sink)
             }
             Op::Lock { input, locks } => self.lock(input, locks, frame, sink),
             Op::Insert(insert) => self.insert(insert, frame, sink),
@@ -322,7 +322,7 @@ impl<'a> Run<'a> {
         cte: CteId,
         [first, step]: &[(Plan, Vec<ColumnId>); 2],
         columns: &[ColumnId],
-        distinct: bool,
+        (distinct, max_rounds): (bool, Option<u64>),
         frame: &mut Frame,
         sink: Sink,
     ) -> Result<Flow> {
@@ -339,8 +339,17 @@ impl<'a> Run<'a> {
         };
         let mut found = Rows::default();
         emit!(round(first, &mut found, frame));
+        let mut rounds = 0;
         while !found.is_empty() {
             self.poll()?;
+            rounds += 1;
+            if max_rounds.is_some_and(|most| rounds > most) {
+                let error = twill_types::error!(
+                    PROGRAM_LIMIT_EXCEEDED,
+                    "Recursive query aborted after {rounds} iterations"
+                );
+                return Err(error.hint("Raise @@cte_max_recursion_depth.").number(3636));
+            }
             emit!(self.with_cte(cte, std::mem::take(&mut found), || round(step, &mut found, frame)));
         }
         Ok(Flow::More)

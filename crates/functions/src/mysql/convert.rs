@@ -18,6 +18,9 @@ pub enum Conversion {
     Operand,
     /// The same, except that integers wrap around between signed and unsigned.
     Cast,
+    /// Those two in a strict write, where a text must be a number or a time from end to end.
+    CheckedOperand,
+    CheckedCast,
     /// Into a column, as the nearest value that it can hold.
     Lenient,
     /// Into a column or not at all. The second refuses zero dates too.
@@ -40,6 +43,10 @@ pub fn functions() -> Vec<Function> {
             Date(if is_midnight || side < 0 { day } else if side > 0 { day + 1 } else { i32::MAX.into() })
         };
         "YEAR"(year: i64) -> i64 = if (1..100).contains(&year) { moment::full_year(year) } else { year };
+        "DATE TEXT"(text: &str) [Immutable context] -> &str = match moment::parse_datetime(text, &context.environment.style.zone) {
+            Some(_) => text,
+            None => return Err(error!(INVALID_DATETIME_FORMAT, "Incorrect DATETIME value: '{text}'").number(1525)),
+        };
         "ENCODE"(text: &str, under: Under) -> Vec<u8> =
             under.0.as_mysql().map_or(text.as_bytes().into(), |own| own.encode(text)).into_owned();
         "DECODE"(bytes: &[u8], under: Under) -> Option<String> =
@@ -66,7 +73,8 @@ pub fn functions() -> Vec<Function> {
 /// After the value come the two types, the conversion and the column's name.
 fn call(values: &[Value], context: Context) -> Result<Value> {
     use Conversion::*;
-    let how = [Operand, Cast, Lenient, Strict, StrictDates][values[3].as_int() as usize];
+    let how = [Operand, Cast, CheckedOperand, CheckedCast, Lenient, Strict, StrictDates]
+        [values[3].as_int() as usize];
     let [from, to] = [&values[1], &values[2]].map(Type::from_value);
     convert(&values[0], from, to, how, values[4].as_str(), context.environment)
 }
@@ -131,7 +139,13 @@ pub fn convert(
     column: &str,
     environment: &Environment,
 ) -> Result<Value> {
-    let own = Converter { value, from, class: Class::of(from), to, how, column, environment };
+    let is_checked = matches!(how, Conversion::CheckedOperand | Conversion::CheckedCast);
+    let how = match how {
+        Conversion::CheckedOperand => Conversion::Operand,
+        Conversion::CheckedCast => Conversion::Cast,
+        other => other,
+    };
+    let own = Converter { value, from, class: Class::of(from), to, how, is_checked, column, environment };
     match Class::of(to) {
         _ if value.is_null() => Ok(Value::Null),
         Class::Integer => own.integer(),
@@ -151,6 +165,7 @@ struct Converter<'a> {
     class: Class,
     to: Type,
     how: Conversion,
+    is_checked: bool,
     column: &'a str,
     environment: &'a Environment,
 }
@@ -168,6 +183,10 @@ impl Converter<'_> {
     fn tolerate(&self, number: u16) -> Result<()> {
         let column = self.column;
         let fault = match number {
+            1265 | 1292 | 1366 if self.is_checked && !self.printed().is_empty() => {
+                let (kind, text) = (self.to.mysql_name(), self.printed());
+                return Err(error!(INVALID_TEXT, "Truncated incorrect {kind} value: '{text}'").number(1292));
+            }
             _ if !self.is_strict() => return Ok(()),
             1264 => error!(NUMERIC_OUT_OF_RANGE, "Out of range value for column '{column}'"),
             1265 => error!(DATA_EXCEPTION, "Data truncated for column '{column}'"),
@@ -246,7 +265,7 @@ impl Converter<'_> {
             _ => whole_of(&self.exact()?)?,
         };
         let range = self.to.integer_range().unwrap_or(0..=u32::MAX.into());
-        let wraps = self.how == Conversion::Cast && (self.class == Class::Integer || self.class.is_string());
+        let wraps = self.how == Conversion::Cast && !matches!(self.class, Class::Decimal | Class::Double);
         match self.to {
             Type::Bool => return Ok(Value::Bool(number != 0)),
             Type::Mysql(MysqlType::Year) => {
@@ -355,7 +374,7 @@ impl Converter<'_> {
             Some((local, true)) => local,
             Some((local, false)) => self.tolerate(1292).map(|()| local)?,
             None if self.is_stored() => self.tolerate(1292).map(|()| ZERO_TIMESTAMP)?,
-            None => return Ok(Value::Null),
+            None => return self.tolerate(1292).map(|()| Value::Null),
         };
         let moment = match self.to {
             Type::Date => return Ok(Value::Int(datetime::timestamp_to_date(local))),
@@ -378,11 +397,16 @@ impl Converter<'_> {
             Class::Date | Class::Datetime => {
                 self.local_moment()?.map(|(own, _)| (moment::time_of(own), true))
             }
+            _ if self.class.is_number() && self.exact()?.to_f64() >= 1e10 => {
+                self.local_moment()?.map(|(own, _)| (moment::time_of(own), true))
+            }
             _ => moment::parse_time(&self.content()?, &self.environment.style.zone),
         };
         let micros = match read {
             Some((micros, true)) if micros.abs() <= MAX_TIME_MICROS => micros,
-            None if !self.is_stored() => return Ok(Value::Null),
+            _ if !self.is_stored() && (read.is_none() || self.class.is_number()) => {
+                return self.tolerate(1292).map(|()| Value::Null);
+            }
             _ => self.tolerate(1292).map(|()| read.map_or(0, |(micros, _)| micros))?,
         };
         match self.to {

@@ -29,8 +29,10 @@ pub fn functions() -> Vec<Function> {
         "instr"(text: &str, part: &str, under: Under) -> i64 = locate(part, text, 1, under.0)?;
         "strcmp"(a: &str, b: &str, under: Under) -> i64 = key(a, under.0).cmp(&key(b, under.0)) as i64;
         "find_in_set"(member: &str, list: &str, under: Under) -> i64 = {
-            let wanted = key(member, under.0);
-            let found = list.split(',').position(|own| key(own, under.0) == wanted);
+            // A last character makes spaces at the end count.
+            let key = |text: &str| key(&format!("{text},"), under.0).into_owned();
+            let wanted = key(member);
+            let found = list.split(',').position(|own| key(own) == wanted);
             found.filter(|_| !list.is_empty()).map_or(0, |place| place as i64 + 1)
         };
         "regexp_substr"(text: &str, pattern: &str, start: i32, n: i32, letters: &str, under: Under) [Immutable context]

@@ -60,7 +60,7 @@ pub fn functions() -> Vec<Function> {
             let escaped = text.replace('\\', "\\\\").replace('\'', "\\'").replace('\0', "\\0").replace('\u{1A}', "\\Z");
             format!("'{escaped}'")
         });
-        "CUT"(text: &str, bytes: i64) -> &str = &text[..text.floor_char_boundary(size(bytes))];
+        "CUT"(text: &str, bytes: i64) -> &str = &text[..text.floor_char_boundary(size(bytes).max(4))];
     }
 }
 
@@ -95,6 +95,5 @@ fn from(text: &str, start: i64) -> &str {
 fn padding<'t>(text: &'t str, width: i64, fill: &str) -> Option<(&'t str, String)> {
     let missing =
         usize::try_from(width).ok().filter(|own| *own <= MAX_RESULT_BYTES)?.saturating_sub(length(text));
-    let kept = if missing > 0 && fill.is_empty() { "" } else { left(text, width) };
-    Some((kept, fill.chars().cycle().take(missing).collect()))
+    Some((left(text, width), fill.chars().cycle().take(missing).collect()))
 }

@@ -222,6 +222,10 @@ impl Session<'_> {
             inputs,
             columns: outputs.iter().map(Target::id).collect(),
             distinct: !all,
+            max_rounds: self
+                .binder
+                .mysql_variable("@@cte_max_recursion_depth")
+                .and_then(|own| own.parse().ok()),
         });
         Ok(Relation { plan, outputs, lockable: Lockable::default() })
     }

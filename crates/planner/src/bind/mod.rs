@@ -172,7 +172,10 @@ impl<'a> Binder<'a> {
     fn default_collation(self) -> Collation {
         match self.dialect {
             Dialect::Postgres => self.namespace.catalog.default_collation(self.namespace.database),
-            Dialect::Mysql(_) => Collation::mysql_default(),
+            Dialect::Mysql(_) => self
+                .mysql_variable("@@collation_connection")
+                .and_then(|name| Collation::mysql(&name).ok())
+                .unwrap_or(Collation::mysql_default()),
         }
     }
 

@@ -129,7 +129,10 @@ impl Session<'_> {
         let mut plan = self.joined_tables(None, &select.from)?;
         self.define_windows(&select.windows)?;
         self.level().clause = Clause::Select;
-        let all = self.select_list(&select.items)?;
+        let mut all = self.select_list(&select.items)?;
+        if self.binder.dialect.is_mysql() {
+            self.keep_own_scales(select, &mut all);
+        }
         let mut targets = Targets { visible: all.len(), all };
         plan = self.where_clause(plan, select.filter.as_ref())?;
         self.show_aliases(&targets.all, Some(select));

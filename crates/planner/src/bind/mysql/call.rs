@@ -15,7 +15,7 @@ use super::{call_of, class, collation_constant, integer, text_constant};
 
 /// These are bound here, from other functions.
 const COMPOSED: &str = "if ifnull coalesce nullif isnull greatest least field any_value abs floor ceil ceiling round \
-    truncate mod binary convert date time pi";
+    truncate mod binary convert date time pi collation charset";
 /// Their literals decide the type of the result.
 const TYPED_BY_LITERALS: &str = "round truncate convert time timestamp date_add date_sub adddate subdate timestampadd \
     addtime subtime timediff convert_tz from_unixtime unix_timestamp str_to_date sec_to_time maketime now sysdate \
@@ -114,6 +114,22 @@ impl Session<'_> {
                 arguments.extend(defaults.skip(arguments.len() - required));
                 self.mysql_scalar(name, arguments)
             }
+            ("json_valid", [value])
+                if !matches!(class(value), Class::Text | Class::Json | Class::Unknown) =>
+            {
+                let parts = vec![value.take().null_test(), Expr::null(Type::Bool), Expr::boolean(false)];
+                Ok(Expr::new(ExprKind::Case(parts), Type::Bool))
+            }
+            ("collation" | "charset", [value]) => {
+                let own = match class(value) {
+                    Class::Text => self.collation_of([&*value], Need::Order)?.as_mysql(),
+                    Class::Json => Collation::mysql_default().mysql_bin().as_mysql(),
+                    _ => Collation::of_charset("binary")?.as_mysql(),
+                };
+                let (collation, charset) =
+                    own.map_or(("utf8mb4_0900_bin", "utf8mb4"), |own| (own.name, own.charset));
+                Ok(text_constant(if name == "charset" { charset } else { collation }))
+            }
             ("pi", []) => Ok(Expr::constant(Value::Float(std::f64::consts::PI), PI_TYPE)),
             ("rand", [_]) => Err(Error::unsupported("RAND with a seed")),
             ("format", [_, _, _]) => Err(Error::unsupported("FORMAT with a locale")),
@@ -122,7 +138,8 @@ impl Session<'_> {
                 self.binary(value.take())
             }
             ("hex", [value]) if class(value).is_number() => self.mysql_scalar("HEX", arguments),
-            ("bin" | "oct" | "conv", [value, ..]) if is_bits(value) && name != "conv" => {
+            ("bin" | "oct" | "conv", [value, bases @ ..]) if is_bits(value) => {
+                bases.iter_mut().take(1).for_each(|from| *from = integer(10));
                 *value = self.coerce(value.take(), Type::NUMERIC)?;
                 self.mysql_scalar(name, arguments)
             }
@@ -191,6 +208,7 @@ impl Session<'_> {
             }
             _ => (0..0).step_by(1),
         };
+        self.columns.1.are_used = true;
         for place in values {
             arguments[place] = self.json_value(arguments[place].take())?;
         }
@@ -323,8 +341,12 @@ impl Session<'_> {
             count == arguments.len() || (function.signature.variadic && count < arguments.len())
         };
         let likeness = |function: &&Function| {
-            let is_alike = |(place, own): &(usize, &Expr)| matches!(param_at(function, *place), Param::Exact(ty) if Class::of(ty) == class(own));
-            arguments.iter().enumerate().filter(is_alike).count()
+            let score = |(place, own): (usize, &Expr)| match param_at(function, place) {
+                Param::Exact(ty) if Class::of(ty) == class(own) => 3,
+                Param::Exact(ty) if Class::of(ty).has_date() && class(own).has_date() => 2,
+                _ => 0,
+            };
+            arguments.iter().enumerate().map(score).sum::<usize>()
         };
         let function = overloads
             .all
@@ -335,7 +357,10 @@ impl Session<'_> {
             .ok_or_else(|| wrong_count(name))?;
         let is_text = |place: usize| param_at(function, place) == Param::Exact(Type::Text);
         let is_bytewise = overloads.takes_bytes
-            && arguments.iter().enumerate().any(|(place, own)| is_text(place) && class(own) == Class::Binary);
+            && arguments
+                .iter()
+                .enumerate()
+                .any(|(place, own)| is_text(place) && (class(own) == Class::Binary || is_bits(own)));
         for (place, argument) in arguments.iter_mut().enumerate() {
             let value = argument.take();
             *argument = match param_at(function, place) {

@@ -126,6 +126,12 @@ impl Session<'_> {
             }
         }
         let from = expr.ty;
+        self.columns.1.are_used |= Class::of(from) == Class::Json;
+        let how = match how {
+            Conversion::Operand if self.changes_rows && self.is_strict() => Conversion::CheckedOperand,
+            Conversion::Cast if self.changes_rows && self.is_strict() => Conversion::CheckedCast,
+            other => other,
+        };
         let is_zoned = [from, to].iter().any(|ty| matches!(ty, Type::TimestampTz(_)))
             || (Class::of(from) == Class::Time && Class::of(to).has_date());
         let details = [type_constant(from), type_constant(to), integer(how as i64), text_constant(column)];
@@ -177,7 +183,7 @@ impl Session<'_> {
         if Class::of(to) != Class::Text {
             return self.coerce_as(value, to, Conversion::Cast, "");
         }
-        let text = self.in_charset(value, name.mysql.collation().unwrap_or(Collation::mysql_default()))?;
+        let text = self.in_charset(value, name.mysql.collation().unwrap_or(self.default_collation))?;
         self.coerce_as(text, to, Conversion::Cast, "")
     }
 
@@ -266,6 +272,33 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Where IF or CASE goes straight to the client, each of its results shows its own scale.
+    pub(in crate::bind) fn keep_own_scales(&mut self, select: &ast::Select, targets: &mut [Target]) {
+        let is_sent =
+            self.levels.len() == 1 && !self.changes_rows && !self.is_stored && self.stored_depth == 0;
+        if !is_sent || select.distinct.is_some() || !select.group_by.is_empty() {
+            return;
+        }
+        for Target { expr, .. } in targets.iter_mut().filter(|own| class(&own.expr) == Class::Decimal) {
+            let ExprKind::Case(parts) = &mut expr.kind else { continue };
+            let last = parts.len() - 1;
+            for (_, result) in
+                parts.iter_mut().enumerate().filter(|(place, _)| place % 2 == 1 || *place == last)
+            {
+                if matches!(&result.kind, ExprKind::Cast { input, explicit: false } if scale_of(input.ty).is_some())
+                {
+                    result.ty = Type::NUMERIC;
+                } else {
+                    *result = Expr::new(
+                        ExprKind::Cast { input: Box::new(result.take()), explicit: false },
+                        Type::NUMERIC,
+                    );
+                }
+            }
+            expr.ty = Type::NUMERIC;
+        }
+    }
+
     /// ENUM and SET sort by their numbers.
     pub(in crate::bind) fn mysql_sortable(&mut self, expr: Expr) -> Result<Expr> {
         match expr.ty {
@@ -281,5 +314,8 @@ pub(in crate::bind) fn is_conversion(expr: &Expr) -> bool {
     let ExprKind::Call(function, _) = &expr.kind else { return false };
     let own = function.signature.name.strip_prefix(mysql::PREFIX);
     function.signature.name == "SORT KEY"
-        || matches!(own, Some("CONVERT" | "CONVERT IN ZONE" | "BOUND" | "DATE BOUND" | "REPRESENTABLE"))
+        || matches!(
+            own,
+            Some("CONVERT" | "CONVERT IN ZONE" | "BOUND" | "DATE BOUND" | "DATE TEXT" | "REPRESENTABLE")
+        )
 }

@@ -2,10 +2,10 @@
 //!
 //! Where one side is fixed for the statement, that side is converted to the other's type, so an index serves.
 
-use twill_functions::mysql::{self, Class, parse_datetime};
+use twill_functions::mysql::{self, Class};
 use twill_plan::Expr;
 use twill_types::mysql::Weights;
-use twill_types::{Collation, MysqlType, Result, Type, Value, error};
+use twill_types::{Collation, MysqlType, Result, Type, error};
 
 use super::super::Session;
 use super::arithmetic::unrounded;
@@ -86,11 +86,8 @@ impl Session<'_> {
             other = call_of("YEAR", vec![self.coerce(other, Type::Int8)?], Type::Int8);
             return self.align_as(Type::Int8, side, crate::columns::retyped(own, Type::Int2), other);
         }
-        if let (true, Some(Value::Text(text))) = (Class::of(ty).has_date(), other.as_constant())
-            && parse_datetime(text, &self.binder.environment.style.zone).is_none()
-        {
-            let name = if own.ty == Type::Date { "DATE" } else { "DATETIME" };
-            return Err(error!(INVALID_DATETIME_FORMAT, "Incorrect {name} value: '{text}'").number(1525));
+        if Class::of(ty).has_date() && other.ty == Type::Text && is_fixed(&other) {
+            other = call_of("DATE TEXT", vec![other], Type::Text);
         }
         let bound = match ty {
             Type::NUMERIC if own.ty.is_integer() => Some(("BOUND", Type::Int8)),

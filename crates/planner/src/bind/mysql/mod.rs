@@ -52,3 +52,11 @@ impl super::Session<'_> {
         (!varies).then(|| expr.eval(&mut Default::default(), &context).ok()).flatten()
     }
 }
+
+impl super::Binder<'_> {
+    /// The text of a system variable, in MySQL's dialect only.
+    pub(super) fn mysql_variable(self, name: &str) -> Option<String> {
+        let (value, ty) = self.host.filter(|_| self.dialect.is_mysql())?.session_value(name).ok()?;
+        Some(twill_types::text::to_string(&value, ty, &self.environment.style))
+    }
+}
