@@ -298,6 +298,6 @@ mod tests {
                     key.iter().fold(checksum, |sum, byte| sum.wrapping_mul(31).wrapping_add((*byte).into()));
             }
         }
-        assert_eq!(checksum, 0);
+        assert_eq!(checksum, 14_467_894_828_190_771_574);
     }
 }
