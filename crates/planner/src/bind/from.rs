@@ -291,7 +291,7 @@ impl Session<'_> {
     ) -> Result<Vec<Expr>> {
         let dialect = self.binder.dialect;
         let (mut left, mut right) = (open_columns(&items[..middle]), open_columns(&items[middle..]));
-        let (names, alias): (Vec<Text>, _) = match condition {
+        let (mut names, alias): (Vec<Text>, _) = match condition {
             JoinCondition::Using { columns, alias } => {
                 (columns.iter().map(|name| Text::new(&name.text)).collect(), alias.as_ref())
             }
@@ -303,6 +303,14 @@ impl Session<'_> {
                 None,
             ),
         };
+        // MySQL lists the columns as the table that keeps all its rows has them.
+        let is_right_first = dialect.is_mysql() && kind == ast::JoinKind::Right;
+        if dialect.is_mysql() {
+            let first = if is_right_first { &right } else { &left };
+            names.sort_by_cached_key(|name| {
+                first.iter().position(|own| dialect.is_same_name(&own.name, name))
+            });
+        }
         let (mut merged, mut equalities) = (Vec::<ScopeColumn>::new(), Vec::new());
         for name in names {
             if merged.iter().any(|column| column.name == name) {
@@ -348,7 +356,8 @@ impl Session<'_> {
                 ..FromItem::default()
             });
         }
-        items.push(FromItem { columns: [merged, left, right].concat(), ..FromItem::default() });
+        let parts = if is_right_first { [merged, right, left] } else { [merged, left, right] };
+        items.push(FromItem { columns: parts.concat(), ..FromItem::default() });
         Ok(equalities)
     }
 }

@@ -139,7 +139,13 @@ impl Session<'_> {
         let mut having =
             select.having.as_ref().map(|having| self.condition(Clause::Having, having)).transpose()?;
         self.show_aliases(&targets.all, None);
-        let order = self.order_by(&query.order_by, &mut targets)?;
+        let is_one_row = self.level().aggregate_uses > 0 && select.group_by.is_empty();
+        let mut order = self.order_by(&query.order_by, &mut targets)?;
+        // MySQL lets one row be sorted by any column.
+        if is_one_row && self.binder.dialect.is_mysql() {
+            order.clear();
+            targets.all.truncate(targets.visible);
+        }
         let grouping = self.grouping_clause(select, &targets.all[..targets.visible])?;
         let distinct_on = select
             .distinct
@@ -147,6 +153,16 @@ impl Session<'_> {
             .flatten()
             .map(|source| self.target_for(source, &mut targets, "DISTINCT ON"));
         let distinct_on = distinct_on.collect::<Result<Vec<_>>>()?;
+
+        // MySQL locks the rows that a summary is made from.
+        let is_summary =
+            self.level().aggregate_uses > 0 || !select.group_by.is_empty() || select.distinct.is_some();
+        let locks_inputs =
+            self.binder.dialect.is_mysql() && is_summary && query.locks.iter().all(|lock| lock.of.is_empty());
+        if locks_inputs {
+            let inputs = Lockable::of(&self.level().items);
+            plan = self.add_locks(plan, &query.locks, &inputs)?;
+        }
 
         let mut level = std::mem::take(self.level());
         let mut lockable = Lockable::of(&level.items);
@@ -173,6 +189,9 @@ impl Session<'_> {
         }
         if select.distinct.is_some() {
             lockable = Lockable::Refused("DISTINCT");
+        }
+        if locks_inputs && !query.locks.is_empty() {
+            lockable = Lockable::default();
         }
         self.level().items = level.items;
         let distinct = select.distinct.as_ref().map(|_| distinct_on.as_slice());

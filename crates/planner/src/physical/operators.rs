@@ -278,12 +278,16 @@ impl Optimizer<'_> {
             .as_column()
             .filter(|_| call.filter.is_none() && matches!(input.op, Op::Scan(_)))?;
         let present = push_down(input.clone(), vec![call.arguments[0].clone().null_test().negated()]);
-        let order = [SortKey { column, order: Order { descending, nulls_first: descending } }];
-        let first = self.implement_repeated(present, Goal { order: &order, rows: 1.0 });
+        // No NULL is left, so the index may keep them at either end.
+        let first = [descending, !descending].into_iter().find_map(|nulls_first| {
+            let order = [SortKey { column, order: Order { descending, nulls_first } }];
+            Some(self.implement_repeated(present.clone(), Goal { order: &order, rows: 1.0 }))
+                .filter(|own| own.ordered)
+        })?;
         let count = Some(Expr::constant(Value::Int(1), Type::Int8));
         let limit =
             Plan::new(Op::Limit { input: Box::new(Plan::unit()), count, offset: None, ties: Vec::new() });
-        first.ordered.then(|| self.assemble(limit, vec![first], 1.0))
+        Some(self.assemble(limit, vec![first], 1.0))
     }
 }
 

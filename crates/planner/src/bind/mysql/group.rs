@@ -32,18 +32,28 @@ fn add_equalities(condition: &Expr, all: &mut Dependencies) {
     }
 }
 
+/// Adds the columns that cannot be NULL where a condition holds.
+fn add_present(condition: &Expr, all: &mut ColumnSet) {
+    match &condition.kind {
+        ExprKind::And(parts) => parts.iter().for_each(|part| add_present(part, all)),
+        ExprKind::Compare(_, pair) => all.extend(pair.iter().filter_map(compared_column)),
+        ExprKind::Not(test) if let ExprKind::IsNull(value) = &test.kind => all.extend(value.as_column()),
+        _ => {}
+    }
+}
+
 fn dependencies(plan: &Plan) -> Dependencies {
-    let mut all = Dependencies::new();
+    // Conditions come before the scans beneath them.
+    let (mut all, mut present) = (Dependencies::new(), ColumnSet::new());
     plan.walk(&mut |plan| match &plan.op {
         Op::Scan(scan) => {
             let id_at = |position| scan.columns.iter().find(|(_, own)| *own == position).map(|(id, _)| *id);
             let is_required = |position| {
                 scan.table.columns.get(position).is_some_and(|own: &twill_catalog::Column| own.not_null)
+                    || id_at(position).is_some_and(|id| present.contains(&id))
             };
             for index in
-                scan.table.indexes.iter().filter(|index| {
-                    index.is_primary() || (index.is_key() && index.positions().all(is_required))
-                })
+                scan.table.indexes.iter().filter(|index| index.is_key() && index.positions().all(is_required))
             {
                 let key =
                     index.positions().map(id_at).collect::<Option<ColumnSet>>().filter(|key| !key.is_empty());
@@ -64,9 +74,10 @@ fn dependencies(plan: &Plan) -> Dependencies {
             let shown = calls.iter().filter(|call| call.function.signature.name == "any_value");
             all.extend(shown.map(|call| ([call.output].into_iter().collect(), call.arguments[0].columns())));
         }
-        Op::Filter { .. } | Op::Join(_) => {
-            plan.exprs().into_iter().for_each(|own| add_equalities(own, &mut all))
-        }
+        Op::Filter { .. } | Op::Join(_) => plan.exprs().into_iter().for_each(|own| {
+            add_equalities(own, &mut all);
+            add_present(own, &mut present);
+        }),
         _ => {}
     });
     all
