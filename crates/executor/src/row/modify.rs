@@ -209,8 +209,9 @@ impl Run<'_> {
 
     /// The conflicting row with its new values.
     fn assigned(&self, update: &ConflictUpdate, frame: &mut Frame) -> Result<Vec<Value>> {
-        let before: Vec<Value> = values(&update.existing, frame).cloned().collect();
-        let mut after = before.clone();
+        let mut after: Vec<Value> = values(&update.existing, frame).cloned().collect();
+        let is_compared = update.kind != Upsert::Together || update.unconditional < update.assignments.len();
+        let before = if is_compared { after.clone() } else { Vec::new() };
         for (place, (position, expr)) in update.assignments.iter().enumerate() {
             if place == update.unconditional && after == before {
                 break;

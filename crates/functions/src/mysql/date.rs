@@ -5,7 +5,7 @@ use twill_types::{Decimal, Result, Style, TimeZone, Type, Value, error, text};
 
 use super::Duration;
 use super::calendar::{Unit, fields_of, fields_of_time, week, weekday};
-use super::date_format::{DAYS, MONTHS, format, read};
+use super::date_format::{day_name, format, read};
 use super::moment::{self, DATETIMES, EPOCH, parse_datetime, parse_time};
 use crate::define::{Date, Timestamp, TimestampTz, define};
 use crate::{Context, Function};
@@ -44,8 +44,8 @@ pub fn functions() -> Vec<Function> {
         "weekday"(day: Date) -> Option<i64> = real(day).map(weekday);
         "dayofweek"(day: Date) -> Option<i64> = real(day).map(|own| (weekday(own) + 1) % 7 + 1);
         "dayofyear"(day: Date) -> Option<i64> = real(day).map(|own| own - datetime::days_from_civil(date_fields(day)[0], 1, 1) + 1);
-        "dayname"(day: Date) -> Option<&str> = real(day).map(|own| DAYS[weekday(own) as usize]);
-        "monthname"(day: Date) -> Option<&str> = real(day).map(|_| MONTHS[date_fields(day)[1] as usize - 1]);
+        "dayname"(day: Date) -> Option<&str> = real(day).map(|own| day_name(weekday(own)));
+        "monthname"(day: Date) -> Option<&str> = real(day).map(|_| twill_types::datetime::MONTH_NAMES[date_fields(day)[1] as usize - 1]);
         "week"(day: Date) -> Option<i64> = real(day).map(|own| week(own, 0).1);
         "week"(day: Option<Date>, mode: Option<i64>) -> Option<i64> = day.and_then(real).map(|own| week(own, mode.unwrap_or(0)).1);
         "weekofyear"(day: Date) -> Option<i64> = real(day).map(|own| week(own, 3).1);

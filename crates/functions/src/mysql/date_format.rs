@@ -2,26 +2,16 @@
 
 use std::fmt::Write;
 
+use twill_types::datetime::{DAY_NAMES, MONTH_NAMES};
 use twill_types::{Error, Result, datetime};
 
 use super::calendar::{Fields, week, weekday};
 use super::moment::{digits, full_year};
 
-pub const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
-pub const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
+/// Takes MySQL's number for it, which is 0 for Monday.
+pub fn day_name(weekday: i64) -> &'static str {
+    DAY_NAMES[(weekday as usize + 1) % DAY_NAMES.len()]
+}
 
 /// A template's characters, each with whether a `%` came before it.
 fn items(template: &str) -> Vec<(char, bool)> {
@@ -61,9 +51,9 @@ pub fn format(template: &str, [year, month, day, hour, minute, second, micros]: 
             'X' | 'x' => (week(days?, if letter == 'X' { 2 } else { 3 }).0, 4),
             'M' | 'b' | 'W' | 'a' => {
                 let name = if matches!(letter, 'W' | 'a') {
-                    DAYS[weekday(days?) as usize]
+                    day_name(weekday(days?))
                 } else {
-                    MONTHS[days.map(|_| month)? as usize - 1]
+                    MONTH_NAMES[days.map(|_| month)? as usize - 1]
                 };
                 out += if letter.is_lowercase() { &name[..3] } else { name };
                 continue;
@@ -121,7 +111,7 @@ fn read_items(mut text: &str, items: Vec<(char, bool)>) -> Option<Fields> {
                     .map(|year| if written.len() <= 2 { full_year(year) } else { year })?;
             }
             'm' | 'c' => fields[1] = number(rest, 2)?,
-            'M' | 'b' => fields[1] = word(rest, &MONTHS, letter == 'b')? + 1,
+            'M' | 'b' => fields[1] = word(rest, &MONTH_NAMES, letter == 'b')? + 1,
             'd' | 'e' => fields[2] = number(rest, 2)?,
             'D' => (fields[2], *rest) = (number(rest, 2)?, rest.get(2..).unwrap_or("")),
             'H' | 'k' | 'h' | 'I' | 'l' => {
@@ -131,7 +121,7 @@ fn read_items(mut text: &str, items: Vec<(char, bool)>) -> Option<Fields> {
             's' | 'S' => fields[5] = number(rest, 2)?,
             'f' => fields[6] = format!("{:0<6}", digits(rest, 6)).parse().ok()?,
             'p' => added_hours = Some(12 * word(rest, &["AM", "PM"], false).filter(|_| is_short_hour)?),
-            'W' | 'a' => _ = word(rest, &DAYS, letter == 'a')?,
+            'W' | 'a' => _ = word(rest, &DAY_NAMES, letter == 'a')?,
             'w' => _ = number(rest, 1)?,
             'j' => day_of_year = Some(number(rest, 3)?),
             '.' => *rest = rest.trim_start_matches(|own: char| own.is_ascii_punctuation()),
